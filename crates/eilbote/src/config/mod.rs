@@ -1,0 +1,6 @@
+//! Configuration.
+
+mod settings;
+
+pub(crate) use settings::*;
+pub use settings::{Acks, Address};

@@ -1,0 +1,134 @@
+//! The checked form of a configuration, which the rest of the crate reads.
+
+use std::fmt;
+use std::time::Duration;
+
+use eilbote_wire::codec::Codec;
+
+/// A broker's host and port.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Address {
+    /// A name or an IP address, without brackets.
+    pub host: String,
+    /// The TCP port.
+    pub port: u16,
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
+}
+
+/// How many replicas must have a record before it counts as written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Acks {
+    /// None: the broker does not answer, so losses go unnoticed.
+    None = 0,
+    /// The partition's leader.
+    Leader = 1,
+    /// Every replica that is in sync.
+    All = -1,
+}
+
+/// How a key picks its partition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum KeyHash {
+    /// Java's placement.
+    Murmur2,
+    /// librdkafka's `consistent` placements.
+    Crc32,
+    /// librdkafka's and Sarama's `fnv1a` placements.
+    Fnv1a,
+    /// Keys count for nothing.
+    Ignore,
+    /// The configuration came from librdkafka and names no partitioner: a keyed record is refused.
+    Undecided,
+}
+
+/// Where records go that no key places.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Keyless {
+    /// To one partition for a while, preferring those with a short backlog.
+    Adaptive,
+    /// To one partition for a while, each in turn.
+    Sticky,
+    /// Each record to the next partition.
+    RoundRobin,
+    /// As if the key were empty: librdkafka's placements without `_random`.
+    HashedAsEmpty,
+}
+
+/// What a failed record means for later ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum AfterFailure {
+    /// They are sent.
+    Continue,
+    /// Strict mode: the partition takes nothing until the caller resumes it.
+    Halt,
+}
+
+/// A delay that doubles from `base` up to `max`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Backoff {
+    pub base: Duration,
+    pub max: Duration,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Transactional {
+    pub id: String,
+    pub timeout: Duration,
+}
+
+/// Every duration is at most `i32::MAX` milliseconds, so adding one to an `Instant` cannot overflow.
+#[derive(Debug, Clone)]
+pub(crate) struct Settings {
+    /// Never empty.
+    pub bootstrap: Vec<Address>,
+    pub client_id: String,
+    pub acks: Acks,
+    pub idempotent: bool,
+    pub transactional: Option<Transactional>,
+    pub after_failure: AfterFailure,
+    pub retries: u32,
+    /// Requests per connection, at least 1. Unset, it follows the load.
+    pub max_in_flight: Option<usize>,
+    /// Unset, batches grow while they wait.
+    pub batch_size: Option<usize>,
+    /// librdkafka's `batch.num.messages`; `i32::MAX` if unset.
+    pub batch_records: i32,
+    pub linger: Duration,
+    pub buffer_memory: usize,
+    /// At most `i32::MAX`.
+    pub max_request_size: usize,
+    pub max_block: Duration,
+    pub request_timeout: Duration,
+    /// `None` for never.
+    pub delivery_timeout: Option<Duration>,
+    /// How long dropping the last handle may block.
+    pub drop_timeout: Duration,
+    pub retry_backoff: Backoff,
+    pub reconnect_backoff: Backoff,
+    /// The time allowed for resolving, connecting and logging in.
+    pub connect_timeout: Backoff,
+    pub connection_max_idle: Option<Duration>,
+    /// Unset, the system sizes socket buffers.
+    pub send_buffer: Option<usize>,
+    pub receive_buffer: Option<usize>,
+    pub codec: Codec,
+    pub compression_level: Option<i32>,
+    pub key_hash: KeyHash,
+    pub keyless: Keyless,
+    pub metadata_max_age: Option<Duration>,
+    /// A topic unused for this long is no longer asked about.
+    pub metadata_max_idle: Duration,
+    pub auto_create_topics: bool,
+    /// Whether to go back to the bootstrap list when no known broker answers.
+    pub rebootstrap: bool,
+    /// Whether to refuse brokers of another cluster than the first one seen.
+    pub pin_cluster: bool,
+    /// The cluster to expect from the start.
+    pub cluster_id: Option<String>,
+}

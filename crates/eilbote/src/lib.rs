@@ -1,0 +1,7 @@
+//! A Kafka producer.
+
+mod config;
+mod error;
+mod transport;
+
+pub use error::{BoxError, Error, ErrorKind, Fate, Result};
