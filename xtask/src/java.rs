@@ -60,7 +60,7 @@ fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf>
 }
 
 /// The class path of a Kafka release.
-pub fn jars(version: Version) -> Result<PathBuf> {
+fn jars(version: Version) -> Result<PathBuf> {
     let folder = cached(&format!("kafka-{version}"), |folder| {
         eprintln!("fetching Apache Kafka {version} into {}", folder.display());
         fs::write(folder.join("pom.xml"), pom(version))?;
@@ -104,11 +104,14 @@ fn our_classes() -> Result<PathBuf> {
     for source in &sources {
         fs::read(source)?.hash(&mut contents);
     }
-    cached(&format!("classes-{:016x}", contents.finish()), |folder| {
-        let mut javac = Command::new("javac");
-        javac.args(["-J-XX:TieredStopAtLevel=1", "--release", "17", "-encoding", "UTF-8", "-proc:none"]);
-        // `path` and `classfile` are about Kafka's jars, not about our code.
-        javac.args(["-Xlint:all,-path,-classfile", "-Werror", "-cp"]).arg(jars(Version::NEWEST)?);
-        output(javac.arg("-d").arg(folder).args(&sources), b"").map(drop)
-    })
+    cached(&format!("classes-{:016x}", contents.finish()), |folder| compile(&sources, folder))
+}
+
+/// Compiles Java against the newest Kafka, with warnings as errors.
+pub fn compile(sources: &[PathBuf], into: &Path) -> Result<()> {
+    let mut javac = Command::new("javac");
+    javac.args(["-J-XX:TieredStopAtLevel=1", "--release", "17", "-encoding", "UTF-8", "-proc:none"]);
+    // `path` and `classfile` are about Kafka's jars, not about our code.
+    javac.args(["-Xlint:all,-path,-classfile", "-Werror", "-cp"]).arg(jars(Version::NEWEST)?);
+    output(javac.arg("-d").arg(into).args(sources), b"").map(drop)
 }

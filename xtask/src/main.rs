@@ -5,7 +5,9 @@
 
 mod java;
 mod kafka;
+mod kcat;
 mod process;
+mod readback;
 mod suites;
 
 use std::path::{Path, PathBuf};
@@ -26,6 +28,11 @@ enum Task {
     Kafka(Serve),
     /// Test against Apache Kafka and other people's clients
     Interop(suites::Selection),
+    /// Type-check Java files against Kafka's jars
+    Javac {
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
 }
 
 #[derive(clap::Args)]
@@ -76,5 +83,6 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Kafka(serve) => serve.run(),
         Task::Interop(selection) => selection.run(),
+        Task::Javac { files } => java::compile(&files, tempfile::tempdir()?.path()),
     }
 }
