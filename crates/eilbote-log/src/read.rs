@@ -1,0 +1,259 @@
+//! Reading a log: by offset, by time, and straight into a socket.
+
+use std::io::{self, Write};
+use std::net::TcpStream;
+use std::ops::{Bound, Range};
+use std::sync::Arc;
+
+use eilbote_wire::batch::{Batch, HEADER_LEN, Header};
+
+use crate::folder::Handle;
+use crate::index::Entry;
+use crate::segment::Segment;
+use crate::{Error, Folder, Log, MAX_BATCH_BYTES, Result};
+
+/// Whole batches that were read and match their checksums.
+#[derive(Debug, Clone, Default)]
+pub struct Chunk {
+    /// The batches, back to back. The first may begin before the offset that was asked for.
+    pub bytes: Vec<u8>,
+    /// Where to read on.
+    pub next_offset: i64,
+}
+
+impl Chunk {
+    /// Whether the end of the log was reached.
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    /// The batches, in order.
+    pub fn batches(&self) -> impl Iterator<Item = Batch<'_>> {
+        let mut rest = &self.bytes[..];
+        std::iter::from_fn(move || Batch::take(&mut rest).ok())
+    }
+}
+
+/// Whole batches in a segment's file, not yet read. They stay readable even if the segment is deleted.
+#[derive(Debug, Clone)]
+pub struct Slice {
+    file: Handle,
+    bytes: Range<u64>,
+    offsets: Range<i64>,
+}
+
+/// A record that was found by its time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Stamp {
+    /// Its offset.
+    pub offset: i64,
+    /// Its timestamp, in milliseconds.
+    pub timestamp: i64,
+}
+
+impl Slice {
+    /// Its length in bytes.
+    pub fn size(&self) -> usize {
+        (self.bytes.end - self.bytes.start) as usize
+    }
+
+    /// The offset behind its last batch.
+    pub fn next_offset(&self) -> i64 {
+        self.offsets.end
+    }
+
+    fn read(&self) -> Result<Chunk> {
+        let mut chunk = Chunk { bytes: vec![0; self.size()], next_offset: self.offsets.end };
+        self.file.read_at(self.bytes.start, &mut chunk.bytes)?;
+        let (mut position, mut floor) = (self.bytes.start, self.offsets.start);
+        for batch in chunk.batches() {
+            if batch.header.base_offset < floor || batch.verify().is_err() {
+                break;
+            }
+            (position, floor) = (position + batch.bytes.len() as u64, batch.header.last_offset().saturating_add(1));
+        }
+        if position == self.bytes.end { Ok(chunk) } else { Err(self.file.damaged(position)) }
+    }
+
+    /// Writes the batches to a blocking socket; on Linux without copying them through this process.
+    pub fn send_to(&self, mut socket: &TcpStream) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        if let Some(file) = self.file.file.as_std() {
+            let mut position = self.bytes.start;
+            while position < self.bytes.end {
+                let left = (self.bytes.end - position) as usize;
+                let sent = rustix::fs::sendfile(socket, file, Some(&mut position), left);
+                crate::storage::progress(sent.map_err(Into::into), io::ErrorKind::UnexpectedEof)?;
+            }
+            return Ok(());
+        }
+        socket.write_all(&self.read().map_err(io::Error::other)?.bytes)
+    }
+}
+
+impl Log {
+    /// Reads whole batches from the one that holds `offset`: at least one, and no more than `max_bytes` if several.
+    /// The chunk is empty at the end of the log. Damage is [set aside](Self::take_findings) and skipped.
+    pub fn read(&self, offset: i64, max_bytes: usize) -> Result<Chunk> {
+        let end = self.end_offset();
+        let chunk =
+            self.search(offset, |cursor| cursor.slice(offset..end, max_bytes)?.map(|s| s.read()).transpose())?;
+        Ok(chunk.unwrap_or(Chunk { bytes: Vec::new(), next_offset: end.max(offset) }))
+    }
+
+    /// Like [`read`](Self::read) for the batches that start before `offsets.end`, but leaves them in their file. Only
+    /// batches that an earlier process wrote are checked.
+    pub fn slice(&self, offsets: Range<i64>, max_bytes: usize) -> Result<Option<Slice>> {
+        self.search(offsets.start, |cursor| {
+            let slice = cursor.slice(offsets.clone(), max_bytes)?;
+            slice.as_ref().filter(|slice| slice.bytes.start < cursor.segment.unchecked).map(Slice::read).transpose()?;
+            Ok(slice)
+        })
+    }
+
+    /// The first record whose timestamp is `timestamp` or later.
+    pub fn find_time(&self, timestamp: i64) -> Result<Option<Stamp>> {
+        let start = self.start_offset();
+        self.search(start, |cursor| cursor.find_time(timestamp, start))
+    }
+
+    /// The greatest timestamp in its segments.
+    pub fn max_timestamp(&self) -> Option<i64> {
+        self.segments.iter().map(|segment| segment.value().tip().newest.key).max().filter(|&newest| newest >= 0)
+    }
+
+    /// Asks the segments in turn, from the one that holds `offset`, and repairs those that prove damaged.
+    fn search<T>(&self, offset: i64, ask: impl Fn(&Cursor) -> Result<Option<T>>) -> Result<Option<T>> {
+        self.check_range(offset)?;
+        let mut from = Bound::Included(self.segments.upper_bound(Bound::Included(&offset)).map_or(0, |at| *at.key()));
+        while let Some(segment) = self.segments.lower_bound(from.as_ref()).map(|entry| entry.value().clone()) {
+            let ask = |segment: &Arc<Segment>| ask(&Cursor { folder: &self.folder, segment });
+            let answer = match ask(&segment) {
+                Err(error) if error.is_not_found() || matches!(error, Error::Damaged { .. }) => {
+                    self.check_range(offset)?;
+                    if !self.folder.is_writable() {
+                        return Err(error);
+                    }
+                    self.repair(&segment)?;
+                    self.segments.get(&segment.base).map_or(Ok(None), |repaired| ask(repaired.value()))?
+                }
+                answer => answer?,
+            };
+            if answer.is_some() {
+                // A deletion meanwhile must not look like a gap.
+                return self.check_range(offset).map(|()| answer);
+            }
+            from = Bound::Excluded(segment.base);
+        }
+        self.check_range(offset).map(|()| None)
+    }
+
+    fn check_range(&self, offset: i64) -> Result<()> {
+        let (start, end) = (self.start_offset(), self.end_offset());
+        if (start..=end).contains(&offset) { Ok(()) } else { Err(Error::OutOfRange { offset, start, end }) }
+    }
+}
+
+/// Finds batches in one segment.
+struct Cursor<'a> {
+    folder: &'a Folder,
+    segment: &'a Segment,
+}
+
+impl Cursor<'_> {
+    /// The batches' positions and headers, from the last index entry that is `before` a target up to the byte `size`.
+    fn walk<'a>(
+        &self,
+        file: &'a Handle,
+        size: u64,
+        before: impl Fn(&Entry) -> bool,
+    ) -> Result<impl Iterator<Item = Result<(u64, Header)>> + 'a> {
+        let (entry, _) = self.segment.offsets.split(self.folder, |entry| before(entry) && size > entry.value.into())?;
+        let mut position = entry.map_or(0, |entry| entry.value.into());
+        let mut indexed = entry.map(|entry| self.segment.base + entry.key);
+        let (mut floor, ceiling) = (self.segment.base, self.segment.tip().end);
+        let mut next = move |position: u64| {
+            let mut bytes = [0; HEADER_LEN];
+            file.read_at(position, &mut bytes)?;
+            let header = Header::parse(&bytes).ok().filter(|header| {
+                indexed.take().is_none_or(|offset| offset == header.last_offset())
+                    && (floor..=header.last_offset()).contains(&header.base_offset)
+                    && header.last_offset() < ceiling
+                    && position + header.batch_len() as u64 <= size
+            });
+            header.inspect(|header| floor = header.last_offset() + 1).ok_or_else(|| file.damaged(position))
+        };
+        Ok(std::iter::from_fn(move || {
+            let (at, header) = (position, (position < size).then(|| next(position))?);
+            position = header.as_ref().map_or(size, |header| at + header.batch_len() as u64);
+            Some(header.map(|header| (at, header)))
+        }))
+    }
+
+    fn slice(&self, offsets: Range<i64>, max_bytes: usize) -> Result<Option<Slice>> {
+        let (base, tip) = (self.segment.base, self.segment.tip());
+        if offsets.is_empty() || tip.end <= offsets.start {
+            return Ok(None);
+        }
+        let file = self.segment.reader(self.folder)?;
+        let mut batches = self.walk(&file, tip.size, |entry| base + entry.key <= offsets.start)?;
+        let first = batches.find(|batch| !matches!(batch, Ok((_, header)) if header.last_offset() < offsets.start));
+        let (start, first) = first.unwrap_or_else(|| Err(file.damaged(tip.size)))?;
+        if first.base_offset >= offsets.end {
+            return Ok(None);
+        }
+
+        let limit = start.saturating_add(max_bytes.max(first.batch_len()) as u64);
+        let mut end = (start + first.batch_len() as u64, first.last_offset() + 1);
+        if tip.size <= limit && tip.end <= offsets.end {
+            end = (tip.size, tip.end);
+        } else {
+            // One entry early, since the batch of the last entry below the limit may itself reach past it.
+            let below = |entry: &Entry| u64::from(entry.value) < limit && base + entry.key < offsets.end;
+            let last = self.segment.offsets.split(self.folder, below)?.0.map_or(0, |entry| entry.value);
+            for batch in self.walk(&file, tip.size, |entry| entry.value < last)? {
+                let (position, header) = batch?;
+                let behind = position + header.batch_len() as u64;
+                if behind > limit || header.base_offset >= offsets.end {
+                    break;
+                }
+                end = end.max((behind, header.last_offset() + 1));
+            }
+        }
+        Ok(Some(Slice { file: file.clone(), bytes: start..end.0, offsets: first.base_offset..end.1 }))
+    }
+
+    fn find_time(&self, timestamp: i64, start: i64) -> Result<Option<Stamp>> {
+        let (base, tip) = (self.segment.base, self.segment.tip());
+        if tip.newest.key < timestamp {
+            return Ok(None);
+        }
+        // Both indexes grow together, so nothing up to the offset entry before this one is late enough.
+        let (_, late) = self.segment.times.split(self.folder, |entry| entry.key < timestamp)?;
+        let from = i64::from(late.unwrap_or(tip.newest).value).max(start - base);
+        let file = self.segment.reader(self.folder)?;
+        for batch in self.walk(&file, tip.size, |entry| entry.key < from)? {
+            let (position, header) = batch?;
+            if header.max_timestamp >= timestamp && header.last_offset() >= start {
+                let (bytes, offsets) = (position..position + header.batch_len() as u64, header.base_offset..tip.end);
+                let chunk = Slice { file: file.clone(), bytes, offsets }.read()?;
+                if let Some(stamp) = first_late_record(Batch { header, bytes: &chunk.bytes }, timestamp, start)? {
+                    return Ok(Some(stamp));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn first_late_record(batch: Batch, timestamp: i64, start: i64) -> Result<Option<Stamp>> {
+    for record in batch.records(&mut Vec::new(), MAX_BATCH_BYTES)? {
+        let position = record?.position;
+        let offset = batch.header.base_offset + i64::from(position.offset_delta);
+        let stamp = Stamp { offset, timestamp: batch.header.timestamp_of(&position) };
+        if stamp.timestamp >= timestamp && offset >= start {
+            return Ok(Some(stamp));
+        }
+    }
+    Ok(None)
+}
