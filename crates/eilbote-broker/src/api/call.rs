@@ -1,0 +1,77 @@
+//! What a request's handler knows besides the request.
+
+use std::net::IpAddr;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use eilbote_wire::protocol::protocol::StrBytes;
+
+use crate::ResponseError::NotCoordinator;
+use crate::cluster::Cluster;
+use crate::partition::Partition;
+use crate::refusal::Verdict;
+use crate::testing::{Scope, Trouble};
+
+/// One client's connection to one node.
+pub(crate) struct Peer<'a> {
+    pub cluster: &'a Cluster,
+    pub node: i32,
+    pub connection: u64,
+    pub local: IpAddr,
+    pub remote: IpAddr,
+}
+
+/// One request on its way through. It derefs to the cluster.
+pub(super) struct Call<'a> {
+    pub peer: &'a Peer<'a>,
+    pub version: i16,
+    pub client_id: StrBytes,
+    pub trouble: Trouble,
+}
+
+impl Deref for Call<'_> {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        self.peer.cluster
+    }
+}
+
+impl Call<'_> {
+    /// Does one part of a request, unless a test has it fail before or after.
+    pub fn attempt<T>(&self, scope: Scope, work: impl FnOnce() -> Verdict<T>) -> Verdict<T> {
+        self.trouble.attempt(scope, work)
+    }
+
+    /// Like [`attempt`](Self::attempt), for work that only the coordinator does.
+    pub fn coordinate<T>(&self, work: impl FnOnce() -> Verdict<T>) -> Verdict<T> {
+        self.attempt(Scope::Request, || {
+            let here = self.nodes.read().coordinator == self.peer.node;
+            if here { work() } else { Err(NotCoordinator.into()) }
+        })
+    }
+
+    /// Checks one of the partitions of a request that is then carried out as a whole, in [`Scope::Request`].
+    pub fn check_partition(&self, topic: &str, index: i32) -> Verdict<()> {
+        self.trouble.check_only(Scope::Partition(topic, index))?;
+        self.topics.partition(topic, index).map(drop)
+    }
+
+    /// A partition that this node leads, in the `epoch` that the client knows of unless that is -1.
+    pub fn led_partition(&self, topic: &str, index: i32, epoch: i32) -> Verdict<Arc<Partition>> {
+        let partition = self.topics.partition(topic, index)?;
+        partition.check_leader(self.peer.node, epoch).map(|()| partition)
+    }
+
+    /// The host and port at which this client reaches a node, if that is listed.
+    pub fn endpoint(&self, node: i32) -> Option<(StrBytes, i32)> {
+        let endpoint = self.nodes.read().endpoint(node)?.clone().seen_from(self.peer.local);
+        Some((endpoint.host.into(), endpoint.port.into()))
+    }
+
+    /// Each listed node with its host and port.
+    pub fn endpoints(&self) -> impl Iterator<Item = (i32, (StrBytes, i32))> {
+        let ids = self.nodes.read().ids();
+        ids.filter_map(|node| Some((node, self.endpoint(node)?)))
+    }
+}

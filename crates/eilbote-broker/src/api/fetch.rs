@@ -1,0 +1,139 @@
+//! Fetch: waits for records and sends them straight from their files.
+//!
+//! The response is encoded here, since the protocol crate can only send records that it holds in memory.
+
+use std::time::{Duration, Instant};
+
+use bytes::BufMut;
+use eilbote_log::Slice;
+use eilbote_wire::frame::set_len;
+use eilbote_wire::protocol::messages::fetch_request::FetchPartition;
+use eilbote_wire::protocol::messages::{FetchRequest, TopicName};
+
+use super::{Answer, Api, Call, Hangup, Reply};
+use crate::ResponseError::*;
+use crate::partition::producers::Aborted;
+use crate::partition::{Isolation, Marks};
+use crate::refusal::{Stated, Verdict};
+use crate::testing::{Scope, Subject};
+use crate::{limits, millis};
+
+/// A waiting fetch does not notice that its client has left, so this is how long its thread may linger.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+
+struct Found {
+    marks: Marks,
+    aborted: Option<Vec<Aborted>>,
+    records: Option<Slice>,
+}
+
+type Partitions = Vec<(i32, Verdict<Found>)>;
+
+#[derive(Default)]
+pub(super) struct Fetched {
+    throttle_ms: i32,
+    error_code: i16,
+    topics: Vec<(TopicName, Partitions)>,
+    bytes: usize,
+}
+
+impl Api for FetchRequest {
+    type Answer = Fetched;
+
+    fn serve(self, call: &Call) -> Fetched {
+        // Every request for a fetch session is declined, so none exists.
+        if self.session_id != 0 && self.session_epoch > 0 {
+            return Fetched { error_code: FetchSessionIdNotFound.code(), ..Fetched::default() };
+        }
+        let enough = |fetched: &Fetched| {
+            let mut partitions = fetched.topics.iter().flat_map(|(_, partitions)| partitions);
+            fetched.bytes as i64 >= self.min_bytes.into() || partitions.any(|(_, found)| found.is_err())
+        };
+        call.appends.watch(Instant::now() + millis(self.max_wait_ms).min(LONGEST_WAIT), || collect(&self, call), enough)
+    }
+
+    fn subjects(&self, _: &Call) -> Vec<Subject> {
+        let topics = self.topics.iter();
+        topics.flat_map(|t| t.partitions.iter().map(|wanted| Subject::partition(&t.topic, wanted.partition))).collect()
+    }
+}
+
+fn collect(request: &FetchRequest, call: &Call) -> Fetched {
+    let (limit, mut fetched) = (limits::FETCH_BYTES.min(request.max_bytes.max(0) as usize), Fetched::default());
+    for topic in &request.topics {
+        let partitions = topic.partitions.iter().map(|wanted| {
+            let room = limit.saturating_sub(fetched.bytes).min(wanted.partition_max_bytes.max(0) as usize);
+            let scope = Scope::Partition(&topic.topic, wanted.partition);
+            let mut found =
+                call.attempt(scope, || find(call, &topic.topic, wanted, request.isolation_level.into(), room));
+            if let Ok(found) = &mut found {
+                // Only a response's first batch may be over the limit, so that a consumer always gets on.
+                found.records.take_if(|records| records.size() > room && fetched.bytes > 0);
+                fetched.bytes += found.records.as_ref().map_or(0, Slice::size);
+            }
+            (wanted.partition, found)
+        });
+        let partitions = partitions.collect();
+        fetched.topics.push((topic.topic.clone(), partitions));
+    }
+    fetched
+}
+
+fn find(call: &Call, topic: &str, wanted: &FetchPartition, isolation: Isolation, room: usize) -> Verdict<Found> {
+    let partition = call.led_partition(topic, wanted.partition, wanted.current_leader_epoch)?;
+    let (marks, offset) = (partition.marks(), wanted.fetch_offset);
+    let records = partition.log.slice(offset..marks.visible_end(isolation), room)?;
+    let aborted = (isolation == Isolation::Committed).then(|| {
+        records.iter().flat_map(|records| partition.producers().aborted(offset, records.next_offset())).collect()
+    });
+    Ok(Found { marks, aborted, records })
+}
+
+impl Answer for Fetched {
+    fn throttle(&mut self, ms: i32) {
+        self.throttle_ms = ms;
+    }
+
+    fn into_reply(self, version: i16, correlation_id: i32) -> Result<Reply, Hangup> {
+        let mut reply = Reply::from(vec![0; 4]);
+        reply.bytes.put_i32(correlation_id);
+        reply.bytes.put_i32(self.throttle_ms);
+        if version >= 7 {
+            reply.bytes.put_i16(self.error_code);
+            reply.bytes.put_i32(0); // No session.
+        }
+        reply.bytes.put_i32(self.topics.len() as i32);
+        for (name, partitions) in self.topics {
+            reply.bytes.put_i16(name.len() as i16);
+            reply.bytes.put_slice(name.as_bytes());
+            reply.bytes.put_i32(partitions.len() as i32);
+            partitions.into_iter().for_each(|(index, found)| put_partition(&mut reply, version, index, found));
+        }
+        let total = reply.bytes.len() + self.bytes;
+        set_len(&mut reply.bytes, total);
+        Ok(reply)
+    }
+}
+
+fn put_partition(reply: &mut Reply, version: i16, index: i32, found: Verdict<Found>) {
+    let out = &mut reply.bytes;
+    out.put_i32(index);
+    out.put_i16(found.code());
+    let nothing = Found { marks: Marks { start: -1, stable: -1, end: -1 }, aborted: None, records: None };
+    let Found { marks, aborted, records } = found.unwrap_or(nothing);
+    out.put_i64(marks.end);
+    out.put_i64(marks.stable);
+    if version >= 5 {
+        out.put_i64(marks.start);
+    }
+    out.put_i32(aborted.as_ref().map_or(-1, |aborted| aborted.len() as i32));
+    for aborted in aborted.iter().flatten() {
+        out.put_i64(aborted.producer_id);
+        out.put_i64(aborted.first_offset);
+    }
+    if version >= 11 {
+        out.put_i32(-1); // No preferred replica.
+    }
+    out.put_i32(records.as_ref().map_or(0, Slice::size) as i32);
+    reply.slices.extend(records.map(|records| (out.len(), records)));
+}

@@ -1,0 +1,115 @@
+//! Decodes requests, hands each to the file of its kind and encodes the answers.
+
+mod call;
+mod discovery;
+mod fetch;
+mod list_offsets;
+mod metadata;
+mod produce;
+mod reply;
+mod transactions;
+
+use std::ops::RangeInclusive;
+use std::time::Instant;
+
+use bytes::Bytes;
+use eilbote_wire::protocol::messages::*;
+use eilbote_wire::protocol::protocol::{Decodable, Request};
+
+use self::call::Call;
+pub(crate) use self::call::Peer;
+use self::reply::Answer;
+pub(crate) use self::reply::{Hangup, Reply};
+use crate::cluster::Cluster;
+use crate::testing::{SeenRequest, Subject, Trouble};
+
+/// A request that the broker serves.
+trait Api: Request {
+    type Answer: Answer;
+
+    fn serve(self, call: &Call) -> Self::Answer;
+
+    /// The topics and partitions it names, for a test cluster's faults and its list of requests.
+    fn subjects(&self, _call: &Call) -> Vec<Subject> {
+        Vec::new()
+    }
+}
+
+struct Served {
+    key: i16,
+    versions: RangeInclusive<i16>,
+    run: fn(&Peer, Bytes, i16) -> Result<Reply, Hangup>,
+}
+
+const fn served<R: Api>(versions: RangeInclusive<i16>) -> Served {
+    Served { key: R::KEY, versions, run: run::<R> }
+}
+
+const SERVED: &[Served] = &[
+    // Like Kafka 4 it takes version 3 and up but lists 0, without which older librdkafka does not compress.
+    served::<ProduceRequest>(0..=13),
+    served::<FetchRequest>(4..=11),
+    served::<ListOffsetsRequest>(1..=7),
+    served::<MetadataRequest>(0..=13),
+    served::<FindCoordinatorRequest>(0..=6),
+    served::<ApiVersionsRequest>(0..=5),
+    served::<InitProducerIdRequest>(0..=5),
+    served::<AddPartitionsToTxnRequest>(0..=3),
+    served::<AddOffsetsToTxnRequest>(0..=4),
+    served::<EndTxnRequest>(0..=5),
+    served::<TxnOffsetCommitRequest>(0..=5),
+];
+
+impl Served {
+    /// Its versions, less those that a test has capped.
+    fn versions(&self, cluster: &Cluster) -> RangeInclusive<i16> {
+        let cap = cluster.probe.as_ref().and_then(|probe| probe.version_cap(self.key));
+        *self.versions.start()..=cap.unwrap_or(i16::MAX).min(*self.versions.end())
+    }
+}
+
+/// Serves the request in `frame`. Like Kafka, it hangs up on one that it has not advertised or cannot read.
+pub(crate) fn serve(peer: &Peer, frame: Bytes) -> Result<Reply, Hangup> {
+    let Some(&[k0, k1, v0, v1, correlation_id @ ..]) = frame.first_chunk::<8>() else {
+        return Err(Hangup::Refused("a request is shorter than its header".into()));
+    };
+    let (key, version) = (i16::from_be_bytes([k0, k1]), i16::from_be_bytes([v0, v1]));
+    match SERVED.iter().find(|api| api.key == key) {
+        Some(api) if api.versions(peer.cluster).contains(&version) => (api.run)(peer, frame, version),
+        Some(api) if key == ApiVersionsRequest::KEY => {
+            let trouble = observe(peer, key, version, &frame, |_| ());
+            trouble.before_request()?;
+            trouble
+                .before_reply(discovery::too_new(api, peer.cluster).into_reply(0, i32::from_be_bytes(correlation_id))?)
+        }
+        _ => {
+            observe(peer, key, version, &frame, |_| ());
+            Err(Hangup::Refused(format!("version {version} of the API {key} is not served")))
+        }
+    }
+}
+
+fn run<R: Api>(peer: &Peer, frame: Bytes, version: i16) -> Result<Reply, Hangup> {
+    let mut body = frame.clone();
+    let header = RequestHeader::decode(&mut body, R::header_version(version)).map_err(Hangup::malformed)?;
+    let request = R::decode(&mut body, version).map_err(Hangup::malformed)?;
+    let mut call = Call { peer, version, client_id: header.client_id.unwrap_or_default(), trouble: Trouble::default() };
+    call.trouble = observe(peer, R::KEY, version, &frame, |seen| {
+        (seen.client_id, seen.subjects) = (call.client_id.to_string(), request.subjects(&call));
+    });
+
+    call.trouble.before_request()?;
+    let mut answer = request.serve(&call);
+    answer.throttle(call.trouble.throttle_ms());
+    call.trouble.before_reply(answer.into_reply(version, header.correlation_id)?)
+}
+
+/// Shows a request to the test cluster, if this is one, and returns what is to go wrong with it.
+fn observe(peer: &Peer, key: i16, version: i16, frame: &[u8], fill: impl FnOnce(&mut SeenRequest)) -> Trouble {
+    let (Some(probe), Ok(api)) = (&peer.cluster.probe, ApiKey::try_from(key)) else { return Trouble::default() };
+    let (client_id, subjects) = Default::default();
+    let (node, connection, bytes, at) = (peer.node, peer.connection, frame.len(), Instant::now());
+    let mut seen = SeenRequest { api, version, node, connection, client_id, bytes, at, subjects };
+    fill(&mut seen);
+    probe.observe(seen)
+}

@@ -1,0 +1,76 @@
+//! What goes back to a client.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use eilbote_log::Slice;
+use eilbote_wire::frame::encode_response;
+use eilbote_wire::protocol::messages::*;
+
+use crate::partition::Partition;
+
+/// A response's frame, ready to be sent; or nothing, for `acks=0`.
+#[derive(Default)]
+pub(crate) struct Reply {
+    pub bytes: Vec<u8>,
+    /// Records that go straight from their files, each at a position in `bytes`.
+    pub slices: Vec<(usize, Slice)>,
+    /// It may be sent once these partitions are durable up to these offsets.
+    pub unsynced: Vec<(i64, Arc<Partition>)>,
+}
+
+impl From<Vec<u8>> for Reply {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { bytes, ..Self::default() }
+    }
+}
+
+/// Why a connection ends.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Hangup {
+    #[error(transparent)]
+    Socket(#[from] std::io::Error),
+    #[error(transparent)]
+    Wire(#[from] eilbote_wire::Error),
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl Hangup {
+    pub fn malformed(cause: impl Display) -> Self {
+        Self::Refused(format!("a malformed request: {cause}"))
+    }
+}
+
+/// What a handler returns.
+pub(super) trait Answer {
+    fn throttle(&mut self, ms: i32);
+    fn into_reply(self, version: i16, correlation_id: i32) -> Result<Reply, Hangup>;
+}
+
+macro_rules! plain_answers {
+    ($($response:ty),* $(,)?) => {$(
+        impl Answer for $response {
+            fn throttle(&mut self, ms: i32) {
+                self.throttle_time_ms = ms;
+            }
+
+            fn into_reply(self, version: i16, correlation_id: i32) -> Result<Reply, Hangup> {
+                Ok(encode_response(&self, version, correlation_id)?.into())
+            }
+        }
+    )*};
+}
+
+plain_answers![
+    AddOffsetsToTxnResponse,
+    AddPartitionsToTxnResponse,
+    ApiVersionsResponse,
+    EndTxnResponse,
+    FindCoordinatorResponse,
+    InitProducerIdResponse,
+    ListOffsetsResponse,
+    MetadataResponse,
+    ProduceResponse,
+    TxnOffsetCommitResponse,
+];

@@ -1,0 +1,162 @@
+//! Producer ids, and the requests that add to a transaction and end it.
+
+use eilbote_wire::protocol::messages::add_partitions_to_txn_response::*;
+use eilbote_wire::protocol::messages::txn_offset_commit_response::*;
+use eilbote_wire::protocol::messages::*;
+
+use super::{Api, Call};
+use crate::ResponseError::*;
+use crate::offsets::{Committed, Place};
+use crate::partition::marker::Outcome;
+use crate::refusal::{Refusal, Stated, Verdict};
+use crate::testing::{Scope, Subject};
+use crate::transactions::{Identity, Member};
+use crate::{TransactionVersion, limits};
+
+/// The generation that a request belongs to, if those from the version `first` on are of the second.
+pub(super) fn version_since(call: &Call, first: i16) -> TransactionVersion {
+    if call.version >= first { call.settings().transaction_version } else { TransactionVersion::V1 }
+}
+
+/// Requests that write records or offsets never report fencing, and old ones do not know "abortable".
+pub(super) fn as_data_error(refusal: Refusal, knows_abortable: bool) -> Refusal {
+    match refusal.error {
+        ProducerFenced => Refusal { error: InvalidProducerEpoch, ..refusal },
+        TransactionAbortable if !knows_abortable => Refusal { error: InvalidTxnState, ..refusal },
+        _ => refusal,
+    }
+}
+
+/// Does a coordinator's work, and reports fencing as a request from before the version `first_with_fenced` expects.
+fn coordinate<T>(call: &Call, first_with_fenced: i16, work: impl FnOnce() -> Verdict<T>) -> Verdict<T> {
+    call.coordinate(|| work().map_err(|r| if call.version < first_with_fenced { as_data_error(r, false) } else { r }))
+}
+
+impl Api for InitProducerIdRequest {
+    type Answer = InitProducerIdResponse;
+
+    fn serve(self, call: &Call) -> InitProducerIdResponse {
+        let claimed = Some(Identity { id: self.producer_id.0, epoch: self.producer_epoch }).filter(|p| p.id >= 0);
+        let producer = match &self.transactional_id {
+            Some(id) => coordinate(call, 4, || call.transactions.init(id, self.transaction_timeout_ms, claimed)),
+            None => call.attempt(Scope::Request, || Ok(Identity::fresh())),
+        };
+        let response = InitProducerIdResponse::default().with_error_code(producer.code());
+        let producer = producer.unwrap_or(Identity::NONE);
+        response.with_producer_id(producer.id.into()).with_producer_epoch(producer.epoch)
+    }
+}
+
+impl Api for AddPartitionsToTxnRequest {
+    type Answer = AddPartitionsToTxnResponse;
+
+    fn serve(self, call: &Call) -> AddPartitionsToTxnResponse {
+        let producer = Identity { id: self.v3_and_below_producer_id.0, epoch: self.v3_and_below_producer_epoch };
+        let topics = &self.v3_and_below_topics;
+        let wanted = || topics.iter().flat_map(|topic| topic.partitions.iter().map(|&index| (&topic.name, index)));
+        let check = |topic: &str, index| call.check_partition(topic, index);
+
+        // One bad partition keeps all from being added.
+        let added = coordinate(call, 2, || {
+            wanted().try_for_each(|(topic, index)| check(topic, index)).map_err(|_| OperationNotAttempted)?;
+            let members: Vec<_> = wanted().map(|(topic, index)| Member::Partition(topic.to_string(), index)).collect();
+            let id = &self.v3_and_below_transactional_id;
+            call.transactions.with(id, |transaction| transaction.add(producer, &members, TransactionVersion::V1))
+        });
+        let results = topics.iter().map(|topic| {
+            let results = topic.partitions.iter().map(|&index| {
+                let code = check(&topic.name, index).and(added.clone()).code();
+                AddPartitionsToTxnPartitionResult::default().with_partition_index(index).with_partition_error_code(code)
+            });
+            let result = AddPartitionsToTxnTopicResult::default().with_name(topic.name.clone());
+            result.with_results_by_partition(results.collect())
+        });
+        AddPartitionsToTxnResponse::default().with_results_by_topic_v3_and_below(results.collect())
+    }
+
+    fn subjects(&self, _: &Call) -> Vec<Subject> {
+        let topics = self.v3_and_below_topics.iter();
+        topics.flat_map(|topic| topic.partitions.iter().map(|&index| Subject::partition(&topic.name, index))).collect()
+    }
+}
+
+impl Api for AddOffsetsToTxnRequest {
+    type Answer = AddOffsetsToTxnResponse;
+
+    fn serve(self, call: &Call) -> AddOffsetsToTxnResponse {
+        let producer = Identity { id: self.producer_id.0, epoch: self.producer_epoch };
+        let group = [Member::Group(self.group_id.to_string())];
+        let added = coordinate(call, 2, || {
+            call.transactions.with(&self.transactional_id, |open| open.add(producer, &group, TransactionVersion::V1))
+        });
+        AddOffsetsToTxnResponse::default().with_error_code(added.code())
+    }
+}
+
+impl Api for EndTxnRequest {
+    type Answer = EndTxnResponse;
+
+    fn serve(self, call: &Call) -> EndTxnResponse {
+        let producer = Identity { id: self.producer_id.0, epoch: self.producer_epoch };
+        let outcome = if self.committed { Outcome::Commit } else { Outcome::Abort };
+        let next = coordinate(call, 2, || {
+            call.transactions.with(&self.transactional_id, |open| open.end(producer, outcome, version_since(call, 5)))
+        });
+        let response = EndTxnResponse::default().with_error_code(next.code());
+        let next = next.unwrap_or(Identity::NONE);
+        response.with_producer_id(next.id.into()).with_producer_epoch(next.epoch)
+    }
+}
+
+impl Api for TxnOffsetCommitRequest {
+    type Answer = TxnOffsetCommitResponse;
+
+    fn serve(self, call: &Call) -> TxnOffsetCommitResponse {
+        let mut offsets = Vec::new();
+        let mut topics = Vec::new();
+        for topic in &self.topics {
+            let partitions = topic.partitions.iter().map(|wanted| {
+                let (group, partition) = (self.group_id.to_string(), wanted.partition_index);
+                let metadata = wanted.committed_metadata.as_deref().unwrap_or_default().into();
+                let (offset, leader_epoch) = (wanted.committed_offset, wanted.committed_leader_epoch);
+                let place = Place { group, topic: topic.name.to_string(), partition };
+                let verdict =
+                    check_offset(call, place, Committed { offset, leader_epoch, metadata }).map(|o| offsets.push(o));
+                TxnOffsetCommitResponsePartition::default()
+                    .with_partition_index(partition)
+                    .with_error_code(verdict.code())
+            });
+            let response = TxnOffsetCommitResponseTopic::default().with_name(topic.name.clone());
+            topics.push(response.with_partitions(partitions.collect()));
+        }
+        let staged = call.coordinate(|| stage(&self, call, offsets).map_err(|r| as_data_error(r, call.version >= 4)));
+        let accepted = topics.iter_mut().flat_map(|topic| &mut topic.partitions).filter(|p| p.error_code == 0);
+        accepted.for_each(|partition| partition.error_code = staged.code());
+        TxnOffsetCommitResponse::default().with_topics(topics)
+    }
+
+    fn subjects(&self, _: &Call) -> Vec<Subject> {
+        let topics = self.topics.iter();
+        topics.flat_map(|t| t.partitions.iter().map(|p| Subject::partition(&t.name, p.partition_index))).collect()
+    }
+}
+
+pub(super) fn check_offset(call: &Call, place: Place, committed: Committed) -> Verdict<(Place, Committed)> {
+    call.check_partition(&place.topic, place.partition)?;
+    if committed.metadata.len() > limits::OFFSET_METADATA_BYTES {
+        return Err(OffsetMetadataTooLarge.into());
+    }
+    Ok((place, committed))
+}
+
+fn stage(request: &TxnOffsetCommitRequest, call: &Call, offsets: Vec<(Place, Committed)>) -> Verdict<()> {
+    let producer = Identity { id: request.producer_id.0, epoch: request.producer_epoch };
+    let (group, version) = (Member::Group(request.group_id.to_string()), version_since(call, 5));
+    call.transactions.with(&request.transactional_id, |transaction| {
+        if version == TransactionVersion::V2 {
+            transaction.add(producer, std::slice::from_ref(&group), version)?;
+        }
+        transaction.check(producer, &group)?;
+        transaction.stage(offsets)
+    })
+}

@@ -1,0 +1,18 @@
+//! What a broker refuses to go beyond.
+
+/// The largest Produce request, as Kafka's `socket.request.max.bytes`. A larger one closes the connection.
+pub const REQUEST_BYTES: usize = 100 << 20;
+/// The largest request of any other kind. A larger one closes the connection.
+pub const OTHER_REQUEST_BYTES: usize = 8 << 20;
+/// The most that one batch may decompress to. More gets `MESSAGE_TOO_LARGE`.
+pub const DECOMPRESSED_BYTES: usize = 128 << 20;
+/// The most records that one Fetch returns, in bytes, as Kafka's `fetch.max.bytes`.
+pub const FETCH_BYTES: usize = 55 << 20;
+/// The most connections to one node. Further ones are closed at once.
+pub const CONNECTIONS: usize = 1024;
+/// The most partitions of all topics together. More gets `POLICY_VIOLATION`.
+pub const PARTITIONS: usize = 100_000;
+/// The longest transaction timeout, as Kafka's `transaction.max.timeout.ms`.
+pub const TRANSACTION_TIMEOUT_MS: i32 = 15 * 60 * 1000;
+/// The longest text that goes with a committed offset, as Kafka's `offset.metadata.max.bytes`.
+pub const OFFSET_METADATA_BYTES: usize = 4096;

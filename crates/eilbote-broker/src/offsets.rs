@@ -1,0 +1,50 @@
+//! The offsets that consumer groups have committed. They live in the journal.
+
+use serde::{Deserialize, Serialize};
+
+use crate::journal::{Change, Journal, Key};
+
+/// Where a group reads on in one partition.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Committed {
+    pub offset: i64,
+    pub leader_epoch: i32,
+    pub metadata: String,
+}
+
+/// Whose offset, and in which partition.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Place {
+    pub group: String,
+    pub topic: String,
+    pub partition: i32,
+}
+
+impl Place {
+    pub fn key(&self) -> Key {
+        let Self { group, topic, partition } = self.clone();
+        Key::Offset { group, topic, partition }
+    }
+}
+
+impl Journal {
+    pub fn committed(&self, place: &Place) -> Option<Committed> {
+        self.get(&place.key()).ok()?
+    }
+
+    /// The offsets of one group, or of all.
+    pub fn offsets(&self, of: Option<&str>) -> Vec<(Place, Committed)> {
+        let first = Key::Offset { group: of.unwrap_or_default().into(), topic: String::new(), partition: 0 };
+        let pick = |key: &Key| match key.clone() {
+            Key::Offset { group, topic, partition } if of.is_none_or(|of| of == group) => {
+                Some(Place { group, topic, partition })
+            }
+            _ => None,
+        };
+        self.range(first, pick).unwrap_or_default()
+    }
+}
+
+pub(crate) fn commit((place, committed): &(Place, Committed)) -> Change {
+    Change::set(place.key(), committed)
+}

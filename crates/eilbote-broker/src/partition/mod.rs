@@ -1,0 +1,233 @@
+//! One partition: its log, its producers and its leader.
+
+pub(crate) mod marker;
+pub(crate) mod producers;
+pub(crate) mod validate;
+
+use std::sync::Arc;
+
+use eilbote_log::{Folder, Log, Options, Result, Retention};
+use eilbote_wire::batch::Batch;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+
+use self::marker::Outcome;
+use self::producers::{Producers, Written};
+use self::validate::Valid;
+use crate::ResponseError::*;
+use crate::cluster::Appends;
+use crate::journal::to_json;
+use crate::now_ms;
+use crate::refusal::Verdict;
+use crate::topics::config::Config;
+use crate::transactions::Identity;
+
+/// Spares the next start from reading the batches that it covers.
+const SNAPSHOT: &str = "producers.json";
+/// Less than this is read faster than a snapshot is written.
+const SNAPSHOT_AFTER_BYTES: usize = 256 << 10;
+/// Kafka's `producer.id.expiration.ms`.
+const PRODUCER_EXPIRY_MS: i64 = 24 * 60 * 60 * 1000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Leader {
+    pub node: Option<i32>,
+    pub epoch: i32,
+}
+
+/// Which records a reader may see.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Isolation {
+    Uncommitted,
+    Committed,
+}
+
+impl From<i8> for Isolation {
+    fn from(level: i8) -> Self {
+        if level == 1 { Self::Committed } else { Self::Uncommitted }
+    }
+}
+
+/// A partition's offsets at one moment.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Marks {
+    pub start: i64,
+    /// Every transaction before this has ended.
+    pub stable: i64,
+    pub end: i64,
+}
+
+impl Marks {
+    pub fn visible_end(&self, isolation: Isolation) -> i64 {
+        if isolation == Isolation::Committed { self.stable } else { self.end }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Partition {
+    pub log: Log,
+    leader: Mutex<Leader>,
+    /// Held across an append, so that checking a sequence number and storing its batch are one step.
+    state: Mutex<State>,
+    /// The stable and the end offset, apart from `state` so that readers do not wait for an append.
+    ends: Mutex<(i64, i64)>,
+    appends: Arc<Appends>,
+}
+
+#[derive(Debug)]
+struct State {
+    producers: Producers,
+    bytes_since_snapshot: usize,
+    deleted: bool,
+}
+
+impl Partition {
+    pub fn open(folder: Folder, config: &Config, leader: i32, appends: Arc<Appends>) -> Result<Self> {
+        let log = Log::open(folder, Options { segment_bytes: config.segment_bytes })?;
+        let state = State::restore(&log)?;
+        let ends = Mutex::new((state.producers.stable_offset(), log.end_offset()));
+        Ok(Self {
+            log,
+            leader: Mutex::new(Leader { node: Some(leader), epoch: 0 }),
+            state: state.into(),
+            ends,
+            appends,
+        })
+    }
+
+    pub fn leader(&self) -> Leader {
+        *self.leader.lock()
+    }
+
+    pub fn elect(&self, node: Option<i32>) {
+        let mut leader = self.leader.lock();
+        *leader = Leader { node, epoch: leader.epoch + 1 };
+        self.appends.announce();
+    }
+
+    /// Checks that `node` leads, in the epoch that the client knows of unless that is -1.
+    pub fn check_leader(&self, node: i32, epoch: i32) -> Verdict<()> {
+        match self.leader() {
+            leader if (0..leader.epoch).contains(&epoch) => Err(FencedLeaderEpoch.into()),
+            leader if epoch > leader.epoch => Err(UnknownLeaderEpoch.into()),
+            leader if leader.node != Some(node) => Err(NotLeaderOrFollower.into()),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn marks(&self) -> Marks {
+        let (start, (stable, end)) = (self.log.start_offset(), *self.ends.lock());
+        Marks { start, stable: stable.max(start), end: end.max(start) }
+    }
+
+    pub fn producers(&self) -> MappedMutexGuard<'_, Producers> {
+        MutexGuard::map(self.state.lock(), |state| &mut state.producers)
+    }
+
+    /// Stores a producer's batch, unless it is a repeat. Either way says where it is.
+    pub fn append(&self, batch: &Valid) -> Verdict<Written> {
+        let mut state = self.state.lock();
+        if state.deleted {
+            return Err(UnknownTopicOrPartition.into());
+        }
+        self.log.check_health()?;
+        match state.producers.check(&batch.header)? {
+            Some(written) => Ok(written),
+            None => Ok(self.store(&mut state, Batch { header: batch.header, bytes: &batch.bytes })?),
+        }
+    }
+
+    /// Ends a producer's transaction here. The caller syncs.
+    pub fn append_marker(&self, producer: Identity, outcome: Outcome) -> Result<()> {
+        let (mut state, mut marker) = (self.state.lock(), marker::build(producer, outcome));
+        if !state.deleted {
+            self.store(&mut state, Batch { header: marker.header, bytes: marker.finish() })?;
+        }
+        Ok(())
+    }
+
+    fn store(&self, state: &mut State, batch: Batch) -> Result<Written> {
+        let offset = self.log.append_in_epoch(batch.bytes, self.leader().epoch)?;
+        state.apply(&batch, offset);
+        *self.ends.lock() = (state.producers.stable_offset(), self.log.end_offset());
+        self.appends.announce();
+        Ok(Written::new(&batch.header, offset))
+    }
+
+    pub fn checkpoint(&self) -> Result<()> {
+        if self.state.lock().bytes_since_snapshot < SNAPSHOT_AFTER_BYTES {
+            return Ok(());
+        }
+        // Most of the waiting is done here, while appends go on.
+        self.log.sync()?;
+        self.snapshot(&mut self.state.lock())
+    }
+
+    fn snapshot(&self, state: &mut State) -> Result<()> {
+        if state.bytes_since_snapshot > 0 && !state.deleted {
+            self.log.sync()?;
+            self.log.folder().write(SNAPSHOT, &to_json(&state.producers))?;
+            state.bytes_since_snapshot = 0;
+        }
+        Ok(())
+    }
+
+    pub fn retain(&self, config: &Config, now_ms: i64) -> Result<()> {
+        self.producers().forget_idle(now_ms - PRODUCER_EXPIRY_MS);
+        let since = config.retention_ms.map(|retention_ms| now_ms - retention_ms);
+        self.delete_before(self.log.expired_before(Retention { bytes: config.retention_bytes, since }))
+    }
+
+    pub fn delete_before(&self, offset: i64) -> Result<()> {
+        let mut state = self.state.lock();
+        if offset <= self.log.start_offset() || state.deleted {
+            return Ok(());
+        }
+        state.producers.forget_aborted_before(offset);
+        // The producers must outlive their batches, but a full disk must not keep space from being freed.
+        let snapshot = self.snapshot(&mut state);
+        if offset >= self.log.end_offset() {
+            self.log.roll()?;
+        }
+        self.log.delete_before(offset)?;
+        self.log.sync()?;
+        snapshot.or_else(|_| self.snapshot(&mut state))
+    }
+
+    pub fn destroy(&self) -> Result<()> {
+        let mut state = self.state.lock();
+        (state.deleted, state.bytes_since_snapshot) = (true, 0);
+        self.log.destroy()
+    }
+}
+
+impl State {
+    /// Loads the snapshot if it fits the log, and replays the batches behind it.
+    fn restore(log: &Log) -> Result<Self> {
+        let stored = log.folder().read(SNAPSHOT)?;
+        let snapshot = stored.as_ref().and_then(|bytes| serde_json::from_slice::<Producers>(bytes).ok());
+        let snapshot = snapshot.filter(|snapshot| snapshot.end_offset <= log.end_offset());
+        if stored.is_some() && snapshot.is_none() {
+            // Once the log has grown past it again, it would seem to fit.
+            log.folder().write(SNAPSHOT, &to_json(&Producers::default()))?;
+        }
+        let mut state = Self { producers: snapshot.unwrap_or_default(), bytes_since_snapshot: 0, deleted: false };
+        let mut offset = state.producers.end_offset.max(log.start_offset());
+        while offset < log.end_offset() {
+            let chunk = log.read(offset, SNAPSHOT_AFTER_BYTES)?;
+            chunk.batches().for_each(|batch| state.apply(&batch, batch.header.base_offset));
+            offset = chunk.next_offset;
+        }
+        state.producers.end_offset = log.end_offset();
+        Ok(state)
+    }
+
+    fn apply(&mut self, batch: &Batch, offset: i64) {
+        self.producers.apply(batch, offset, now_ms());
+        self.bytes_since_snapshot = self.bytes_since_snapshot.saturating_add(batch.bytes.len());
+    }
+}
+
+/// Makes each partition durable up to the offset that goes with it.
+pub(crate) fn sync_all(unsynced: &[(i64, Arc<Partition>)]) -> Result<()> {
+    unsynced.iter().try_for_each(|(offset, partition)| partition.log.sync_before(*offset))
+}

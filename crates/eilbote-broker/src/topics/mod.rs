@@ -1,0 +1,256 @@
+//! The set of topics: creating, changing, deleting and finding them.
+
+pub(crate) mod config;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use eilbote_log::Folder;
+use eilbote_wire::protocol::messages::TopicName;
+use eilbote_wire::topic::{NAME_RULE, is_valid_name};
+use parking_lot::{Mutex, RwLock};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use self::config::{Config, Overrides};
+use crate::ResponseError::*;
+use crate::cluster::Appends;
+use crate::journal::{Change, Journal, Key};
+use crate::nodes::Nodes;
+use crate::partition::Partition;
+use crate::refusal::{Verdict, refuse};
+use crate::{Error, Result, limits};
+
+/// A topic at one moment; a change replaces it and keeps the partitions.
+#[derive(Debug, Clone)]
+pub(crate) struct Topic {
+    pub name: String,
+    pub id: Uuid,
+    pub config: Config,
+    pub partitions: Vec<Arc<Partition>>,
+}
+
+impl Topic {
+    pub fn wire_name(&self) -> TopicName {
+        TopicName(self.name.clone().into())
+    }
+
+    pub fn partition(&self, index: i32) -> Verdict<&Arc<Partition>> {
+        Ok(usize::try_from(index).ok().and_then(|index| self.partitions.get(index)).ok_or(UnknownTopicOrPartition)?)
+    }
+}
+
+/// A topic in the journal.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    id: u128,
+    partitions: usize,
+    config: Overrides,
+}
+
+/// Whether a change is made, or only checked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Run {
+    Apply,
+    Check,
+}
+
+pub(crate) struct Topics {
+    folder: Folder,
+    journal: Arc<Journal>,
+    nodes: Arc<RwLock<Nodes>>,
+    appends: Arc<Appends>,
+    table: RwLock<Table>,
+    /// Lets changes take turns without keeping readers of `table` waiting for the disk.
+    changing: Mutex<()>,
+}
+
+#[derive(Default)]
+struct Table {
+    by_name: BTreeMap<String, Arc<Topic>>,
+    by_id: HashMap<Uuid, Arc<Topic>>,
+    partitions: usize,
+}
+
+impl Table {
+    fn insert(&mut self, topic: Topic) -> Arc<Topic> {
+        let topic = Arc::new(topic);
+        self.remove(&topic.name);
+        self.partitions += topic.partitions.len();
+        self.by_id.insert(topic.id, topic.clone());
+        self.by_name.insert(topic.name.clone(), topic.clone());
+        topic
+    }
+
+    fn remove(&mut self, name: &str) {
+        if let Some(topic) = self.by_name.remove(name) {
+            self.by_id.remove(&topic.id);
+            self.partitions -= topic.partitions.len();
+        }
+    }
+}
+
+impl Topics {
+    pub fn open(
+        folder: Folder,
+        journal: Arc<Journal>,
+        nodes: Arc<RwLock<Nodes>>,
+        appends: Arc<Appends>,
+    ) -> Result<Self> {
+        let topics = Self { folder, journal, nodes, appends, table: RwLock::default(), changing: Mutex::default() };
+        let name = |key: &Key| if let Key::Topic(name) = key { Some(name.clone()) } else { None };
+        for (name, stored) in topics.journal.range::<_, Stored>(Key::Topic(String::new()), name)? {
+            let config = check_name(&name).and_then(|()| Config::new(stored.config));
+            let config = config.map_err(|refusal| Error::State(refusal.to_string()))?;
+            let mut topic = Topic { name, id: Uuid::from_u128(stored.id), config, partitions: Vec::new() };
+            topics.open_partitions(&mut topic, stored.partitions)?;
+            topics.table.write().insert(topic);
+        }
+        topics.adopt_folders()?;
+        Ok(topics)
+    }
+
+    /// Serves partition folders that the journal does not know: copied from Apache Kafka, or lost to damage.
+    fn adopt_folders(&self) -> Result<()> {
+        let mut counts = BTreeMap::new();
+        for folder in self.folder.list()? {
+            let Some((name, index)) = folder.rsplit_once('-') else { continue };
+            let Ok(index) = index.parse::<i32>() else { continue };
+            let known = self.get(name).is_ok_and(|topic| topic.partition(index).is_ok());
+            let has_segment =
+                || self.folder.child(&folder).list().is_ok_and(|all| all.iter().any(|f| f.ends_with(".log")));
+            if !known && !name.starts_with("__") && has_segment() {
+                let count = counts.entry(name.to_owned()).or_insert(0);
+                *count = index.saturating_add(1).max(*count);
+            }
+        }
+        for (name, count) in counts {
+            let adopted = match self.get(&name) {
+                Ok(_) => self.grow(&name, count, Run::Apply),
+                Err(_) => self.create(&name, count, Overrides::new(), Run::Apply),
+            };
+            if let Err(refusal) = adopted {
+                tracing::warn!(%refusal, "the folders of {name} are not served");
+            }
+        }
+        Ok(())
+    }
+
+    fn open_partitions(&self, topic: &mut Topic, count: usize) -> eilbote_log::Result<()> {
+        for index in topic.partitions.len()..count {
+            let folder = self.folder.child(&format!("{}-{index}", topic.name));
+            let leader = self.nodes.read().listed_from(index as i32);
+            topic.partitions.push(Arc::new(Partition::open(folder, &topic.config, leader, self.appends.clone())?));
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, name: &str) -> Verdict<Arc<Topic>> {
+        Ok(self.table.read().by_name.get(name).cloned().ok_or(UnknownTopicOrPartition)?)
+    }
+
+    pub fn get_by_id(&self, id: Uuid) -> Verdict<Arc<Topic>> {
+        Ok(self.table.read().by_id.get(&id).cloned().ok_or(UnknownTopicId)?)
+    }
+
+    pub fn partition(&self, name: &str, index: i32) -> Verdict<Arc<Partition>> {
+        self.get(name)?.partition(index).cloned()
+    }
+
+    pub fn all(&self) -> Vec<Arc<Topic>> {
+        self.table.read().by_name.values().cloned().collect()
+    }
+
+    pub fn create(&self, name: &str, partitions: i32, overrides: Overrides, run: Run) -> Verdict<Arc<Topic>> {
+        check_name(name)?;
+        let _turn = self.changing.lock();
+        if self.get(name).is_ok() {
+            return refuse(TopicAlreadyExists, format!("the topic {name} exists already"));
+        }
+        if let Some(other) = self.table.read().by_name.keys().find(|other| Self::collide(name, other)) {
+            return refuse(InvalidTopicException, format!("the name {name} collides with that of the topic {other}"));
+        }
+        let config = Config::new(overrides)?;
+        self.extend(Topic { name: name.into(), id: Uuid::new_v4(), config, partitions: Vec::new() }, partitions, run)
+    }
+
+    /// Kafka takes `.` and `_` for the same. The usual file systems of macOS and Windows do that with letter case.
+    fn collide(one: &str, other: &str) -> bool {
+        let fold = |byte: u8| match byte {
+            b'.' => b'_',
+            _ if cfg!(any(target_os = "macos", windows)) => byte.to_ascii_lowercase(),
+            _ => byte,
+        };
+        one.len() == other.len() && one.bytes().map(fold).eq(other.bytes().map(fold))
+    }
+
+    pub fn grow(&self, name: &str, partitions: i32, run: Run) -> Verdict<Arc<Topic>> {
+        let _turn = self.changing.lock();
+        self.extend(Topic::clone(&*self.get(name)?), partitions, run)
+    }
+
+    fn extend(&self, mut topic: Topic, partitions: i32, run: Run) -> Verdict<Arc<Topic>> {
+        let (has, limit) = (topic.partitions.len(), limits::PARTITIONS);
+        let Some(count) = usize::try_from(partitions).ok().filter(|&count| count > has) else {
+            return refuse(InvalidPartitions, format!("the partition count must be above {has}, not {partitions}"));
+        };
+        if self.table.read().partitions + count - has > limit {
+            return refuse(PolicyViolation, format!("this broker holds at most {limit} partitions in all"));
+        }
+        if run == Run::Apply {
+            self.open_partitions(&mut topic, count)?;
+        }
+        self.store(topic, run)
+    }
+
+    pub fn configure(&self, name: &str, run: Run, edit: impl FnOnce(&mut Overrides) -> Verdict<()>) -> Verdict<()> {
+        let _turn = self.changing.lock();
+        let mut topic = Topic::clone(&*self.get(name)?);
+        edit(&mut topic.config.overrides)?;
+        topic.config = Config::new(topic.config.overrides)?;
+        self.store(topic, run).map(drop)
+    }
+
+    fn store(&self, topic: Topic, run: Run) -> Verdict<Arc<Topic>> {
+        if run == Run::Check {
+            return Ok(Arc::new(topic));
+        }
+        let (id, partitions, config) = (topic.id.as_u128(), topic.partitions.len(), topic.config.overrides.clone());
+        self.journal.write(vec![Change::set(Key::Topic(topic.name.clone()), &Stored { id, partitions, config })])?;
+        Ok(self.table.write().insert(topic))
+    }
+
+    /// Deletes the records first: that frees a full disk, and no crash leaves folders for a later topic to inherit.
+    pub fn delete(&self, name: &str) -> Verdict<Arc<Topic>> {
+        let _turn = self.changing.lock();
+        let topic = self.get(name)?;
+        topic.partitions.iter().try_for_each(|partition| partition.destroy())?;
+        let offsets = self.journal.offsets(None).into_iter().filter(|(place, _)| place.topic == name);
+        let keys = offsets.map(|(place, _)| place.key()).chain([Key::Topic(name.into())]);
+        self.journal.write(keys.map(Change::remove).collect())?;
+        self.table.write().remove(name);
+        Ok(topic)
+    }
+
+    /// Shortens the next start.
+    pub fn checkpoint(&self) {
+        self.maintain(|_, partition| partition.checkpoint());
+    }
+
+    /// Deletes what has outlived its topic's retention.
+    pub fn retain(&self, now_ms: i64) {
+        self.maintain(|topic, partition| partition.retain(&topic.config, now_ms));
+    }
+
+    fn maintain(&self, chore: impl Fn(&Topic, &Partition) -> eilbote_log::Result<()>) {
+        for topic in self.all() {
+            for error in topic.partitions.iter().filter_map(|partition| chore(&topic, partition).err()) {
+                tracing::warn!(%error, "a partition of {} could not be maintained", topic.name);
+            }
+        }
+    }
+}
+
+pub(crate) fn check_name(name: &str) -> Verdict<()> {
+    if is_valid_name(name) { Ok(()) } else { refuse(InvalidTopicException, format!("{NAME_RULE}; found {name:?}")) }
+}

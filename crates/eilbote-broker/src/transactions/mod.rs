@@ -1,0 +1,224 @@
+//! The transaction coordinator.
+//!
+//! An outcome goes to the journal before its markers go to the partitions, so a crash in between is finished at the
+//! next start. Locks are taken in the order: transaction, partition, journal.
+
+mod state;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::state::{Identity, Member};
+use self::state::{Phase, State};
+use crate::ResponseError::*;
+use crate::journal::{Change, Journal, Key};
+use crate::offsets::{self, Committed, Place};
+use crate::partition::marker::Outcome;
+use crate::refusal::{Refusal, Verdict, refuse};
+use crate::topics::Topics;
+use crate::{Result, limits, now_ms};
+
+/// Kafka's `transactional.id.expiration.ms`.
+const ID_EXPIRY_MS: i64 = 7 * 24 * 60 * 60 * 1000;
+
+/// A generation of the transaction protocol (KIP-890).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TransactionVersion {
+    /// The producer announces each partition, and keeps its epoch from one transaction to the next.
+    V1,
+    /// Writing to a partition adds it, and each transaction has an epoch of its own. Kafka has it since 4.0.
+    V2,
+}
+
+pub(crate) struct Transactions {
+    journal: Arc<Journal>,
+    topics: Arc<Topics>,
+    by_id: RwLock<HashMap<String, Arc<Mutex<State>>>>,
+}
+
+/// A transactional id, locked: its transaction cannot end while this lives.
+pub(crate) struct Transaction<'a> {
+    coordinator: &'a Transactions,
+    id: &'a str,
+    state: &'a mut State,
+}
+
+impl Transactions {
+    pub fn open(journal: Arc<Journal>, topics: Arc<Topics>) -> Result<Self> {
+        let id = |key: &Key| if let Key::Transaction(id) = key { Some(id.clone()) } else { None };
+        let stored = journal.range::<_, State>(Key::Transaction(String::new()), id)?;
+        let by_id: HashMap<_, _> = stored.into_iter().map(|(id, state)| (id, Arc::new(Mutex::new(state)))).collect();
+        let coordinator = Self { journal, topics, by_id: by_id.into() };
+        coordinator.time_out(now_ms());
+        coordinator.abort_orphans()?;
+        Ok(coordinator)
+    }
+
+    /// A transaction that only a partition knows of, after damage or in a copied folder, would block readers for ever.
+    fn abort_orphans(&self) -> Result<()> {
+        let owner = |state: &State| match state.phase {
+            Phase::Open(_) => Some(state.producer.id),
+            Phase::Ending(_, producer) => Some(producer.id),
+            Phase::Empty | Phase::Ended(_) => None,
+        };
+        let owned: HashSet<_> = self.all().iter().filter_map(|(_, state)| owner(&state.lock())).collect();
+        for partition in self.topics.all().iter().flat_map(|topic| &topic.partitions) {
+            let open: Vec<_> = partition.producers().with_open_transaction().collect();
+            for (id, epoch) in open.into_iter().filter(|(id, _)| !owned.contains(id)) {
+                tracing::warn!(
+                    "{}: aborting a transaction without a coordinator",
+                    partition.log.folder().path().display()
+                );
+                partition.append_marker(Identity { id, epoch }, Outcome::Abort)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn all(&self) -> Vec<(String, Arc<Mutex<State>>)> {
+        self.by_id.read().iter().map(|(id, state)| (id.clone(), state.clone())).collect()
+    }
+
+    /// Locks a transactional id for `work`, having finished any outcome that is decided.
+    pub fn with<T>(&self, id: &str, work: impl FnOnce(&mut Transaction) -> Verdict<T>) -> Verdict<T> {
+        let state = self.by_id.read().get(id).cloned().ok_or(InvalidProducerIdMapping)?;
+        let mut transaction = Transaction { coordinator: self, id, state: &mut state.lock() };
+        transaction.settle()?;
+        work(&mut transaction)
+    }
+
+    /// Gives a transactional id to a producer, fencing the one that had it. One that asks for itself is `claimed`.
+    pub fn init(&self, id: &str, timeout_ms: i32, claimed: Option<Identity>) -> Verdict<Identity> {
+        if id.is_empty() {
+            return refuse(InvalidRequest, "the transactional id is empty");
+        }
+        if !(1..=limits::TRANSACTION_TIMEOUT_MS).contains(&timeout_ms) {
+            return Err(InvalidTransactionTimeout.into());
+        }
+        let mut by_id = self.by_id.write();
+        if !by_id.contains_key(id) {
+            let state = State::new(timeout_ms, now_ms());
+            self.journal.write(vec![Change::set(Key::Transaction(id.into()), &state)]).map_err(unavailable)?;
+            let producer = state.producer;
+            by_id.insert(id.into(), Arc::new(Mutex::new(state)));
+            return Ok(producer);
+        }
+        drop(by_id);
+        self.with(id, |transaction| {
+            if transaction.state.needs_init(claimed)? {
+                transaction.change(State::fence)?;
+                transaction.change(|state| state.init(claimed, timeout_ms, now_ms()))?;
+            }
+            Ok(transaction.state.producer)
+        })
+    }
+
+    /// Aborts the transactions that are overdue at `now_ms`, and finishes those that a failure interrupted.
+    pub fn time_out(&self, now_ms: i64) {
+        for (id, _) in self.all() {
+            // A failure was logged, and the next call tries again.
+            let _ = self.with(&id, |transaction| match transaction.state.is_overdue(now_ms) {
+                true => transaction.change(State::time_out),
+                false => Ok(()),
+            });
+        }
+    }
+
+    pub fn forget_idle(&self, now_ms: i64) {
+        self.by_id.write().retain(|id, state| {
+            let idle = Arc::get_mut(state).map(Mutex::get_mut).is_some_and(|state| {
+                matches!(state.phase, Phase::Empty | Phase::Ended(_)) && now_ms - state.since_ms > ID_EXPIRY_MS
+            });
+            !idle || self.journal.write(vec![Change::remove(Key::Transaction(id.clone()))]).is_err()
+        });
+    }
+
+    /// Where open transactions are about to commit offsets of `group`.
+    pub fn pending_offsets(&self, group: &str) -> Vec<Place> {
+        let offsets = self.all().into_iter().flat_map(|(_, state)| state.lock().offsets.clone());
+        offsets.map(|(place, _)| place).filter(|place| place.group == group).collect()
+    }
+}
+
+impl Transaction<'_> {
+    pub fn add(&mut self, producer: Identity, members: &[Member], version: TransactionVersion) -> Verdict<()> {
+        self.state.check(producer)?;
+        if members.iter().all(|member| self.state.members.contains(member)) {
+            return Ok(());
+        }
+        self.change(|state| state.add(members.iter().cloned(), version, now_ms()))
+    }
+
+    /// Checks that `producer` may write to `member`.
+    pub fn check(&self, producer: Identity, member: &Member) -> Verdict<()> {
+        self.state.check(producer)?;
+        match self.state.members.contains(member) {
+            true => Ok(()),
+            false => refuse(TransactionAbortable, "the write is to something that was not added to the transaction"),
+        }
+    }
+
+    /// Has a commit store these offsets.
+    pub fn stage(&mut self, offsets: Vec<(Place, Committed)>) -> Verdict<()> {
+        self.change(|state| {
+            let replaced: HashSet<_> = offsets.iter().map(|(place, _)| place).collect();
+            state.offsets.retain(|(place, _)| !replaced.contains(place));
+            state.offsets.extend(offsets);
+        })
+    }
+
+    /// Commits or aborts, and returns what the producer is from now on.
+    pub fn end(&mut self, producer: Identity, outcome: Outcome, version: TransactionVersion) -> Verdict<Identity> {
+        let mut next = self.state.clone();
+        next.end(producer, outcome, version)?;
+        self.change(|state| *state = next)?;
+        Ok(self.state.producer)
+    }
+
+    fn change(&mut self, change: impl FnOnce(&mut State)) -> Verdict<()> {
+        let mut next = self.state.clone();
+        change(&mut next);
+        if next != *self.state {
+            self.store(next, Vec::new())?;
+        }
+        self.settle()
+    }
+
+    fn store(&mut self, next: State, mut changes: Vec<Change>) -> Verdict<()> {
+        changes.push(Change::set(Key::Transaction(self.id.into()), &next));
+        self.coordinator.journal.write(changes).map_err(unavailable)?;
+        *self.state = next;
+        Ok(())
+    }
+
+    /// Carries out a decided outcome: markers first, then the offsets.
+    fn settle(&mut self) -> Verdict<()> {
+        let Phase::Ending(outcome, producer) = self.state.phase else { return Ok(()) };
+        let topics = &self.coordinator.topics;
+        let partitions = self.state.members.iter().filter_map(|member| match member {
+            Member::Partition(topic, index) => topics.partition(topic, *index).ok(),
+            Member::Group(_) => None,
+        });
+        let mut unsynced = Vec::new();
+        for partition in partitions {
+            partition.append_marker(producer, outcome).map_err(unavailable)?;
+            unsynced.push((partition.log.end_offset(), partition));
+        }
+        crate::partition::sync_all(&unsynced).map_err(unavailable)?;
+
+        let kept = |(place, _): &&(Place, Committed)| outcome == Outcome::Commit && topics.get(&place.topic).is_ok();
+        let changes = self.state.offsets.iter().filter(kept).map(offsets::commit).collect();
+        let mut next = self.state.clone();
+        next.complete(outcome, now_ms());
+        self.store(next, changes)
+    }
+}
+
+/// Clients try a coordinator again, whereas a storage error from one is fatal to them.
+pub(crate) fn unavailable(error: eilbote_log::Error) -> Refusal {
+    Refusal { error: CoordinatorNotAvailable, ..error.into() }
+}

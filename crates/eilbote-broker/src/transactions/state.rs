@@ -1,0 +1,155 @@
+//! The state of one transactional id and the rules for changing it, without I/O.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::TransactionVersion;
+use crate::ResponseError::*;
+use crate::offsets::{Committed, Place};
+use crate::partition::marker::Outcome;
+use crate::refusal::{Verdict, refuse};
+
+/// A producer's id and epoch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pub id: i64,
+    pub epoch: i16,
+}
+
+impl Identity {
+    pub const NONE: Self = Self { id: -1, epoch: -1 };
+
+    /// Ids are random, so that none is handed out twice whatever the data folder has lost. JSON tools read 53 bits.
+    pub fn fresh() -> Self {
+        Self { id: (Uuid::new_v4().as_u128() % (1 << 53)) as i64, epoch: 0 }
+    }
+
+    /// The greatest epoch is left for the markers that fence the one before.
+    fn fencing(self) -> Self {
+        Self { epoch: self.epoch + 1, ..self }
+    }
+
+    fn next(self) -> Self {
+        if self.fencing().epoch < i16::MAX { self.fencing() } else { Self::fresh() }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Phase {
+    Empty,
+    Open(TransactionVersion),
+    /// The outcome is decided, and its markers are still to be written under this identity.
+    Ending(Outcome, Identity),
+    Ended(Outcome),
+}
+
+/// What a transaction writes to.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Member {
+    Partition(String, i32),
+    Group(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct State {
+    pub producer: Identity,
+    /// What the producer was before the last change that it asked for, so that it can ask again.
+    previous: Option<Identity>,
+    timeout_ms: i32,
+    pub phase: Phase,
+    /// When the phase began.
+    pub since_ms: i64,
+    pub members: BTreeSet<Member>,
+    pub offsets: Vec<(Place, Committed)>,
+}
+
+impl State {
+    pub fn new(timeout_ms: i32, now_ms: i64) -> Self {
+        let (members, offsets) = Default::default();
+        let producer = Identity::fresh();
+        Self { producer, previous: None, timeout_ms, phase: Phase::Empty, since_ms: now_ms, members, offsets }
+    }
+
+    pub fn check(&self, producer: Identity) -> Verdict<()> {
+        if producer == self.producer {
+            Ok(())
+        } else if producer.id == self.producer.id || Some(producer) == self.previous {
+            refuse(ProducerFenced, "a newer producer has this transactional id, or the transaction timed out")
+        } else {
+            Err(InvalidProducerIdMapping.into())
+        }
+    }
+
+    /// Whether an InitProducerId from `claimed` gets a new epoch, as opposed to repeating one that did.
+    pub fn needs_init(&self, claimed: Option<Identity>) -> Verdict<bool> {
+        match claimed {
+            Some(_) if claimed == self.previous && !matches!(self.phase, Phase::Open(_)) => Ok(false),
+            Some(claimed) if claimed != self.producer => Err(ProducerFenced.into()),
+            _ => Ok(true),
+        }
+    }
+
+    pub fn init(&mut self, claimed: Option<Identity>, timeout_ms: i32, now_ms: i64) {
+        *self = Self { producer: self.producer.next(), previous: claimed, ..Self::new(timeout_ms, now_ms) };
+    }
+
+    pub fn add(&mut self, members: impl IntoIterator<Item = Member>, version: TransactionVersion, now_ms: i64) {
+        if !matches!(self.phase, Phase::Open(_)) {
+            (self.phase, self.since_ms) = (Phase::Open(version), now_ms);
+        }
+        self.members.extend(members);
+    }
+
+    /// Decides the outcome as the producer asks, or recognises that it has asked before.
+    pub fn end(&mut self, producer: Identity, outcome: Outcome, version: TransactionVersion) -> Verdict<()> {
+        let repeats = match version {
+            TransactionVersion::V1 => producer == self.producer,
+            TransactionVersion::V2 => Some(producer) == self.previous,
+        };
+        match self.phase {
+            Phase::Ended(ended) if repeats && ended == outcome => return Ok(()),
+            Phase::Ended(_) if repeats => return refuse(InvalidTxnState, "the transaction ended the other way"),
+            _ => self.check(producer)?,
+        }
+        match (self.phase, version) {
+            (Phase::Open(_), TransactionVersion::V1) => self.phase = Phase::Ending(outcome, producer),
+            (Phase::Open(_), TransactionVersion::V2) => self.end_epoch(outcome, Some(producer)),
+            // The producer cannot know whether a write opened the transaction, so it may always abort.
+            (_, TransactionVersion::V2) if outcome == Outcome::Abort => self.end_epoch(outcome, Some(producer)),
+            _ => return refuse(InvalidTxnState, "no transaction is open"),
+        }
+        Ok(())
+    }
+
+    fn end_epoch(&mut self, outcome: Outcome, previous: Option<Identity>) {
+        self.phase = Phase::Ending(outcome, self.producer.fencing());
+        (self.producer, self.previous) = (self.producer.next(), previous);
+    }
+
+    /// Aborts an open transaction for good: its producer cannot go on.
+    pub fn fence(&mut self) {
+        if let Phase::Open(_) = self.phase {
+            self.end_epoch(Outcome::Abort, None);
+        }
+    }
+
+    pub fn is_overdue(&self, now_ms: i64) -> bool {
+        matches!(self.phase, Phase::Open(_)) && now_ms - self.since_ms > self.timeout_ms.into()
+    }
+
+    /// Aborts an open transaction. In version 2 its producer can acknowledge that with an abort, and go on.
+    pub fn time_out(&mut self) {
+        if let Phase::Open(version) = self.phase {
+            self.end_epoch(Outcome::Abort, (version == TransactionVersion::V2).then_some(self.producer));
+        }
+    }
+
+    pub fn complete(&mut self, outcome: Outcome, now_ms: i64) {
+        (self.members, self.offsets) = Default::default();
+        (self.phase, self.since_ms) = (Phase::Ended(outcome), now_ms);
+    }
+}
