@@ -30,6 +30,7 @@ mod read;
 mod recovery;
 mod scanner;
 mod segment;
+mod segments;
 pub mod storage;
 
 pub use error::{Error, Result};

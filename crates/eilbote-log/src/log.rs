@@ -1,16 +1,15 @@
 //! The log: opening, appending, syncing and deleting. Reading is in [`read`](crate::read).
 
-use std::ops::Bound;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use crossbeam_skiplist::SkipMap;
 use eilbote_wire::batch::{Batch, Header};
 use parking_lot::Mutex;
 
 use crate::error::if_found;
 use crate::recovery::Recovery;
 use crate::segment::{Segment, file_name, parse_file_name, remove_indexes};
+use crate::segments::Segments;
 use crate::storage::Access;
 use crate::{Error, Finding, Folder, Result};
 
@@ -51,8 +50,7 @@ pub struct Retention {
 #[derive(Debug)]
 pub struct Log {
     pub(crate) folder: Folder,
-    pub(crate) segments: SkipMap<i64, Arc<Segment>>,
-    options: Options,
+    pub(crate) segments: Segments,
     start: AtomicI64,
     end: AtomicI64,
     /// Taken before `synced` by those who need both.
@@ -62,8 +60,9 @@ pub struct Log {
     halted: OnceLock<String>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Writer {
+    options: Options,
     /// `None` until the next append starts a segment.
     active: Option<Arc<Segment>>,
     /// The offset that the start file is named after.
@@ -87,23 +86,22 @@ impl Log {
         let names = folder.list()?;
         let named = |suffix| names.iter().filter_map(move |name| parse_file_name(name, suffix));
         let (bases, start_file) = (named("log").collect::<Vec<_>>(), named(START).max());
-        let (segments, mut findings) = (SkipMap::new(), Vec::new());
+        let (segments, mut findings) = (Segments::default(), Vec::new());
         for (at, &base) in bases.iter().enumerate() {
             let next = bases.get(at + 1).copied();
             // Beside a writer, a segment may be deleted between listing and opening.
             if let Some(segment) = if_found(Recovery { folder: &folder, base, next, findings: &mut findings }.open())? {
-                segments.insert(base, Arc::new(segment));
+                segments.put(segment);
             }
         }
-        let start = start_file.max(segments.front().map(|first| *first.key())).unwrap_or(0);
-        let active = segments.back().map(|last| last.value().clone());
+        let start = start_file.max(segments.iter().next().map(|first| first.base)).unwrap_or(0);
+        let active = segments.last();
         let log = Self {
             folder,
             segments,
-            options,
             start: start.into(),
             end: active.as_ref().map_or(start, |last| last.tip().end.max(start)).into(),
-            writer: Mutex::new(Writer { active, start_file }),
+            writer: Mutex::new(Writer { options, active, start_file }),
             synced: Mutex::default(),
             findings: Mutex::default(),
             halted: OnceLock::new(),
@@ -115,6 +113,11 @@ impl Log {
     /// The folder it lives in, which may hold other small files too.
     pub fn folder(&self) -> &Folder {
         &self.folder
+    }
+
+    /// Changes the options for later appends.
+    pub fn set_options(&self, options: Options) {
+        self.writer.lock().options = options;
     }
 
     /// The first offset that was not deleted.
@@ -129,7 +132,7 @@ impl Log {
 
     /// The bytes in its segments. Indexes add at most half a percent.
     pub fn size(&self) -> u64 {
-        self.segments.iter().map(|segment| segment.value().tip().size).sum()
+        self.segments.iter().map(|segment| segment.tip().size).sum()
     }
 
     /// What was found wrong since the last call, on opening or reading. Each finding also goes to `tracing`.
@@ -172,19 +175,19 @@ impl Log {
     fn segment_for(&self, writer: &mut Writer, header: &Header) -> Result<Arc<Segment>> {
         if let Some(active) = &writer.active {
             let size = active.tip().size;
-            let fits = size == 0 || size + header.batch_len() as u64 <= self.options.segment_bytes.min(i32::MAX as u64);
+            let fits =
+                size == 0 || size + header.batch_len() as u64 <= writer.options.segment_bytes.min(i32::MAX as u64);
             if fits && header.last_offset() - active.base <= i32::MAX.into() {
                 return Ok(active.clone());
             }
             self.seal(writer)?;
         }
-        let segment = Arc::new(Segment::new(header.base_offset));
+        let segment = Segment::new(header.base_offset);
         self.folder.create()?;
         remove_indexes(&self.folder, segment.base)?;
         segment.writer(&self.folder)?;
         self.synced.lock().folder = false;
-        self.segments.insert(segment.base, segment.clone());
-        Ok(writer.active.insert(segment).clone())
+        Ok(writer.active.insert(self.segments.put(segment)).clone())
     }
 
     /// Ends the current segment, so that [`delete_before`](Self::delete_before) can free all that was written so far.
@@ -218,8 +221,8 @@ impl Log {
     fn sync_locked(&self, synced: &mut Synced) -> Result<()> {
         self.check_health()?;
         let end = self.end_offset();
-        if let Some(last) = self.segments.back().filter(|_| synced.end < end) {
-            let (last, tip) = (last.value(), last.value().tip());
+        if let Some(last) = self.segments.last().filter(|_| synced.end < end) {
+            let tip = last.tip();
             self.halt_on_error(last.writer(&self.folder)?.sync())?;
             if tip.size >= INDEX_LAG_BYTES + if synced.indexed.0 == last.base { synced.indexed.1 } else { 0 } {
                 last.store_indexes(&self.folder, tip);
@@ -254,11 +257,12 @@ impl Log {
         let start = offset.clamp(self.start_offset(), self.end_offset());
         self.start.store(start, Ordering::Release);
         let is_active = |segment: &Segment| writer.active.as_ref().is_some_and(|active| active.base == segment.base);
-        let segments = self.segments.iter().map(|entry| entry.value().clone());
-        let old: Vec<_> = segments.take_while(|segment| segment.tip().end <= start && !is_active(segment)).collect();
+
+        let old: Vec<_> =
+            self.segments.iter().take_while(|segment| segment.tip().end <= start && !is_active(segment)).collect();
 
         // The last one waits for the start file, without which an empty log would begin again at offset 0.
-        let (others, last) = old.split_at(old.len().min(self.segments.len().saturating_sub(1)));
+        let (others, last) = old.split_at(old.partition_point(|segment| self.segments.after(segment.base).is_some()));
         others.iter().try_for_each(|segment| self.remove(segment))?;
         if start > writer.start_file.unwrap_or(0) {
             match writer.start_file {
@@ -273,14 +277,14 @@ impl Log {
     fn remove(&self, segment: &Segment) -> Result<()> {
         remove_indexes(&self.folder, segment.base)?;
         self.folder.remove(&file_name(segment.base, "log"))?;
-        self.segments.remove(&segment.base);
+        self.segments.remove(segment);
         Ok(())
     }
 
     /// The offset before which whole segments have outlived `retention`, for [`delete_before`](Self::delete_before).
     pub fn expired_before(&self, retention: Retention) -> i64 {
         let mut remaining = self.size();
-        let expired = self.segments.iter().map(|segment| segment.value().tip()).take_while(|tip| {
+        let expired = self.segments.iter().map(|segment| segment.tip()).take_while(|tip| {
             remaining = remaining.saturating_sub(tip.size);
             let too_old = retention.since.is_some_and(|since| (0..since).contains(&tip.newest.key));
             too_old || retention.bytes.is_some_and(|bytes| remaining >= bytes)
@@ -292,11 +296,11 @@ impl Log {
     pub(crate) fn repair(&self, segment: &Arc<Segment>) -> Result<()> {
         let mut writer = self.writer.lock();
         let mut synced = self.synced.lock();
-        if !self.segments.get(&segment.base).is_some_and(|current| Arc::ptr_eq(current.value(), segment)) {
+        if !self.segments.get(segment.base).is_some_and(|current| Arc::ptr_eq(&current, segment)) {
             return Ok(());
         }
         self.sync_locked(&mut synced)?;
-        let next = self.segments.lower_bound(Bound::Excluded(&segment.base)).map(|next| *next.key());
+        let next = self.segments.after(segment.base).map(|next| next.base);
         let mut findings = Vec::new();
         let repaired = Recovery { folder: &self.folder, base: segment.base, next, findings: &mut findings }.rebuild();
         self.report(findings);
@@ -304,8 +308,7 @@ impl Log {
             // The file that appends went to may have been replaced.
             writer.active = None;
         }
-        let repaired = Arc::new(repaired?);
-        self.segments.insert(segment.base, repaired.clone());
+        let repaired = self.segments.put(repaired?);
         if let Some(active) = writer.active.as_mut().filter(|active| active.base == segment.base) {
             *active = repaired;
         }
@@ -318,7 +321,7 @@ impl Log {
         let _synced = self.synced.lock();
         let _ = self.halted.set("the log was deleted".into());
         writer.active = None;
-        self.segments.clear();
+        self.segments.iter().for_each(|segment| self.segments.remove(&segment));
         self.folder.remove_all()
     }
 }

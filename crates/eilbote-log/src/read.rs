@@ -2,8 +2,7 @@
 
 use std::io::{self, Write};
 use std::net::TcpStream;
-use std::ops::{Bound, Range};
-use std::sync::Arc;
+use std::ops::Range;
 
 use eilbote_wire::batch::{Batch, HEADER_LEN, Header};
 
@@ -119,15 +118,17 @@ impl Log {
 
     /// The greatest timestamp in its segments.
     pub fn max_timestamp(&self) -> Option<i64> {
-        self.segments.iter().map(|segment| segment.value().tip().newest.key).max().filter(|&newest| newest >= 0)
+        self.segments.iter().map(|segment| segment.tip().newest.key).max().filter(|&newest| newest >= 0)
     }
 
     /// Asks the segments in turn, from the one that holds `offset`, and repairs those that prove damaged.
     fn search<T>(&self, offset: i64, ask: impl Fn(&Cursor) -> Result<Option<T>>) -> Result<Option<T>> {
         self.check_range(offset)?;
-        let mut from = Bound::Included(self.segments.upper_bound(Bound::Included(&offset)).map_or(0, |at| *at.key()));
-        while let Some(segment) = self.segments.lower_bound(from.as_ref()).map(|entry| entry.value().clone()) {
-            let ask = |segment: &Arc<Segment>| ask(&Cursor { folder: &self.folder, segment });
+        let mut next = self.segments.holding(offset);
+        while let Some(segment) = next {
+            // Looked up first: this one may grow and be followed while it is asked, and its new batches be passed over.
+            next = self.segments.after(segment.base);
+            let ask = |segment: &Segment| ask(&Cursor { folder: &self.folder, segment });
             let answer = match ask(&segment) {
                 Err(error) if error.is_not_found() || matches!(error, Error::Damaged { .. }) => {
                     self.check_range(offset)?;
@@ -135,7 +136,7 @@ impl Log {
                         return Err(error);
                     }
                     self.repair(&segment)?;
-                    self.segments.get(&segment.base).map_or(Ok(None), |repaired| ask(repaired.value()))?
+                    self.segments.get(segment.base).map_or(Ok(None), |repaired| ask(&repaired))?
                 }
                 answer => answer?,
             };
@@ -143,7 +144,6 @@ impl Log {
                 // A deletion meanwhile must not look like a gap.
                 return self.check_range(offset).map(|()| answer);
             }
-            from = Bound::Excluded(segment.base);
         }
         self.check_range(offset).map(|()| None)
     }
@@ -190,15 +190,20 @@ impl Cursor<'_> {
         }))
     }
 
+    /// The first batch that reaches `offset`. The segment is damaged if it has none.
+    fn batch_from(&self, file: &Handle, size: u64, offset: i64) -> Result<(u64, Header)> {
+        let mut batches = self.walk(file, size, |entry| self.segment.base + entry.key <= offset)?;
+        let first = batches.find(|batch| !matches!(batch, Ok((_, header)) if header.last_offset() < offset));
+        first.unwrap_or_else(|| Err(file.damaged(size)))
+    }
+
     fn slice(&self, offsets: Range<i64>, max_bytes: usize) -> Result<Option<Slice>> {
         let (base, tip) = (self.segment.base, self.segment.tip());
         if offsets.is_empty() || tip.end <= offsets.start {
             return Ok(None);
         }
         let file = self.segment.reader(self.folder)?;
-        let mut batches = self.walk(&file, tip.size, |entry| base + entry.key <= offsets.start)?;
-        let first = batches.find(|batch| !matches!(batch, Ok((_, header)) if header.last_offset() < offsets.start));
-        let (start, first) = first.unwrap_or_else(|| Err(file.damaged(tip.size)))?;
+        let (start, first) = self.batch_from(&file, tip.size, offsets.start)?;
         if first.base_offset >= offsets.end {
             return Ok(None);
         }
@@ -228,10 +233,18 @@ impl Cursor<'_> {
         if tip.newest.key < timestamp {
             return Ok(None);
         }
-        // Both indexes grow together, so nothing up to the offset entry before this one is late enough.
-        let (_, late) = self.segment.times.split(self.folder, |entry| entry.key < timestamp)?;
+        let (early, late) = self.segment.times.split(self.folder, |entry| entry.key < timestamp)?;
+        let (file, size) = (self.segment.reader(self.folder)?, self.segment.tip().size);
+        // An index has no checksum, so the two entries that decide are checked against their batches.
+        for entry in early.iter().chain(&late) {
+            let offset = base + i64::from(entry.value);
+            let (position, header) = self.batch_from(&file, size, offset)?;
+            if (header.last_offset(), header.max_timestamp) != (offset, entry.key) {
+                return Err(file.damaged(position));
+            }
+        }
+        // Both indexes grow together, so nothing up to the offset entry before the late one is late enough.
         let from = i64::from(late.unwrap_or(tip.newest).value).max(start - base);
-        let file = self.segment.reader(self.folder)?;
         for batch in self.walk(&file, tip.size, |entry| entry.key < from)? {
             let (position, header) = batch?;
             if header.max_timestamp >= timestamp && header.last_offset() >= start {

@@ -25,7 +25,8 @@ impl Scanner {
 
     /// The `len` bytes at `position`, or as many as the file has.
     fn bytes(&mut self, position: u64, len: usize) -> Result<&[u8]> {
-        let left = usize::try_from(self.size.saturating_sub(position)).unwrap_or(usize::MAX);
+        let position = position.min(self.size);
+        let left = usize::try_from(self.size - position).unwrap_or(usize::MAX);
         let len = len.min(left);
         if position < self.buffered_from || position + len as u64 > self.buffered_from + self.buffer.len() as u64 {
             self.buffer.resize(len.max(READ_AHEAD).min(left), 0);

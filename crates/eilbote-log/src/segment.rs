@@ -115,6 +115,10 @@ impl Segment {
         let tip = self.tip();
         self.times.push(tip.newest);
         self.store_indexes(folder, tip);
+        self.release();
+    }
+
+    pub fn release(&self) {
         *self.writer.lock() = None;
     }
 }
