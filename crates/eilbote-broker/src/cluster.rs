@@ -9,6 +9,7 @@ use eilbote_log::{Folder, Format};
 use parking_lot::{Condvar, Mutex, RwLock};
 use uuid::Uuid;
 
+use crate::groups::Groups;
 use crate::journal::{Change, Journal, Key};
 use crate::nodes::{Endpoint, Nodes};
 use crate::testing::Probe;
@@ -43,6 +44,7 @@ pub(crate) struct Cluster {
     pub nodes: Arc<RwLock<Nodes>>,
     pub journal: Arc<Journal>,
     pub topics: Arc<Topics>,
+    pub groups: Groups,
     pub transactions: Transactions,
     pub appends: Arc<Appends>,
     /// Only a test cluster has one.
@@ -57,6 +59,8 @@ impl Cluster {
         settings: Settings,
         probe: Option<Probe>,
     ) -> Result<Self> {
+        #[cfg(unix)]
+        raise_file_limit();
         let folder = Folder::open(storage, dir, FORMAT)?;
         let journal = Arc::new(Journal::open(&folder)?);
         let id = match journal.get(&Key::ClusterId)? {
@@ -69,7 +73,17 @@ impl Cluster {
         let (nodes, appends) = (Arc::new(RwLock::new(Nodes::new(endpoints))), Arc::<Appends>::default());
         let topics = Arc::new(Topics::open(folder, journal.clone(), nodes.clone(), appends.clone())?);
         let transactions = Transactions::open(journal.clone(), topics.clone())?;
-        Ok(Self { id, settings: settings.into(), nodes, journal, topics, transactions, appends, probe })
+        Ok(Self {
+            id,
+            settings: settings.into(),
+            nodes,
+            journal,
+            topics,
+            groups: Groups::default(),
+            transactions,
+            appends,
+            probe,
+        })
     }
 
     pub fn settings(&self) -> Settings {
@@ -79,7 +93,21 @@ impl Cluster {
     /// Ends every wait, so that the connections' threads finish.
     pub fn close(&self) {
         self.appends.close();
+        self.groups.close();
         self.probe.iter().for_each(Probe::clear_faults);
+    }
+}
+
+/// Each connection and each written partition holds a file open, and the usual soft limit is 256 or 1024. The JVM raises
+/// it for Kafka in the same way.
+#[cfg(unix)]
+fn raise_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    // macOS reports no hard limit, and refuses more than its OPEN_MAX.
+    let most = limit.maximum.unwrap_or(10_240);
+    if limit.current.is_some_and(|current| current < most) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(most), ..limit });
     }
 }
 

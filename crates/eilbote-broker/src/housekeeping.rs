@@ -20,6 +20,7 @@ impl Housekeeper {
         let work = move || {
             let (mut checkpointed, mut retained) = (Instant::now(), Instant::now());
             while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+                cluster.groups.time_out(Instant::now());
                 cluster.transactions.time_out(now_ms());
                 if is_due(&mut checkpointed, CHECKPOINT_INTERVAL) {
                     cluster.topics.checkpoint();

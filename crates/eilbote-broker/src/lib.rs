@@ -20,6 +20,7 @@ mod api;
 mod broker;
 mod cluster;
 mod error;
+mod groups;
 mod housekeeping;
 mod journal;
 pub mod limits;

@@ -4,6 +4,8 @@
 pub const REQUEST_BYTES: usize = 100 << 20;
 /// The largest request of any other kind. A larger one closes the connection.
 pub const OTHER_REQUEST_BYTES: usize = 8 << 20;
+/// The most that a request's numbers and lengths take up, apart from its strings and records. More closes the connection.
+pub const REQUEST_FIELD_BYTES: usize = 4 << 20;
 /// The most that one batch may decompress to. More gets `MESSAGE_TOO_LARGE`.
 pub const DECOMPRESSED_BYTES: usize = 128 << 20;
 /// The most records that one Fetch returns, in bytes, as Kafka's `fetch.max.bytes`.

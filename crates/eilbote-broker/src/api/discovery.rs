@@ -1,6 +1,7 @@
-//! How clients learn what is served, and by whom: ApiVersions and FindCoordinator.
+//! How clients learn what is served, and by whom: versions, coordinators and the cluster.
 
 use eilbote_wire::protocol::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey, SupportedFeatureKey};
+use eilbote_wire::protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use eilbote_wire::protocol::messages::find_coordinator_response::Coordinator;
 use eilbote_wire::protocol::messages::*;
 use eilbote_wire::protocol::protocol::StrBytes;
@@ -77,5 +78,36 @@ impl Api for FindCoordinatorRequest {
         let found =
             Coordinator::default().with_error_code(code).with_node_id(node.into()).with_host(host).with_port(port);
         response.with_coordinators(self.coordinator_keys.into_iter().map(|key| found.clone().with_key(key)).collect())
+    }
+}
+
+impl Api for DescribeClusterRequest {
+    type Answer = DescribeClusterResponse;
+
+    fn serve(self, call: &Call) -> DescribeClusterResponse {
+        const BROKERS: i8 = 1;
+        let verdict = call.attempt(Scope::Request, || match self.endpoint_type {
+            BROKERS => Ok(()),
+            _ => Err(MismatchedEndpointType.into()),
+        });
+        let brokers = call.endpoints().map(|(node, (host, port))| {
+            DescribeClusterBroker::default().with_broker_id(node.into()).with_host(host).with_port(port)
+        });
+        let controller = call.nodes.read().listed_from(0);
+        DescribeClusterResponse::default()
+            .with_error_code(verdict.code())
+            .with_cluster_id(call.id.clone().into())
+            .with_controller_id(controller.into())
+            .with_brokers(brokers.collect())
+    }
+}
+
+/// Kafka's answer on a listener without SASL, from which a client can tell its user what is wrong.
+impl Api for SaslHandshakeRequest {
+    type Answer = SaslHandshakeResponse;
+
+    fn serve(self, call: &Call) -> SaslHandshakeResponse {
+        let verdict = call.attempt::<()>(Scope::Request, || Err(IllegalSaslState.into()));
+        SaslHandshakeResponse::default().with_error_code(verdict.code())
     }
 }

@@ -1,12 +1,18 @@
 //! Decodes requests, hands each to the file of its kind and encodes the answers.
 
+mod body;
 mod call;
+mod configs;
 mod discovery;
 mod fetch;
+mod group_admin;
 mod list_offsets;
+mod membership;
 mod metadata;
+mod offsets;
 mod produce;
 mod reply;
+mod topic_admin;
 mod transactions;
 
 use std::ops::RangeInclusive;
@@ -16,6 +22,7 @@ use bytes::Bytes;
 use eilbote_wire::protocol::messages::*;
 use eilbote_wire::protocol::protocol::{Decodable, Request};
 
+use self::body::Body;
 use self::call::Call;
 pub(crate) use self::call::Peer;
 use self::reply::Answer;
@@ -58,6 +65,24 @@ const SERVED: &[Served] = &[
     served::<AddOffsetsToTxnRequest>(0..=4),
     served::<EndTxnRequest>(0..=5),
     served::<TxnOffsetCommitRequest>(0..=5),
+    served::<OffsetCommitRequest>(2..=8),
+    served::<OffsetFetchRequest>(1..=7),
+    served::<JoinGroupRequest>(0..=8),
+    served::<SyncGroupRequest>(0..=5),
+    served::<HeartbeatRequest>(0..=4),
+    served::<LeaveGroupRequest>(0..=5),
+    served::<ListGroupsRequest>(0..=5),
+    served::<DescribeGroupsRequest>(0..=6),
+    served::<DeleteGroupsRequest>(0..=2),
+    served::<CreateTopicsRequest>(2..=7),
+    served::<CreatePartitionsRequest>(0..=3),
+    served::<DeleteTopicsRequest>(1..=6),
+    served::<DeleteRecordsRequest>(0..=2),
+    served::<DescribeConfigsRequest>(1..=4),
+    served::<AlterConfigsRequest>(0..=2),
+    served::<IncrementalAlterConfigsRequest>(0..=1),
+    served::<DescribeClusterRequest>(0..=2),
+    served::<SaslHandshakeRequest>(0..=1),
 ];
 
 impl Served {
@@ -90,7 +115,7 @@ pub(crate) fn serve(peer: &Peer, frame: Bytes) -> Result<Reply, Hangup> {
 }
 
 fn run<R: Api>(peer: &Peer, frame: Bytes, version: i16) -> Result<Reply, Hangup> {
-    let mut body = frame.clone();
+    let mut body = Body::new(frame.clone());
     let header = RequestHeader::decode(&mut body, R::header_version(version)).map_err(Hangup::malformed)?;
     let request = R::decode(&mut body, version).map_err(Hangup::malformed)?;
     let mut call = Call { peer, version, client_id: header.client_id.unwrap_or_default(), trouble: Trouble::default() };

@@ -65,12 +65,37 @@ macro_rules! plain_answers {
 plain_answers![
     AddOffsetsToTxnResponse,
     AddPartitionsToTxnResponse,
+    AlterConfigsResponse,
     ApiVersionsResponse,
+    CreatePartitionsResponse,
+    CreateTopicsResponse,
+    DeleteGroupsResponse,
+    DeleteRecordsResponse,
+    DeleteTopicsResponse,
+    DescribeClusterResponse,
+    DescribeConfigsResponse,
+    DescribeGroupsResponse,
     EndTxnResponse,
     FindCoordinatorResponse,
+    HeartbeatResponse,
+    IncrementalAlterConfigsResponse,
     InitProducerIdResponse,
+    JoinGroupResponse,
+    LeaveGroupResponse,
+    ListGroupsResponse,
     ListOffsetsResponse,
     MetadataResponse,
+    OffsetCommitResponse,
+    OffsetFetchResponse,
     ProduceResponse,
+    SyncGroupResponse,
     TxnOffsetCommitResponse,
 ];
+
+impl Answer for SaslHandshakeResponse {
+    fn throttle(&mut self, _: i32) {}
+
+    fn into_reply(self, version: i16, correlation_id: i32) -> Result<Reply, Hangup> {
+        Ok(encode_response(&self, version, correlation_id)?.into())
+    }
+}

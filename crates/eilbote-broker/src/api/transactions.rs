@@ -1,17 +1,15 @@
 //! Producer ids, and the requests that add to a transaction and end it.
 
 use eilbote_wire::protocol::messages::add_partitions_to_txn_response::*;
-use eilbote_wire::protocol::messages::txn_offset_commit_response::*;
 use eilbote_wire::protocol::messages::*;
 
 use super::{Api, Call};
 use crate::ResponseError::*;
-use crate::offsets::{Committed, Place};
+use crate::TransactionVersion;
 use crate::partition::marker::Outcome;
 use crate::refusal::{Refusal, Stated, Verdict};
 use crate::testing::{Scope, Subject};
 use crate::transactions::{Identity, Member};
-use crate::{TransactionVersion, limits};
 
 /// The generation that a request belongs to, if those from the version `first` on are of the second.
 pub(super) fn version_since(call: &Call, first: i16) -> TransactionVersion {
@@ -106,57 +104,4 @@ impl Api for EndTxnRequest {
         let next = next.unwrap_or(Identity::NONE);
         response.with_producer_id(next.id.into()).with_producer_epoch(next.epoch)
     }
-}
-
-impl Api for TxnOffsetCommitRequest {
-    type Answer = TxnOffsetCommitResponse;
-
-    fn serve(self, call: &Call) -> TxnOffsetCommitResponse {
-        let mut offsets = Vec::new();
-        let mut topics = Vec::new();
-        for topic in &self.topics {
-            let partitions = topic.partitions.iter().map(|wanted| {
-                let (group, partition) = (self.group_id.to_string(), wanted.partition_index);
-                let metadata = wanted.committed_metadata.as_deref().unwrap_or_default().into();
-                let (offset, leader_epoch) = (wanted.committed_offset, wanted.committed_leader_epoch);
-                let place = Place { group, topic: topic.name.to_string(), partition };
-                let verdict =
-                    check_offset(call, place, Committed { offset, leader_epoch, metadata }).map(|o| offsets.push(o));
-                TxnOffsetCommitResponsePartition::default()
-                    .with_partition_index(partition)
-                    .with_error_code(verdict.code())
-            });
-            let response = TxnOffsetCommitResponseTopic::default().with_name(topic.name.clone());
-            topics.push(response.with_partitions(partitions.collect()));
-        }
-        let staged = call.coordinate(|| stage(&self, call, offsets).map_err(|r| as_data_error(r, call.version >= 4)));
-        let accepted = topics.iter_mut().flat_map(|topic| &mut topic.partitions).filter(|p| p.error_code == 0);
-        accepted.for_each(|partition| partition.error_code = staged.code());
-        TxnOffsetCommitResponse::default().with_topics(topics)
-    }
-
-    fn subjects(&self, _: &Call) -> Vec<Subject> {
-        let topics = self.topics.iter();
-        topics.flat_map(|t| t.partitions.iter().map(|p| Subject::partition(&t.name, p.partition_index))).collect()
-    }
-}
-
-pub(super) fn check_offset(call: &Call, place: Place, committed: Committed) -> Verdict<(Place, Committed)> {
-    call.check_partition(&place.topic, place.partition)?;
-    if committed.metadata.len() > limits::OFFSET_METADATA_BYTES {
-        return Err(OffsetMetadataTooLarge.into());
-    }
-    Ok((place, committed))
-}
-
-fn stage(request: &TxnOffsetCommitRequest, call: &Call, offsets: Vec<(Place, Committed)>) -> Verdict<()> {
-    let producer = Identity { id: request.producer_id.0, epoch: request.producer_epoch };
-    let (group, version) = (Member::Group(request.group_id.to_string()), version_since(call, 5));
-    call.transactions.with(&request.transactional_id, |transaction| {
-        if version == TransactionVersion::V2 {
-            transaction.add(producer, std::slice::from_ref(&group), version)?;
-        }
-        transaction.check(producer, &group)?;
-        transaction.stage(offsets)
-    })
 }

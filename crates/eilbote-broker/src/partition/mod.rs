@@ -6,7 +6,7 @@ pub(crate) mod validate;
 
 use std::sync::Arc;
 
-use eilbote_log::{Folder, Log, Options, Result, Retention};
+use eilbote_log::{Folder, Log, Result, Retention};
 use eilbote_wire::batch::Batch;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
@@ -77,21 +77,18 @@ pub(crate) struct Partition {
 struct State {
     producers: Producers,
     bytes_since_snapshot: usize,
+    /// When the partition was opened, or last began a segment because of its age.
+    rolled_ms: i64,
     deleted: bool,
 }
 
 impl Partition {
     pub fn open(folder: Folder, config: &Config, leader: i32, appends: Arc<Appends>) -> Result<Self> {
-        let log = Log::open(folder, Options { segment_bytes: config.segment_bytes })?;
+        let log = Log::open(folder, config.log_options())?;
         let state = State::restore(&log)?;
         let ends = Mutex::new((state.producers.stable_offset(), log.end_offset()));
-        Ok(Self {
-            log,
-            leader: Mutex::new(Leader { node: Some(leader), epoch: 0 }),
-            state: state.into(),
-            ends,
-            appends,
-        })
+        let leader = Mutex::new(Leader { node: Some(leader), epoch: state.producers.leader_epoch });
+        Ok(Self { log, leader, state: state.into(), ends, appends })
     }
 
     pub fn leader(&self) -> Leader {
@@ -145,8 +142,9 @@ impl Partition {
         Ok(())
     }
 
-    fn store(&self, state: &mut State, batch: Batch) -> Result<Written> {
-        let offset = self.log.append_in_epoch(batch.bytes, self.leader().epoch)?;
+    fn store(&self, state: &mut State, mut batch: Batch) -> Result<Written> {
+        batch.header.leader_epoch = self.leader().epoch;
+        let offset = self.log.append_in_epoch(batch.bytes, batch.header.leader_epoch)?;
         state.apply(&batch, offset);
         *self.ends.lock() = (state.producers.stable_offset(), self.log.end_offset());
         self.appends.announce();
@@ -172,7 +170,13 @@ impl Partition {
     }
 
     pub fn retain(&self, config: &Config, now_ms: i64) -> Result<()> {
-        self.producers().forget_idle(now_ms - PRODUCER_EXPIRY_MS);
+        let mut state = self.state.lock();
+        state.producers.forget_idle(now_ms - PRODUCER_EXPIRY_MS);
+        if now_ms - state.rolled_ms >= config.segment_ms {
+            state.rolled_ms = now_ms;
+            self.log.roll()?;
+        }
+        drop(state);
         let since = config.retention_ms.map(|retention_ms| now_ms - retention_ms);
         self.delete_before(self.log.expired_before(Retention { bytes: config.retention_bytes, since }))
     }
@@ -210,7 +214,12 @@ impl State {
             // Once the log has grown past it again, it would seem to fit.
             log.folder().write(SNAPSHOT, &to_json(&Producers::default()))?;
         }
-        let mut state = Self { producers: snapshot.unwrap_or_default(), bytes_since_snapshot: 0, deleted: false };
+        let mut state = Self {
+            producers: snapshot.unwrap_or_default(),
+            bytes_since_snapshot: 0,
+            rolled_ms: now_ms(),
+            deleted: false,
+        };
         let mut offset = state.producers.end_offset.max(log.start_offset());
         while offset < log.end_offset() {
             let chunk = log.read(offset, SNAPSHOT_AFTER_BYTES)?;

@@ -48,6 +48,8 @@ struct Producer {
 pub(crate) struct Producers {
     /// All of this follows from the batches before this offset.
     pub end_offset: i64,
+    /// The greatest in those batches. Consumers take a leader with a lower one for stale.
+    pub leader_epoch: i32,
     by_id: HashMap<i64, Producer>,
     /// From a producer's id to the first offset of its open transaction.
     open: BTreeMap<i64, i64>,
@@ -85,6 +87,7 @@ impl Producers {
     pub fn apply(&mut self, batch: &Batch, offset: i64, now_ms: i64) {
         let (header, producer_id) = (&batch.header, batch.header.producer_id);
         self.end_offset = offset + i64::from(header.last_offset_delta) + 1;
+        self.leader_epoch = self.leader_epoch.max(header.leader_epoch);
         if producer_id < 0 {
             return;
         }

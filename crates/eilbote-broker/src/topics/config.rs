@@ -70,7 +70,7 @@ impl Kind {
     }
 }
 
-fn list(value: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn list(value: &str) -> impl Iterator<Item = &str> {
     value.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
@@ -87,7 +87,9 @@ pub(crate) struct Config {
     pub overrides: Overrides,
     pub max_message_bytes: usize,
     pub segment_bytes: u64,
+    pub segment_ms: i64,
     pub needs_keys: bool,
+    pub deletes: bool,
     pub log_append_time: bool,
     pub timestamp_before_ms: i64,
     pub timestamp_after_ms: i64,
@@ -96,6 +98,10 @@ pub(crate) struct Config {
 }
 
 impl Config {
+    pub fn log_options(&self) -> eilbote_log::Options {
+        eilbote_log::Options { segment_bytes: self.segment_bytes }
+    }
+
     pub fn new(overrides: Overrides) -> Verdict<Self> {
         for (name, value) in &overrides {
             let Some((_, _, kind)) = KNOWN.iter().find(|(known, ..)| known == name) else {
@@ -112,7 +118,9 @@ impl Config {
         Ok(Self {
             max_message_bytes: number("max.message.bytes") as usize,
             segment_bytes: number("segment.bytes") as u64,
+            segment_ms: number("segment.ms"),
             needs_keys: policy("compact"),
+            deletes: policy("delete"),
             log_append_time: text("message.timestamp.type") == "LogAppendTime",
             timestamp_before_ms: number("message.timestamp.before.max.ms"),
             timestamp_after_ms: number("message.timestamp.after.max.ms"),

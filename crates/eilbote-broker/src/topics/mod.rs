@@ -55,6 +55,12 @@ pub(crate) enum Run {
     Check,
 }
 
+impl Run {
+    pub fn unless(validate_only: bool) -> Self {
+        if validate_only { Self::Check } else { Self::Apply }
+    }
+}
+
 pub(crate) struct Topics {
     folder: Folder,
     journal: Arc<Journal>,
@@ -217,6 +223,7 @@ impl Topics {
         }
         let (id, partitions, config) = (topic.id.as_u128(), topic.partitions.len(), topic.config.overrides.clone());
         self.journal.write(vec![Change::set(Key::Topic(topic.name.clone()), &Stored { id, partitions, config })])?;
+        topic.partitions.iter().for_each(|partition| partition.log.set_options(topic.config.log_options()));
         Ok(self.table.write().insert(topic))
     }
 

@@ -14,6 +14,7 @@ use eilbote_wire::record::Fields;
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
 pub const TOPIC: &str = "t";
+pub const GROUP: &str = "g";
 
 pub struct Client(pub TcpStream);
 
@@ -156,5 +157,63 @@ impl Client {
     pub fn metadata(&mut self, topic: &str) -> MetadataResponse {
         let topic = metadata_request::MetadataRequestTopic::default().with_name(Some(text(topic)));
         self.call(&MetadataRequest::default().with_topics(Some(vec![topic])), 13)
+    }
+}
+
+/// Consuming and administering.
+impl Client {
+    /// The values that a `read_committed` consumer gets, by the rule that Java's follows.
+    pub fn read_committed(&mut self, partition: i32) -> Vec<String> {
+        let (mut request, mut all) = (fetch_request(0).with_isolation_level(1), Vec::new());
+        request.topics[0].partitions[0].partition = partition;
+        // One batch at a time, so that each response must name the aborted transaction that its batch belongs to.
+        request.max_bytes = 1;
+        loop {
+            let fetched = self.fetch(&request);
+            let records = fetched.records.unwrap();
+            let (values, Some(next)) = values(&records) else { return all };
+            let header = Batch::take(&mut &records[..]).unwrap().header;
+            let mut aborted = fetched.aborted_transactions.unwrap().into_iter();
+            if !aborted.any(|txn| txn.producer_id.0 == header.producer_id && txn.first_offset <= header.base_offset) {
+                all.extend(values);
+            }
+            request.topics[0].partitions[0].fetch_offset = next;
+        }
+    }
+
+    /// What [`GROUP`] has committed for partition 0.
+    pub fn stable_offset(&mut self) -> Result<i64, ResponseError> {
+        let topic = offset_fetch_request::OffsetFetchRequestTopic::default().with_name(text(TOPIC));
+        let request = OffsetFetchRequest::default().with_group_id(text(GROUP)).with_require_stable(true);
+        let response = self.call(&request.with_topics(Some(vec![topic.with_partition_indexes(vec![0])])), 7);
+        let partition = &response.topics[0].partitions[0];
+        verdict(partition.error_code).map(|()| partition.committed_offset)
+    }
+
+    pub fn commit_offset(&mut self, member: &str, generation: i32, offset: i64) -> Result<(), ResponseError> {
+        let partition = offset_commit_request::OffsetCommitRequestPartition::default().with_committed_offset(offset);
+        let topic = offset_commit_request::OffsetCommitRequestTopic::default().with_name(text(TOPIC));
+        let request = OffsetCommitRequest::default().with_group_id(text(GROUP)).with_member_id(text(member));
+        let request = request.with_generation_id_or_member_epoch(generation);
+        verdict(
+            self.call(&request.with_topics(vec![topic.with_partitions(vec![partition])]), 8).topics[0].partitions[0]
+                .error_code,
+        )
+    }
+
+    pub fn create_topic(&mut self, name: &str, partitions: i32, config: &[(&str, &str)]) -> Result<(), ResponseError> {
+        let setting = |&(name, value): &(&str, &str)| {
+            create_topics_request::CreatableTopicConfig::default().with_name(text(name)).with_value(Some(text(value)))
+        };
+        let topic =
+            create_topics_request::CreatableTopic::default().with_name(text(name)).with_num_partitions(partitions);
+        let topic = topic.with_replication_factor(-1).with_configs(config.iter().map(setting).collect());
+        verdict(self.call(&CreateTopicsRequest::default().with_topics(vec![topic]), 7).topics[0].error_code)
+    }
+
+    pub fn delete_topic(&mut self, name: &str) -> Result<(), ResponseError> {
+        verdict(
+            self.call(&DeleteTopicsRequest::default().with_topic_names(vec![text(name)]), 5).responses[0].error_code,
+        )
     }
 }

@@ -1,5 +1,9 @@
 //! The broker and the test cluster, through their sockets.
 
 mod client;
+mod durability;
 mod faults;
+mod groups;
+mod limits;
 mod produce;
+mod transactions;

@@ -1,0 +1,146 @@
+//! Reading and changing the settings of topics. Those of the broker can only be read.
+
+use eilbote_wire::protocol::messages::describe_configs_request::DescribeConfigsResource;
+use eilbote_wire::protocol::messages::describe_configs_response::{
+    DescribeConfigsResourceResult, DescribeConfigsResult,
+};
+use eilbote_wire::protocol::messages::incremental_alter_configs_request::AlterableConfig;
+use eilbote_wire::protocol::messages::*;
+use eilbote_wire::protocol::protocol::StrBytes;
+
+use super::{Api, Call};
+use crate::ResponseError::*;
+use crate::limits;
+use crate::refusal::{Stated, Verdict, refuse};
+use crate::testing::Scope;
+use crate::topics::Run;
+use crate::topics::config::{Overrides, effective, list};
+
+const TOPIC: i8 = 2;
+const BROKER: i8 = 4;
+
+/// Kafka's code for where a value comes from.
+pub(super) fn source(overridden: bool) -> i8 {
+    const TOPIC_CONFIG: i8 = 1;
+    const DEFAULT_CONFIG: i8 = 5;
+    if overridden { TOPIC_CONFIG } else { DEFAULT_CONFIG }
+}
+
+pub(super) fn setting(name: &str, value: &Option<StrBytes>) -> Verdict<(String, String)> {
+    match value {
+        Some(value) => Ok((name.into(), value.to_string())),
+        None => refuse(InvalidConfig, format!("{name} needs a value")),
+    }
+}
+
+impl Api for DescribeConfigsRequest {
+    type Answer = DescribeConfigsResponse;
+
+    fn serve(self, call: &Call) -> DescribeConfigsResponse {
+        let results = self.resources.into_iter().map(|resource| {
+            let mut configs = call.attempt(Scope::Request, || describe(call, &resource));
+            if let (Ok(configs), Some(keys @ [_, ..])) = (&mut configs, resource.configuration_keys.as_deref()) {
+                configs.retain(|config| keys.contains(&config.name));
+            }
+            DescribeConfigsResult::default()
+                .with_resource_type(resource.resource_type)
+                .with_resource_name(resource.resource_name)
+                .with_error_code(configs.code())
+                .with_error_message(configs.message())
+                .with_configs(configs.unwrap_or_default())
+        });
+        DescribeConfigsResponse::default().with_results(results.collect())
+    }
+}
+
+fn describe(call: &Call, resource: &DescribeConfigsResource) -> Verdict<Vec<DescribeConfigsResourceResult>> {
+    let entry = |name: &'static str, value: &dyn ToString, overridden| {
+        let entry =
+            DescribeConfigsResourceResult::default().with_name(name.into()).with_config_source(source(overridden));
+        entry.with_value(Some(value.to_string().into())).with_read_only(resource.resource_type == BROKER)
+    };
+    match resource.resource_type {
+        TOPIC => {
+            let topic = call.topics.get(&resource.resource_name)?;
+            Ok(effective(&topic.config.overrides)
+                .map(|(name, value, overridden)| entry(name, &value, overridden))
+                .collect())
+        }
+        BROKER => Ok(vec![
+            entry("auto.create.topics.enable", &call.settings().auto_create_topics, false),
+            entry("default.replication.factor", &call.nodes.read().all.len(), false),
+            entry("num.partitions", &call.settings().partitions, false),
+            entry("socket.request.max.bytes", &limits::REQUEST_BYTES, false),
+            entry("transaction.max.timeout.ms", &limits::TRANSACTION_TIMEOUT_MS, false),
+        ]),
+        _ => refuse(InvalidRequest, "only topics and the broker have settings here"),
+    }
+}
+
+fn alter(call: &Call, kind: i8, name: &str, run: Run, edit: impl FnOnce(&mut Overrides) -> Verdict<()>) -> Verdict<()> {
+    call.attempt(Scope::Request, || match kind {
+        TOPIC => call.topics.configure(name, run, edit),
+        _ => refuse(InvalidRequest, "only the settings of topics can be changed here"),
+    })
+}
+
+impl Api for AlterConfigsRequest {
+    type Answer = AlterConfigsResponse;
+
+    fn serve(self, call: &Call) -> AlterConfigsResponse {
+        let responses = self.resources.into_iter().map(|resource| {
+            let replace = |overrides: &mut Overrides| {
+                *overrides = resource.configs.iter().map(|c| setting(&c.name, &c.value)).collect::<Verdict<_>>()?;
+                Ok(())
+            };
+            let altered =
+                alter(call, resource.resource_type, &resource.resource_name, Run::unless(self.validate_only), replace);
+            let response = alter_configs_response::AlterConfigsResourceResponse::default();
+            let response = response.with_error_code(altered.code()).with_error_message(altered.message());
+            response.with_resource_type(resource.resource_type).with_resource_name(resource.resource_name)
+        });
+        AlterConfigsResponse::default().with_responses(responses.collect())
+    }
+}
+
+impl Api for IncrementalAlterConfigsRequest {
+    type Answer = IncrementalAlterConfigsResponse;
+
+    fn serve(self, call: &Call) -> IncrementalAlterConfigsResponse {
+        let responses = self.resources.into_iter().map(|resource| {
+            let edit =
+                |overrides: &mut Overrides| resource.configs.iter().try_for_each(|change| apply(overrides, change));
+            let altered =
+                alter(call, resource.resource_type, &resource.resource_name, Run::unless(self.validate_only), edit);
+            let response = incremental_alter_configs_response::AlterConfigsResourceResponse::default();
+            let response = response.with_error_code(altered.code()).with_error_message(altered.message());
+            response.with_resource_type(resource.resource_type).with_resource_name(resource.resource_name)
+        });
+        IncrementalAlterConfigsResponse::default().with_responses(responses.collect())
+    }
+}
+
+fn apply(overrides: &mut Overrides, change: &AlterableConfig) -> Verdict<()> {
+    const SET: i8 = 0;
+    const DELETE: i8 = 1;
+    const APPEND: i8 = 2;
+    const SUBTRACT: i8 = 3;
+    if change.config_operation == DELETE {
+        overrides.remove(change.name.as_str());
+        return Ok(());
+    }
+    let (name, value) = setting(&change.name, &change.value)?;
+    let current = effective(overrides).find(|entry| entry.0 == name).map_or("", |entry| entry.1);
+    let mut others: Vec<_> = list(current).filter(|item| !list(&value).any(|given| given == *item)).collect();
+    let value = match change.config_operation {
+        SET => value.clone(),
+        APPEND => {
+            others.extend(list(&value));
+            others.join(",")
+        }
+        SUBTRACT => others.join(","),
+        other => return refuse(InvalidRequest, format!("{other} is no operation on a setting")),
+    };
+    overrides.insert(name, value);
+    Ok(())
+}

@@ -1,0 +1,133 @@
+//! Joining a consumer group, staying in it and leaving it.
+
+use std::ops::RangeInclusive;
+use std::time::Instant;
+
+use bytes::Bytes;
+use eilbote_wire::protocol::messages::join_group_response::JoinGroupResponseMember;
+use eilbote_wire::protocol::messages::leave_group_response::MemberResponse;
+use eilbote_wire::protocol::messages::*;
+
+use super::{Api, Call};
+use crate::ResponseError::*;
+use crate::groups::{Caller, Joined, Phase, Profile};
+use crate::millis;
+use crate::refusal::{Stated, Verdict};
+
+/// Kafka's `group.min.session.timeout.ms` and `group.max.session.timeout.ms`.
+const SESSION_TIMEOUT_MS: RangeInclusive<i32> = 6_000..=1_800_000;
+
+impl Api for JoinGroupRequest {
+    type Answer = JoinGroupResponse;
+
+    fn serve(self, call: &Call) -> JoinGroupResponse {
+        let mut id = self.member_id.to_string();
+        let joined = call.coordinate(|| join(&self, call, &mut id));
+        let response = JoinGroupResponse::default().with_error_code(joined.code()).with_member_id(id.into());
+        let Ok(Joined { generation, protocol_type, protocol, leader, members }) = joined else { return response };
+        let members = members.into_iter().map(|member| {
+            JoinGroupResponseMember::default()
+                .with_metadata(member.profile.metadata(&protocol).cloned().unwrap_or_default())
+                .with_group_instance_id(member.profile.instance.filter(|_| call.version >= 5).map(Into::into))
+                .with_member_id(member.id.into())
+        });
+        response
+            .with_members(members.collect())
+            .with_generation_id(generation)
+            .with_protocol_type(Some(protocol_type.into()))
+            .with_protocol_name(Some(protocol.into()))
+            .with_leader(leader.into())
+    }
+}
+
+/// Gives a new member its `id`.
+fn join(request: &JoinGroupRequest, call: &Call, id: &mut String) -> Verdict<Joined> {
+    if request.group_id.is_empty() {
+        return Err(InvalidGroupId.into());
+    }
+    if !SESSION_TIMEOUT_MS.contains(&request.session_timeout_ms) {
+        return Err(InvalidSessionTimeout.into());
+    }
+    let profile = Profile {
+        instance: request.group_instance_id.as_deref().map(Into::into),
+        client_id: call.client_id.to_string(),
+        host: format!("/{}", call.peer.remote),
+        session_timeout: millis(request.session_timeout_ms),
+        rebalance_timeout: millis(if call.version == 0 {
+            request.session_timeout_ms
+        } else {
+            request.rebalance_timeout_ms
+        }),
+        protocol_type: request.protocol_type.to_string(),
+        // Copied, so that a member does not pin the connection's buffer.
+        protocols: request
+            .protocols
+            .iter()
+            .map(|p| (p.name.to_string(), Bytes::copy_from_slice(&p.metadata)))
+            .collect(),
+    };
+    if id.is_empty() {
+        *id = call.groups.with(&request.group_id, |group| group.offer_id(&profile, Instant::now()));
+        // A client that gives up on this join and tries again then leaves no ghost behind (KIP-394).
+        if call.version >= 4 && profile.instance.is_none() {
+            return Err(MemberIdRequired.into());
+        }
+    }
+    call.groups.join(&request.group_id, id, profile)
+}
+
+impl Api for SyncGroupRequest {
+    type Answer = SyncGroupResponse;
+
+    fn serve(self, call: &Call) -> SyncGroupResponse {
+        let instance = self.group_instance_id.as_deref();
+        let caller = Caller { member: &self.member_id, instance, generation: self.generation_id };
+        let assignments =
+            self.assignments.iter().map(|a| (a.member_id.as_str(), Bytes::copy_from_slice(&a.assignment)));
+        let assignment = call.coordinate(|| call.groups.sync(&self.group_id, caller, assignments.collect()));
+        SyncGroupResponse::default()
+            .with_error_code(assignment.code())
+            .with_assignment(assignment.unwrap_or_default())
+            .with_protocol_type(self.protocol_type)
+            .with_protocol_name(self.protocol_name)
+    }
+}
+
+impl Api for HeartbeatRequest {
+    type Answer = HeartbeatResponse;
+
+    fn serve(self, call: &Call) -> HeartbeatResponse {
+        let instance = self.group_instance_id.as_deref();
+        let caller = Caller { member: &self.member_id, instance, generation: self.generation_id };
+        let heard = call.coordinate(|| {
+            call.groups.with(&self.group_id, |group| {
+                group.hear(caller, Instant::now())?;
+                if let Phase::Joining(_) = group.phase { Err(RebalanceInProgress.into()) } else { Ok(()) }
+            })
+        });
+        HeartbeatResponse::default().with_error_code(heard.code())
+    }
+}
+
+impl Api for LeaveGroupRequest {
+    type Answer = LeaveGroupResponse;
+
+    fn serve(self, call: &Call) -> LeaveGroupResponse {
+        let leave = |id: &str, instance: Option<&str>| {
+            call.groups.with(&self.group_id, |group| group.leave(id, instance, Instant::now()))
+        };
+        let members = call.coordinate(|| {
+            if call.version < 3 {
+                leave(&self.member_id, None)?;
+            }
+            let members = self.members.iter().map(|member| {
+                MemberResponse::default()
+                    .with_error_code(leave(&member.member_id, member.group_instance_id.as_deref()).code())
+                    .with_member_id(member.member_id.clone())
+                    .with_group_instance_id(member.group_instance_id.clone())
+            });
+            Ok(members.collect())
+        });
+        LeaveGroupResponse::default().with_error_code(members.code()).with_members(members.unwrap_or_default())
+    }
+}

@@ -1,0 +1,165 @@
+//! Committing a group's offsets, at once or with a transaction, and fetching them.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use eilbote_wire::protocol::messages::offset_commit_response::*;
+use eilbote_wire::protocol::messages::offset_fetch_response::{OffsetFetchResponsePartition, OffsetFetchResponseTopic};
+use eilbote_wire::protocol::messages::txn_offset_commit_response::*;
+use eilbote_wire::protocol::messages::*;
+
+use super::transactions::{as_data_error, version_since};
+use super::{Api, Call};
+use crate::ResponseError::*;
+use crate::groups::{Caller, Phase};
+use crate::offsets::{self, Committed, Place};
+use crate::refusal::{Stated, Verdict};
+use crate::testing::Subject;
+use crate::transactions::{Identity, Member, unavailable};
+use crate::{TransactionVersion, limits};
+
+type Offsets = Vec<(Place, Committed)>;
+
+/// The two kinds of commit have the same fields, in types of their own.
+macro_rules! offsets_in {
+    ($request:expr) => {
+        $request.topics.iter().flat_map(|topic| {
+            topic.partitions.iter().map(|wanted| {
+                let (group, topic) = ($request.group_id.to_string(), topic.name.to_string());
+                let (offset, leader_epoch) = (wanted.committed_offset, wanted.committed_leader_epoch);
+                let metadata = wanted.committed_metadata.as_deref().unwrap_or_default().into();
+                (
+                    Place { group, topic, partition: wanted.partition_index },
+                    Committed { offset, leader_epoch, metadata },
+                )
+            })
+        })
+    };
+}
+
+/// Commits the valid offsets with `store`, and answers for each in a response of the given types.
+macro_rules! commit {
+    ($request:expr, $call:expr, $store:expr, $Response:ty, $Topic:ty, $Partition:ty) => {{
+        let mut codes = commit($call, offsets_in!($request).collect(), $store).into_iter();
+        let topics = $request.topics.iter().map(|topic| {
+            let partitions = topic.partitions.iter().zip(&mut codes).map(|(wanted, code)| {
+                <$Partition>::default().with_partition_index(wanted.partition_index).with_error_code(code)
+            });
+            <$Topic>::default().with_name(topic.name.clone()).with_partitions(partitions.collect())
+        });
+        <$Response>::default().with_topics(topics.collect())
+    }};
+}
+
+/// Has the valid offsets stored together, and returns the error code of each.
+fn commit(call: &Call, offsets: Offsets, store: impl FnOnce(Offsets) -> Verdict<()>) -> Vec<i16> {
+    let check = |(place, committed): &(Place, Committed)| match committed.metadata.len() {
+        0..=limits::OFFSET_METADATA_BYTES => call.check_partition(&place.topic, place.partition),
+        _ => Err(OffsetMetadataTooLarge.into()),
+    };
+    let verdicts: Vec<_> = offsets.iter().map(check).collect();
+    let valid = offsets.into_iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_ok()).map(|(offset, _)| offset);
+    let stored = call.coordinate(|| store(valid.collect()));
+    verdicts.into_iter().map(|verdict| verdict.and(stored.clone()).code()).collect()
+}
+
+impl Api for OffsetCommitRequest {
+    type Answer = OffsetCommitResponse;
+
+    fn serve(self, call: &Call) -> OffsetCommitResponse {
+        let (instance, generation) = (self.group_instance_id.as_deref(), self.generation_id_or_member_epoch);
+        let store = |offsets: Offsets| {
+            call.groups.with(&self.group_id, |group| {
+                // A consumer that assigns itself partitions commits without being a member.
+                if generation >= 0 || group.phase != Phase::Empty {
+                    group.hear(Caller { member: &self.member_id, instance, generation }, Instant::now())?;
+                }
+                if let Phase::Syncing(_) = group.phase {
+                    return Err(RebalanceInProgress.into());
+                }
+                call.journal.write(offsets.iter().map(offsets::commit).collect()).map_err(unavailable)
+            })
+        };
+        commit!(self, call, store, OffsetCommitResponse, OffsetCommitResponseTopic, OffsetCommitResponsePartition)
+    }
+
+    fn subjects(&self, _: &Call) -> Vec<Subject> {
+        offsets_in!(self).map(|(place, _)| Subject::partition(&place.topic, place.partition)).collect()
+    }
+}
+
+impl Api for TxnOffsetCommitRequest {
+    type Answer = TxnOffsetCommitResponse;
+
+    fn serve(self, call: &Call) -> TxnOffsetCommitResponse {
+        let (instance, generation) = (self.group_instance_id.as_deref(), self.generation_id_or_member_epoch);
+        // The group stays locked, so that no rebalance falls between the check and the staging.
+        let store = |offsets| {
+            call.groups.with(&self.group_id, |group| {
+                if generation >= 0 || !self.member_id.is_empty() {
+                    group.hear(Caller { member: &self.member_id, instance, generation }, Instant::now())?;
+                }
+                stage(&self, call, offsets).map_err(|refusal| as_data_error(refusal, call.version >= 4))
+            })
+        };
+        commit!(
+            self,
+            call,
+            store,
+            TxnOffsetCommitResponse,
+            TxnOffsetCommitResponseTopic,
+            TxnOffsetCommitResponsePartition
+        )
+    }
+
+    fn subjects(&self, _: &Call) -> Vec<Subject> {
+        offsets_in!(self).map(|(place, _)| Subject::partition(&place.topic, place.partition)).collect()
+    }
+}
+
+fn stage(request: &TxnOffsetCommitRequest, call: &Call, offsets: Offsets) -> Verdict<()> {
+    let producer = Identity { id: request.producer_id.0, epoch: request.producer_epoch };
+    let (group, version) = (Member::Group(request.group_id.to_string()), version_since(call, 5));
+    call.transactions.with(&request.transactional_id, |transaction| {
+        if version == TransactionVersion::V2 {
+            transaction.add(producer, std::slice::from_ref(&group), version)?;
+        }
+        transaction.check(producer, &group)?;
+        transaction.stage(offsets)
+    })
+}
+
+impl Api for OffsetFetchRequest {
+    type Answer = OffsetFetchResponse;
+
+    fn serve(self, call: &Call) -> OffsetFetchResponse {
+        let verdict = call.coordinate(|| Ok(()));
+        // Looked at before the offsets, so that a commit in between is not missed by both.
+        let pending = if self.require_stable { call.transactions.pending_offsets(&self.group_id) } else { Vec::new() };
+        let mut topics = BTreeMap::<_, Vec<_>>::new();
+        for place in wanted(&self, call) {
+            let stable = if pending.contains(&place) { Err(UnstableOffsetCommit.into()) } else { verdict.clone() };
+            let nothing = Committed { offset: -1, leader_epoch: -1, metadata: String::new() };
+            let committed = call.journal.committed(&place).filter(|_| stable.is_ok()).unwrap_or(nothing);
+            let response = OffsetFetchResponsePartition::default()
+                .with_partition_index(place.partition)
+                .with_error_code(stable.code())
+                .with_committed_offset(committed.offset)
+                .with_committed_leader_epoch(committed.leader_epoch)
+                .with_metadata(Some(committed.metadata.into()));
+            topics.entry(place.topic).or_default().push(response);
+        }
+        let topics = topics.into_iter().map(|(name, partitions)| {
+            OffsetFetchResponseTopic::default().with_name(TopicName(name.into())).with_partitions(partitions)
+        });
+        OffsetFetchResponse::default().with_error_code(verdict.code()).with_topics(topics.collect())
+    }
+}
+
+fn wanted(request: &OffsetFetchRequest, call: &Call) -> Vec<Place> {
+    let Some(topics) = &request.topics else {
+        return call.journal.offsets(Some(&request.group_id)).into_iter().map(|(place, _)| place).collect();
+    };
+    let place = |topic: &str, partition| Place { group: request.group_id.to_string(), topic: topic.into(), partition };
+    topics.iter().flat_map(|topic| topic.partition_indexes.iter().map(|&index| place(&topic.name, index))).collect()
+}

@@ -1,0 +1,121 @@
+//! Bad names, bad settings, bad bytes and too much of anything.
+
+use std::io::Write;
+use std::net::Shutdown;
+
+use eilbote_broker::ResponseError::*;
+use eilbote_broker::{Broker, Options, limits};
+use eilbote_log::storage::MemoryDisk;
+use eilbote_wire::frame::{encode_request, set_len};
+
+use crate::client::*;
+use crate::produce::start;
+
+#[test]
+fn a_topics_name_cannot_leave_the_data_folder() {
+    let dir = tempfile::tempdir().unwrap();
+    let broker = Broker::start(Options::new(dir.path().join("data"))).unwrap();
+    let mut client = Client::connect(broker.address());
+    for name in ["", ".", "..", "../out", "a/b", "a\\b", "a\0", "ä", &"x".repeat(250), &"\0".repeat(30_000)] {
+        assert_eq!(client.create_topic(name, 1, &[]), Err(InvalidTopicException));
+        assert_eq!(verdict(client.metadata(name).topics[0].error_code), Err(InvalidTopicException));
+    }
+    assert_eq!(std::fs::read_dir(dir.path()).unwrap().count(), 1);
+}
+
+#[test]
+fn topics_that_kafka_refuses_are_refused() {
+    let (_cluster, mut client) = start(&[]);
+    client.create_topic("a.b", 1, &[]).unwrap();
+    assert_eq!(client.create_topic("a.b", 1, &[]), Err(TopicAlreadyExists));
+    assert_eq!(client.create_topic("a_b", 1, &[]), Err(InvalidTopicException));
+    assert_eq!(client.create_topic("c", 0, &[]), Err(InvalidPartitions));
+    assert_eq!(client.create_topic("c", limits::PARTITIONS as i32, &[]), Err(PolicyViolation));
+    for setting in [("retention", "1"), ("retention.ms", "soon"), ("cleanup.policy", "compact,never")] {
+        assert_eq!(client.create_topic("c", 1, &[setting]), Err(InvalidConfig));
+    }
+}
+
+#[test]
+fn bad_options_are_named() {
+    let error = |options| Broker::start_on(MemoryDisk::default(), options).unwrap_err().to_string();
+    assert!(error(Options { partitions: 0, ..Options::new("data") }).contains("partitions, not 0"));
+    assert!(error(Options { listen: "9092".into(), ..Options::new("data") }).starts_with("cannot listen on 9092"));
+    assert!(error(Options { advertise: Some("kafka".into()), ..Options::new("data") }).contains("host:port"));
+}
+
+#[test]
+fn an_oversized_or_unknown_request_closes_only_its_connection() {
+    let (cluster, mut other) = start(&[]);
+    let too_long = (limits::REQUEST_BYTES as u32 + 1).to_be_bytes().to_vec();
+    let unknown = encode_request(&DescribeAclsRequest::default(), 1, 7, &text("tests")).unwrap();
+    // A list that claims more elements than any request may have, with enough bytes behind it to seem possible.
+    let mut endless = encode_request(&ProduceRequest::default(), 3, 7, &text("tests")).unwrap();
+    endless.splice(endless.len() - 4.., (limits::REQUEST_FIELD_BYTES as u32).to_be_bytes());
+    let total = endless.len() + 6 * limits::REQUEST_FIELD_BYTES;
+    endless.extend(vec![0; total - endless.len()]);
+    set_len(&mut endless, total);
+    for bytes in [too_long, unknown, endless, vec![0; 4]] {
+        let mut client = Client::connect(cluster.address(0));
+        client.0.write_all(&bytes).unwrap();
+        assert!(client.is_closed());
+    }
+    assert_eq!(other.produce(batch(&["a"])), Ok(0));
+}
+
+#[test]
+fn connections_past_the_limit_are_closed() {
+    let (cluster, mut first) = start(&[]);
+    let connect = |_| {
+        let mut client = Client::connect(cluster.address(0));
+        client.try_call(&ApiVersionsRequest::default(), 0).map(|_| client)
+    };
+
+    let others: Vec<_> = (1..limits::CONNECTIONS).map(connect).collect::<Result<_, _>>().unwrap();
+    assert!(connect(0).is_err() && first.produce(batch(&["a"])).is_ok());
+    drop(others);
+    wait_until(|| connect(0).is_ok());
+}
+
+#[test]
+fn mangled_requests_of_every_kind_cause_no_panic() {
+    static PANICKED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        let serving = std::thread::current().name().is_some_and(|name| name.starts_with("broker"));
+        PANICKED.fetch_or(serving, std::sync::atomic::Ordering::SeqCst);
+        report(panic);
+    }));
+
+    let (cluster, mut client) = start(&[]);
+    cluster.auto_create_topics(None);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut samples = vec![
+        encode_request(&produce_request(&[0], sequenced((1, 0), 0, &["a", "b"]).finish()), 9, 7, &text("")).unwrap(),
+    ];
+    for api in
+        client.call(&ApiVersionsRequest::default(), 0).api_keys.iter().filter(|api| api.api_key != ApiKey::Fetch as i16)
+    {
+        for version in api.min_version..=api.max_version {
+            let body = (0..80).map(|_| *rng.choice(&[0, 0, 0, 0, 0, 1, 1, 2, 255, b't']).unwrap());
+            samples.push(
+                [0; 4]
+                    .into_iter()
+                    .chain(api.api_key.to_be_bytes())
+                    .chain(version.to_be_bytes())
+                    .chain([0; 6])
+                    .chain(body)
+                    .collect(),
+            );
+        }
+    }
+    for mut frame in std::iter::repeat_n(&samples[0], 300).chain(samples.iter().cycle().take(1500)).cloned() {
+        let len = frame.len();
+        (0..3).for_each(|_| frame[rng.usize(14..len)] = *rng.choice(&[0, 1, 2, 127, 128, 255]).unwrap());
+        set_len(&mut frame, len);
+        let mut client = Client::connect(cluster.address(0));
+        client.0.write_all(&frame).and_then(|()| client.0.shutdown(Shutdown::Write)).unwrap_or_default();
+        let _ = std::io::copy(&mut client.0, &mut std::io::sink());
+    }
+    assert!(!PANICKED.load(std::sync::atomic::Ordering::SeqCst));
+}
