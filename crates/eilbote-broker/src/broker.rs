@@ -13,6 +13,9 @@ use crate::nodes::Endpoint;
 use crate::server::Server;
 use crate::{Error, Finding, Result, limits};
 
+/// Less than this is read again at the next start faster than a snapshot is written.
+const CHECKPOINT_AT_STOP_BYTES: usize = 128 << 10;
+
 /// What an acknowledgement with `acks=all` means.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Durability {
@@ -131,6 +134,6 @@ impl Drop for Broker {
         self.cluster.close();
         self.server.join();
         self.housekeeper.stop();
-        self.cluster.topics.checkpoint();
+        self.cluster.topics.checkpoint(CHECKPOINT_AT_STOP_BYTES);
     }
 }

@@ -9,7 +9,9 @@ use crate::cluster::Cluster;
 use crate::{Error, Result, now_ms};
 
 const TICK: Duration = Duration::from_millis(250);
-const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(30);
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(2);
+/// Bounds what a start after a crash reads of each partition.
+const CHECKPOINT_BYTES: usize = 8 << 20;
 
 pub(crate) struct Housekeeper(Option<(Sender<()>, JoinHandle<()>)>);
 
@@ -19,11 +21,13 @@ impl Housekeeper {
         let (stop, stopped) = mpsc::channel();
         let work = move || {
             let (mut checkpointed, mut retained) = (Instant::now(), Instant::now());
+            // For a broker that keeps being killed before the first interval is over.
+            cluster.topics.checkpoint(CHECKPOINT_BYTES);
             while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
                 cluster.groups.time_out(Instant::now());
                 cluster.transactions.time_out(now_ms());
                 if is_due(&mut checkpointed, CHECKPOINT_INTERVAL) {
-                    cluster.topics.checkpoint();
+                    cluster.topics.checkpoint(CHECKPOINT_BYTES);
                 }
                 if retention_interval.is_some_and(|interval| is_due(&mut retained, interval)) {
                     cluster.topics.retain(now_ms());

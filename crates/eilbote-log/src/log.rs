@@ -16,6 +16,9 @@ use crate::{Error, Finding, Folder, Result};
 /// The largest batch that a log holds.
 pub const MAX_BATCH_BYTES: usize = 256 << 20;
 
+/// So much of a log is checked when it is opened. In the rest, each batch is checked when it is read.
+const CHECKED_AT_OPEN: u64 = 1 << 20;
+
 /// A sync stores the indexes once they lag this far behind, which bounds the scan after a crash.
 const INDEX_LAG_BYTES: u64 = 16 << 20;
 
@@ -86,11 +89,12 @@ impl Log {
         let names = folder.list()?;
         let named = |suffix| names.iter().filter_map(move |name| parse_file_name(name, suffix));
         let (bases, start_file) = (named("log").collect::<Vec<_>>(), named(START).max());
-        let (segments, mut findings) = (Segments::default(), Vec::new());
+        let (segments, mut findings, mut budget) = (Segments::default(), Vec::new(), CHECKED_AT_OPEN);
         for (at, &base) in bases.iter().enumerate() {
             let next = bases.get(at + 1).copied();
+            let opened = Recovery { folder: &folder, base, next, findings: &mut findings }.open(&mut budget);
             // Beside a writer, a segment may be deleted between listing and opening.
-            if let Some(segment) = if_found(Recovery { folder: &folder, base, next, findings: &mut findings }.open())? {
+            if let Some(segment) = if_found(opened)? {
                 segments.put(segment);
             }
         }

@@ -9,9 +9,6 @@ use crate::segment::{Segment, file_name, remove_indexes};
 use crate::storage::Access;
 use crate::{Folder, Result};
 
-/// Segments up to this size are checked whole when they are opened; of larger ones, each batch when it is read.
-const CHECKED_AT_OPEN: u64 = 1 << 20;
-
 /// Something wrong that a log found in its files.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -60,10 +57,11 @@ pub(crate) struct Recovery<'a> {
 }
 
 impl Recovery<'_> {
-    /// Trusts the stored indexes if they fit the file, and scans only what they do not cover.
-    pub fn open(&mut self) -> Result<Segment> {
+    /// Trusts the stored indexes if they fit the file, and scans only what they do not cover. A segment that fits into
+    /// `budget` is checked whole, and uses that much of it up.
+    pub fn open(&mut self, budget: &mut u64) -> Result<Segment> {
         let mut scanner = self.scanner()?;
-        match self.resume(&mut scanner)? {
+        match self.resume(&mut scanner, budget)? {
             Some(segment) => self.finish(segment, scanner),
             None => self.rebuild(),
         }
@@ -88,7 +86,7 @@ impl Recovery<'_> {
         Scanner::new(self.folder.file(&self.name(), Access::Read)?, ceiling)
     }
 
-    fn resume(&self, scanner: &mut Scanner) -> Result<Option<Segment>> {
+    fn resume(&self, scanner: &mut Scanner, budget: &mut u64) -> Result<Option<Segment>> {
         let load = |kind| Index::load(self.folder, kind, self.base);
         let (Some(offsets), Some(times)) = (load(Kind::Offset)?, load(Kind::Time)?) else { return Ok(None) };
         let mut segment = Segment::new(self.base);
@@ -103,10 +101,10 @@ impl Recovery<'_> {
             };
             (tip.size, tip.indexed, tip.end) = (entry.value.into(), entry.value.into(), header.base_offset);
         }
-        if scanner.size > CHECKED_AT_OPEN {
-            segment.unchecked = tip.size;
-        } else if scanner.follow(0, self.base, |_| ())?.0 < tip.size {
-            return Ok(None);
+        match budget.checked_sub(scanner.size) {
+            None => segment.unchecked = tip.size,
+            Some(_) if scanner.follow(0, self.base, |_| ())?.0 < tip.size => return Ok(None),
+            Some(left) => *budget = left,
         }
         (segment.offsets, segment.times, *segment.tip.get_mut()) = (offsets, times, tip);
         let (_, end) = scanner.follow(tip.size, tip.end, |header| segment.note(header))?;

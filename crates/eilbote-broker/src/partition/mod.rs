@@ -23,8 +23,7 @@ use crate::transactions::Identity;
 
 /// Spares the next start from reading the batches that it covers.
 const SNAPSHOT: &str = "producers.json";
-/// Less than this is read faster than a snapshot is written.
-const SNAPSHOT_AFTER_BYTES: usize = 256 << 10;
+const REPLAY_BYTES: usize = 256 << 10;
 /// Kafka's `producer.id.expiration.ms`.
 const PRODUCER_EXPIRY_MS: i64 = 24 * 60 * 60 * 1000;
 
@@ -151,8 +150,9 @@ impl Partition {
         Ok(Written::new(&batch.header, offset))
     }
 
-    pub fn checkpoint(&self) -> Result<()> {
-        if self.state.lock().bytes_since_snapshot < SNAPSHOT_AFTER_BYTES {
+    /// Writes a snapshot if the next start would otherwise have to read `min_bytes` or more.
+    pub fn checkpoint(&self, min_bytes: usize) -> Result<()> {
+        if self.state.lock().bytes_since_snapshot < min_bytes {
             return Ok(());
         }
         // Most of the waiting is done here, while appends go on.
@@ -222,7 +222,7 @@ impl State {
         };
         let mut offset = state.producers.end_offset.max(log.start_offset());
         while offset < log.end_offset() {
-            let chunk = log.read(offset, SNAPSHOT_AFTER_BYTES)?;
+            let chunk = log.read(offset, REPLAY_BYTES)?;
             chunk.batches().for_each(|batch| state.apply(&batch, batch.header.base_offset));
             offset = chunk.next_offset;
         }

@@ -239,9 +239,9 @@ impl Topics {
         Ok(topic)
     }
 
-    /// Shortens the next start.
-    pub fn checkpoint(&self) {
-        self.maintain(|_, partition| partition.checkpoint());
+    /// Spares the next start from reading `min_bytes` or more of any partition.
+    pub fn checkpoint(&self, min_bytes: usize) {
+        self.maintain(|_, partition| partition.checkpoint(min_bytes));
     }
 
     /// Deletes what has outlived its topic's retention.
