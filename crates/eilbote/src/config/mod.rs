@@ -1,6 +1,128 @@
-//! Configuration.
+//! Configuration: text as people write it goes into a [`Config`], and checked [`Settings`] come out.
 
+mod address;
+pub(crate) mod file;
+mod foreign;
+mod jaas;
+mod key;
+mod keys;
+mod listing;
+mod providers;
+mod resolve;
+pub(crate) mod sasl;
+mod setters;
 mod settings;
+#[cfg(test)]
+mod tests;
+pub(crate) mod tls;
 
+use std::collections::BTreeMap;
+use std::fmt;
+
+pub use address::Address;
+use key::{Key, Kind, Name};
+pub use listing::ConfigEntry;
+pub use setters::Mechanism;
+pub use settings::Acks;
 pub(crate) use settings::*;
-pub use settings::{Acks, Address};
+
+use crate::auth::TokenProvider;
+use crate::error::{Error, ErrorKind, Result};
+
+/// A producer's settings, under Java's or librdkafka's names.
+///
+/// ```
+/// let mut config = eilbote::Config::new();
+/// config.set("bootstrap.servers", "localhost:9092")?.set("compression.type", "lz4")?;
+/// config.linger(std::time::Duration::from_millis(20));
+/// # Ok::<(), eilbote::Error>(())
+/// ```
+///
+/// A later value replaces an earlier one, so [load a file](Self::load) first and override it afterwards.
+/// `Debug` shows no secret.
+#[derive(Clone, Default)]
+pub struct Config {
+    /// By the key's main name.
+    values: BTreeMap<&'static str, Value>,
+    /// Whether a name was used that only librdkafka knows.
+    from_librdkafka: bool,
+    token_provider: Option<TokenProvider>,
+    pub(crate) hooks: crate::hooks::Hooks,
+}
+
+#[derive(Clone)]
+struct Value {
+    key: &'static Key,
+    /// The name it was set under, for messages.
+    name: &'static str,
+    text: String,
+}
+
+impl Config {
+    /// The defaults. Only `bootstrap.servers` must be added.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets one key. It fails for an unknown key, a bad value, or a behaviour that eilbote cannot honour.
+    /// Settings that contradict each other are found when the configuration is used, or by [`validate`](Self::validate).
+    pub fn set(&mut self, key: impl AsRef<str>, value: impl AsRef<str>) -> Result<&mut Self> {
+        let (key, value) = (key.as_ref(), value.as_ref());
+        let found = Name::find(key).ok_or_else(|| key::unknown(key))?;
+        match found {
+            Name::Ours(key, name) => {
+                drop(self.values.insert(key.name, Value { key, name, text: key.check(name, value)? }))
+            }
+            Name::Foreign(foreign) => foreign.check(key, value)?,
+        }
+        self.from_librdkafka |= found.is_librdkafka_only();
+        Ok(self)
+    }
+
+    /// The value that was set for `key`, under any of its names. [`entries`](Self::entries) also has the defaults.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        let Name::Ours(key, _) = Name::find(key)? else { return None };
+        self.values.get(key.name).map(|value| &*value.text)
+    }
+
+    /// Checks the settings against each other, as creating a producer does. It opens no file or connection.
+    pub fn validate(&self) -> Result<()> {
+        self.settings().map(drop)
+    }
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Config ")?;
+        f.debug_map().entries(self.values.values().map(|it| (it.name, shown(it.key, &it.text)))).finish()
+    }
+}
+
+const MASK: &str = "[hidden]";
+
+/// `text` as it may be printed. People also paste a key beside its certificate, and a password into a URL.
+fn shown<'a>(key: &Key, text: &'a str) -> &'a str {
+    let is_secret = matches!(key.kind, Kind::Secret)
+        || text.contains("PRIVATE KEY")
+        || (text.contains("://") && text.contains('@'));
+    if is_secret && !text.is_empty() { MASK } else { text }
+}
+
+/// Text that `Debug` does not show.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(crate) struct Secret(pub String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(MASK)
+    }
+}
+
+pub(crate) fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Config, message)
+}
+
+/// The error for a setting that this build cannot serve.
+pub(crate) fn needs_feature(what: &str, feature: &str) -> Error {
+    invalid(format!("{what} needs eilbote's `{feature}` feature, which this build lacks"))
+}

@@ -1,25 +1,12 @@
 //! The checked form of a configuration, which the rest of the crate reads.
 
-use std::fmt;
 use std::time::Duration;
 
 use eilbote_wire::codec::Codec;
 
-/// A broker's host and port.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Address {
-    /// A name or an IP address, without brackets.
-    pub host: String,
-    /// The TCP port.
-    pub port: u16,
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { host, port } = self;
-        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
-    }
-}
+use super::address::{Address, Rewrites};
+use super::sasl::Sasl;
+use super::tls::Tls;
 
 /// How many replicas must have a record before it counts as written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,6 +54,12 @@ pub(crate) enum AfterFailure {
     Continue,
     /// Strict mode: the partition takes nothing until the caller resumes it.
     Halt,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum IpVersion {
+    V4,
+    V6,
 }
 
 /// A delay that doubles from `base` up to `max`.
@@ -131,4 +124,11 @@ pub(crate) struct Settings {
     pub pin_cluster: bool,
     /// The cluster to expect from the start.
     pub cluster_id: Option<String>,
+    pub max_response_size: usize,
+    pub keepalive: bool,
+    /// Unset, both kinds of address are tried.
+    pub ip_version: Option<IpVersion>,
+    pub rewrites: Rewrites,
+    pub tls: Option<Tls>,
+    pub sasl: Option<Sasl>,
 }

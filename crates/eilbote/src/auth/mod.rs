@@ -1,0 +1,6 @@
+//! SASL mechanisms, without sockets.
+
+mod token;
+
+pub use token::Token;
+pub(crate) use token::TokenProvider;
