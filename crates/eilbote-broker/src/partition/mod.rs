@@ -2,6 +2,7 @@
 
 pub(crate) mod marker;
 pub(crate) mod producers;
+mod sync;
 pub(crate) mod validate;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use self::marker::Outcome;
 use self::producers::{Producers, Written};
+pub(crate) use self::sync::sync_all;
 use self::validate::Valid;
 use crate::ResponseError::*;
 use crate::cluster::Appends;
@@ -150,6 +152,11 @@ impl Partition {
         Ok(Written::new(&batch.header, offset))
     }
 
+    fn sync_before(&self, offset: i64) -> Result<()> {
+        // Records that were deleted with their topic meanwhile are no reason to fail the others.
+        self.log.sync_before(offset).or_else(|error| if self.state.lock().deleted { Ok(()) } else { Err(error) })
+    }
+
     /// Writes a snapshot if the next start would otherwise have to read `min_bytes` or more.
     pub fn checkpoint(&self, min_bytes: usize) -> Result<()> {
         if self.state.lock().bytes_since_snapshot < min_bytes {
@@ -234,9 +241,4 @@ impl State {
         self.producers.apply(batch, offset, now_ms());
         self.bytes_since_snapshot = self.bytes_since_snapshot.saturating_add(batch.bytes.len());
     }
-}
-
-/// Makes each partition durable up to the offset that goes with it.
-pub(crate) fn sync_all(unsynced: &[(i64, Arc<Partition>)]) -> Result<()> {
-    unsynced.iter().try_for_each(|(offset, partition)| partition.log.sync_before(*offset))
 }

@@ -2,6 +2,7 @@
 
 mod connection;
 mod gate;
+mod outbox;
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream};

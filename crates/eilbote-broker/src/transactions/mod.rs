@@ -17,6 +17,7 @@ use crate::ResponseError::*;
 use crate::journal::{Change, Journal, Key};
 use crate::offsets::{self, Committed, Place};
 use crate::partition::marker::Outcome;
+use crate::partition::sync_all;
 use crate::refusal::{Refusal, Verdict, refuse};
 use crate::topics::Topics;
 use crate::{Result, limits, now_ms};
@@ -208,7 +209,7 @@ impl Transaction<'_> {
             partition.append_marker(producer, outcome).map_err(unavailable)?;
             unsynced.push((partition.log.end_offset(), partition));
         }
-        crate::partition::sync_all(&unsynced).map_err(unavailable)?;
+        sync_all(unsynced).map_err(unavailable)?;
 
         let kept = |(place, _): &&(Place, Committed)| outcome == Outcome::Commit && topics.get(&place.topic).is_ok();
         let changes = self.state.offsets.iter().filter(kept).map(offsets::commit).collect();
