@@ -122,7 +122,7 @@ fn stage(request: &TxnOffsetCommitRequest, call: &Call, offsets: Offsets) -> Ver
     let (group, version) = (Member::Group(request.group_id.to_string()), version_since(call, 5));
     call.transactions.with(&request.transactional_id, |transaction| {
         if version == TransactionVersion::V2 {
-            transaction.add(producer, std::slice::from_ref(&group), version)?;
+            transaction.add(producer, std::slice::from_ref(&group))?;
         }
         transaction.check(producer, &group)?;
         transaction.stage(offsets)

@@ -142,7 +142,7 @@ impl Producing<'_> {
         let version = version_since(self.call, FIRST_WITH_IMPLICIT_ADD);
         let appended = self.call.transactions.with(id, |transaction| {
             if version == TransactionVersion::V2 && transaction.check(producer, &member).is_err() {
-                transaction.add(producer, &self.members(), version)?;
+                transaction.add(producer, &self.members())?;
             }
             transaction.check(producer, &member)?;
             if version == TransactionVersion::V2

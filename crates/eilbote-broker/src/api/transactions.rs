@@ -59,7 +59,7 @@ impl Api for AddPartitionsToTxnRequest {
             wanted().try_for_each(|(topic, index)| check(topic, index)).map_err(|_| OperationNotAttempted)?;
             let members: Vec<_> = wanted().map(|(topic, index)| Member::Partition(topic.to_string(), index)).collect();
             let id = &self.v3_and_below_transactional_id;
-            call.transactions.with(id, |transaction| transaction.add(producer, &members, TransactionVersion::V1))
+            call.transactions.with(id, |transaction| transaction.add(producer, &members))
         });
         let results = topics.iter().map(|topic| {
             let results = topic.partitions.iter().map(|&index| {
@@ -84,9 +84,8 @@ impl Api for AddOffsetsToTxnRequest {
     fn serve(self, call: &Call) -> AddOffsetsToTxnResponse {
         let producer = Identity { id: self.producer_id.0, epoch: self.producer_epoch };
         let group = [Member::Group(self.group_id.to_string())];
-        let added = coordinate(call, 2, || {
-            call.transactions.with(&self.transactional_id, |open| open.add(producer, &group, TransactionVersion::V1))
-        });
+        let added =
+            coordinate(call, 2, || call.transactions.with(&self.transactional_id, |open| open.add(producer, &group)));
         AddOffsetsToTxnResponse::default().with_error_code(added.code())
     }
 }

@@ -32,7 +32,8 @@ pub(crate) fn validate<'a>(
     check_envelope(&batch, version, config)?;
     check_header(&batch.header)?;
     let now = now_ms();
-    let mut header = Header { max_timestamp: check_records(&batch, config, now, scratch)?, ..batch.header };
+    let max_timestamp = check_records(&batch, config, now, scratch)?;
+    let mut header = Header { max_timestamp, attributes: batch.header.attributes & !LOG_APPEND_TIME, ..batch.header };
     if config.log_append_time {
         (header.attributes, header.max_timestamp) = (header.attributes | LOG_APPEND_TIME, now);
     }
@@ -78,8 +79,6 @@ fn check_header(header: &Header) -> Verdict<()> {
         refuse(InvalidRecord, "a batch with a producer id needs an epoch and a sequence number")
     } else if header.producer_id < 0 && header.has(TRANSACTIONAL) {
         refuse(InvalidRecord, "a transactional batch needs a producer id")
-    } else if header.has(LOG_APPEND_TIME) {
-        refuse(InvalidTimestamp, "only a broker marks a batch with the log append time")
     } else {
         Ok(())
     }

@@ -6,22 +6,27 @@ use std::net::TcpStream;
 use bytes::Bytes;
 
 use super::gate::Gate;
-use super::outbox;
+use super::{Acceptor, outbox};
 use crate::api::{self, Hangup, Peer};
-use crate::cluster::Cluster;
+
 use crate::{ApiKey, limits};
 
 /// A buffer that one large request has grown is not kept beyond this.
 const KEPT_BUFFER_BYTES: usize = 8 << 20;
 
-pub(super) fn serve(cluster: &Cluster, node: i32, id: u64, socket: &TcpStream, gate: &Gate) -> Result<(), Hangup> {
+pub(super) fn serve(acceptor: &Acceptor, id: u64, socket: &TcpStream) -> Result<(), Hangup> {
+    let Acceptor { cluster, node, shared } = acceptor;
     socket.set_nodelay(true)?;
     let (local, remote) = (socket.local_addr()?.ip(), socket.peer_addr()?.ip());
-    let peer = Peer { cluster, node, connection: id, local, remote };
+    let peer = Peer { cluster, node: *node, connection: id, local, remote };
     let (mut input, mut buffer) = (BufReader::new(socket), Vec::new());
     outbox::with(socket, |mut outbox| {
         loop {
-            let frame = read_frame(&mut input, gate, buffer)?;
+            let frame = read_frame(&mut input, &shared.gate, buffer)?;
+            // A socket that was shut down still hands out what it had received.
+            if !shared.sockets.lock().open.contains_key(&id) {
+                return Ok(());
+            }
             outbox.put(api::serve(&peer, frame.clone())?)?;
             let kept = frame.try_into_mut().ok().filter(|buffer| buffer.capacity() <= KEPT_BUFFER_BYTES);
             buffer = kept.map(Vec::from).unwrap_or_default();

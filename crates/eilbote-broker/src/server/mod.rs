@@ -139,7 +139,7 @@ impl Acceptor {
         let (id, served) = (NEXT_CONNECTION.fetch_add(1, Ordering::Relaxed), socket.clone());
         thread::Builder::new().name("broker-serve".into()).spawn_scoped(scope, move || {
             // Even after a panic the client must see its connection close.
-            let serve = || connection::serve(&self.cluster, self.node, id, &served, &self.shared.gate);
+            let serve = || connection::serve(self, id, &served);
             if let Ok(Err(reason)) = catch_unwind(AssertUnwindSafe(serve)) {
                 tracing::debug!(%reason, "the broker closed a connection");
             }

@@ -124,7 +124,7 @@ impl Topics {
             let Ok(index) = index.parse::<i32>() else { continue };
             let known = self.get(name).is_ok_and(|topic| topic.partition(index).is_ok());
             let has_segment =
-                || self.folder.child(&folder).list().is_ok_and(|all| all.iter().any(|f| f.ends_with(".log")));
+                || self.folder.child(&folder).list().is_ok_and(|all| all.iter().any(|file| is_segment(file)));
             if !known && !name.starts_with("__") && has_segment() {
                 let count = counts.entry(name.to_owned()).or_insert(0);
                 *count = index.saturating_add(1).max(*count);
@@ -256,6 +256,12 @@ impl Topics {
             }
         }
     }
+}
+
+/// Strict, so that a folder of somebody's own log files is not taken for a partition.
+fn is_segment(file: &str) -> bool {
+    file.strip_suffix(".log")
+        .is_some_and(|offset| offset.len() == 20 && offset.bytes().all(|byte| byte.is_ascii_digit()))
 }
 
 pub(crate) fn check_name(name: &str) -> Verdict<()> {

@@ -62,7 +62,7 @@ impl Transactions {
     /// A transaction that only a partition knows of, after damage or in a copied folder, would block readers for ever.
     fn abort_orphans(&self) -> Result<()> {
         let owner = |state: &State| match state.phase {
-            Phase::Open(_) => Some(state.producer.id),
+            Phase::Open => Some(state.producer.id),
             Phase::Ending(_, producer) => Some(producer.id),
             Phase::Empty | Phase::Ended(_) => None,
         };
@@ -110,10 +110,9 @@ impl Transactions {
         }
         drop(by_id);
         self.with(id, |transaction| {
-            if transaction.state.needs_init(claimed)? {
-                transaction.change(State::fence)?;
-                transaction.change(|state| state.init(claimed, timeout_ms, now_ms()))?;
-            }
+            // As in Kafka, even a producer that turns out to be fenced aborts the open transaction.
+            transaction.change(State::fence)?;
+            transaction.change(|state| state.init(claimed, timeout_ms, now_ms()))??;
             Ok(transaction.state.producer)
         })
     }
@@ -123,7 +122,7 @@ impl Transactions {
         for (id, _) in self.all() {
             // A failure was logged, and the next call tries again.
             let _ = self.with(&id, |transaction| match transaction.state.is_overdue(now_ms) {
-                true => transaction.change(State::time_out),
+                true => transaction.change(State::fence),
                 false => Ok(()),
             });
         }
@@ -146,12 +145,12 @@ impl Transactions {
 }
 
 impl Transaction<'_> {
-    pub fn add(&mut self, producer: Identity, members: &[Member], version: TransactionVersion) -> Verdict<()> {
+    pub fn add(&mut self, producer: Identity, members: &[Member]) -> Verdict<()> {
         self.state.check(producer)?;
         if members.iter().all(|member| self.state.members.contains(member)) {
             return Ok(());
         }
-        self.change(|state| state.add(members.iter().cloned(), version, now_ms()))
+        self.change(|state| state.add(members.iter().cloned(), now_ms()))
     }
 
     /// Checks that `producer` may write to `member`.
@@ -174,19 +173,18 @@ impl Transaction<'_> {
 
     /// Commits or aborts, and returns what the producer is from now on.
     pub fn end(&mut self, producer: Identity, outcome: Outcome, version: TransactionVersion) -> Verdict<Identity> {
-        let mut next = self.state.clone();
-        next.end(producer, outcome, version)?;
-        self.change(|state| *state = next)?;
+        self.change(|state| state.end(producer, outcome, version))??;
         Ok(self.state.producer)
     }
 
-    fn change(&mut self, change: impl FnOnce(&mut State)) -> Verdict<()> {
+    /// Makes a change durable and carries it out, or else leaves the state as it was.
+    fn change<T>(&mut self, change: impl FnOnce(&mut State) -> T) -> Verdict<T> {
         let mut next = self.state.clone();
-        change(&mut next);
+        let changed = change(&mut next);
         if next != *self.state {
             self.store(next, Vec::new())?;
         }
-        self.settle()
+        self.settle().map(|()| changed)
     }
 
     fn store(&mut self, next: State, mut changes: Vec<Change>) -> Verdict<()> {

@@ -40,7 +40,7 @@ impl Identity {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Phase {
     Empty,
-    Open(TransactionVersion),
+    Open,
     /// The outcome is decided, and its markers are still to be written under this identity.
     Ending(Outcome, Identity),
     Ended(Outcome),
@@ -57,7 +57,7 @@ pub(crate) enum Member {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct State {
     pub producer: Identity,
-    /// What the producer was before the last change that it asked for, so that it can ask again.
+    /// What the producer was before its last transaction ended or it asked for an epoch, so that it can ask again.
     previous: Option<Identity>,
     timeout_ms: i32,
     pub phase: Phase,
@@ -84,22 +84,20 @@ impl State {
         }
     }
 
-    /// Whether an InitProducerId from `claimed` gets a new epoch, as opposed to repeating one that did.
-    pub fn needs_init(&self, claimed: Option<Identity>) -> Verdict<bool> {
-        match claimed {
-            Some(_) if claimed == self.previous && !matches!(self.phase, Phase::Open(_)) => Ok(false),
-            Some(claimed) if claimed != self.producer => Err(ProducerFenced.into()),
-            _ => Ok(true),
-        }
+    /// Starts afresh in a new epoch, unless the producer that is `claimed` has just been given one.
+    pub fn init(&mut self, claimed: Option<Identity>, timeout_ms: i32, now_ms: i64) -> Verdict<()> {
+        let producer = match claimed {
+            Some(_) if claimed == self.previous => self.producer,
+            Some(claimed) if claimed != self.producer => return Err(ProducerFenced.into()),
+            _ => self.producer.next(),
+        };
+        *self = Self { producer, previous: claimed, ..Self::new(timeout_ms, now_ms) };
+        Ok(())
     }
 
-    pub fn init(&mut self, claimed: Option<Identity>, timeout_ms: i32, now_ms: i64) {
-        *self = Self { producer: self.producer.next(), previous: claimed, ..Self::new(timeout_ms, now_ms) };
-    }
-
-    pub fn add(&mut self, members: impl IntoIterator<Item = Member>, version: TransactionVersion, now_ms: i64) {
-        if !matches!(self.phase, Phase::Open(_)) {
-            (self.phase, self.since_ms) = (Phase::Open(version), now_ms);
+    pub fn add(&mut self, members: impl IntoIterator<Item = Member>, now_ms: i64) {
+        if self.phase != Phase::Open {
+            (self.phase, self.since_ms) = (Phase::Open, now_ms);
         }
         self.members.extend(members);
     }
@@ -116,36 +114,30 @@ impl State {
             _ => self.check(producer)?,
         }
         match (self.phase, version) {
-            (Phase::Open(_), TransactionVersion::V1) => self.phase = Phase::Ending(outcome, producer),
-            (Phase::Open(_), TransactionVersion::V2) => self.end_epoch(outcome, Some(producer)),
+            (Phase::Open, TransactionVersion::V1) => self.phase = Phase::Ending(outcome, producer),
+            (Phase::Open, TransactionVersion::V2) => self.end_epoch(outcome),
             // The producer cannot know whether a write opened the transaction, so it may always abort.
-            (_, TransactionVersion::V2) if outcome == Outcome::Abort => self.end_epoch(outcome, Some(producer)),
+            (_, TransactionVersion::V2) if outcome == Outcome::Abort => self.end_epoch(outcome),
             _ => return refuse(InvalidTxnState, "no transaction is open"),
         }
         Ok(())
     }
 
-    fn end_epoch(&mut self, outcome: Outcome, previous: Option<Identity>) {
+    fn end_epoch(&mut self, outcome: Outcome) {
         self.phase = Phase::Ending(outcome, self.producer.fencing());
-        (self.producer, self.previous) = (self.producer.next(), previous);
+        (self.producer, self.previous) = (self.producer.next(), Some(self.producer));
     }
 
-    /// Aborts an open transaction for good: its producer cannot go on.
+    /// Aborts an open transaction against its producer's will. Unless another takes the id first, that producer can go on
+    /// after asking for the new epoch.
     pub fn fence(&mut self) {
-        if let Phase::Open(_) = self.phase {
-            self.end_epoch(Outcome::Abort, None);
+        if self.phase == Phase::Open {
+            self.end_epoch(Outcome::Abort);
         }
     }
 
     pub fn is_overdue(&self, now_ms: i64) -> bool {
-        matches!(self.phase, Phase::Open(_)) && now_ms - self.since_ms > self.timeout_ms.into()
-    }
-
-    /// Aborts an open transaction. In version 2 its producer can acknowledge that with an abort, and go on.
-    pub fn time_out(&mut self) {
-        if let Phase::Open(version) = self.phase {
-            self.end_epoch(Outcome::Abort, (version == TransactionVersion::V2).then_some(self.producer));
-        }
+        self.phase == Phase::Open && now_ms - self.since_ms > self.timeout_ms.into()
     }
 
     pub fn complete(&mut self, outcome: Outcome, now_ms: i64) {

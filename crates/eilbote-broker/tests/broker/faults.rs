@@ -125,6 +125,17 @@ fn a_stalled_node_stops_inside_a_request_and_finishes_it_later() {
 }
 
 #[test]
+fn what_a_stalled_node_had_not_read_is_lost_when_it_stops() {
+    let (cluster, mut client) = start(&[]);
+    client.metadata(TOPIC);
+    cluster.stall(0);
+    client.send(&request(), 9).unwrap();
+    cluster.restart(0);
+    assert!(client.is_closed());
+    assert_eq!(Client::connect(cluster.address(0)).produce(batch(&["b"])), Ok(0));
+}
+
+#[test]
 fn a_held_request_is_carried_out_after_its_client_has_left() {
     let (cluster, mut client) = start(&[]);
     let held = cluster.on(ApiKey::Produce).once().hold();

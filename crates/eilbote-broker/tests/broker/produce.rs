@@ -2,7 +2,7 @@
 
 use eilbote_broker::ResponseError::*;
 use eilbote_broker::{TestCluster, limits};
-use eilbote_wire::batch::{Builder, CONTROL, Header, LOG_APPEND_TIME, TRANSACTIONAL};
+use eilbote_wire::batch::{Builder, CONTROL, Header, TRANSACTIONAL};
 use eilbote_wire::codec::{Codec, Compressor};
 
 use crate::client::*;
@@ -99,7 +99,7 @@ fn malformed_batches_are_refused_as_kafka_refuses_them() {
     assert_eq!(edited(|header| header.producer_id = 1), InvalidRecord);
     assert_eq!(edited(|header| header.attributes = CONTROL), InvalidRecord);
     assert_eq!(edited(|header| header.attributes = TRANSACTIONAL), InvalidRecord);
-    assert_eq!(edited(|header| header.attributes = LOG_APPEND_TIME), InvalidTimestamp);
+
     assert_eq!(client.produce(batch(&[&"x".repeat(200)])), Err(MessageTooLarge));
 
     let mut bytes = batch(&["a"]).finish().to_vec();

@@ -3,6 +3,7 @@
 mod kills;
 mod librdkafka;
 mod segments;
+mod verdicts;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -32,6 +33,7 @@ pub fn run(run: &mut Run) -> Result<()> {
         std::fs::create_dir(folder("kafka"))?;
         let kafka = Spec::new(run.kafka).under(folder("kafka")).start()?;
         use_with_each_client(run, "Kafka", &kafka.bootstrap(), &franz);
+        run.check("the test cluster answers wrong requests as Kafka does", || verdicts::compare(&kafka));
         run.check("we serve the segments that Kafka wrote", || {
             segments::serve_kafkas(&kafka.bootstrap(), &folder("kafka"), &folder("copied"))
         });

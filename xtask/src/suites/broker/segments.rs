@@ -21,7 +21,10 @@ pub fn dump_ours(data: &Path) -> Result<()> {
     let address = broker.address().to_string();
     super::librdkafka::administer(&address, "create rolled 1 segment.bytes=1048576", "NO_ERROR")?;
     let lines = format!("{:100}\n", "record").repeat(30_000);
-    kcat::run(&["-b", &address, "-P", "-t", "rolled", "-X", "batch.num.messages=25"], lines.as_bytes())?;
+    kcat::run(
+        &["-b", &address, "-P", "-t", "rolled", "-X", "batch.num.messages=25", "-X", "transactional.id=rolled"],
+        lines.as_bytes(),
+    )?;
     drop(broker);
 
     let files: Vec<_> = entries(data)?.iter().flat_map(|folder| entries(folder).unwrap_or_default()).collect();
@@ -33,7 +36,7 @@ pub fn dump_ours(data: &Path) -> Result<()> {
         "{}",
         tail(&batches)
     );
-    ensure!(!batches.contains("invalid bytes") && batches.contains("endTxnMarker: ABORT"), "{}", tail(&batches));
+    ensure!(!batches.contains("invalid bytes") && batches.contains("endTxnMarker: COMMIT"), "{}", tail(&batches));
     ensure!(dump_all("index")?.matches("position:").count() > 500, "the offset indexes are nearly empty");
     ensure!(dump_all("timeindex")?.matches("timestamp:").count() > 10, "the time indexes are nearly empty");
     Ok(())
