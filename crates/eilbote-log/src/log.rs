@@ -92,9 +92,10 @@ impl Log {
         let (segments, mut findings, mut budget) = (Segments::default(), Vec::new(), CHECKED_AT_OPEN);
         for (at, &base) in bases.iter().enumerate() {
             let next = bases.get(at + 1).copied();
-            let opened = Recovery { folder: &folder, base, next, findings: &mut findings }.open(&mut budget);
+            let mut recovery = Recovery { folder: &folder, base, next, findings: &mut findings };
             // Beside a writer, a segment may be deleted between listing and opening.
-            if let Some(segment) = if_found(opened)? {
+            if let Some(segment) = if_found(recovery.open(&mut budget))? {
+                recovery.check_gap(segment.tip().end.max(start_file.unwrap_or(0)))?;
                 segments.put(segment);
             }
         }

@@ -1,6 +1,7 @@
 //! Opens a stored segment: cuts a torn tail, sets damage aside and rebuilds indexes.
 
 use std::fmt;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::index::{Index, Kind};
@@ -31,6 +32,13 @@ pub enum Finding {
         /// The file that holds them now; `None` if the log is only inspected.
         kept_in: Option<PathBuf>,
     },
+    /// No segment holds these offsets: one was removed or cut from outside, or Kafka compacted them away.
+    Missing {
+        /// The log's folder.
+        path: PathBuf,
+        /// The offsets between two segments.
+        offsets: Range<i64>,
+    },
 }
 
 impl fmt::Display for Finding {
@@ -39,12 +47,20 @@ impl fmt::Display for Finding {
             Self::TornTail { path, bytes } => {
                 write!(f, "{}: cut off {bytes} bytes of an unfinished write", path.display())
             }
+            Self::Missing { path, offsets } => {
+                write!(f, "{}: no segment holds the offsets {} to {}", path.display(), offsets.start, offsets.end - 1)
+            }
             Self::Damage { path, offset, bytes, kept_in } => {
                 write!(f, "{}: {bytes} bytes are damaged, so records are missing at offset {offset}", path.display())?;
                 kept_in.iter().try_for_each(|file| write!(f, "; the bytes were set aside in {}", file.display()))
             }
         }
     }
+}
+
+/// The file for the `nth` stretch of bad bytes that was found at `offset`.
+fn damage_name(offset: i64, nth: u32) -> String {
+    file_name(offset, &format!("{nth}.damaged"))
 }
 
 /// The recovery of the segment at `base`.
@@ -57,6 +73,16 @@ pub(crate) struct Recovery<'a> {
 }
 
 impl Recovery<'_> {
+    /// Reports the offsets from `end` to the next segment, unless damage that was reported explains them.
+    pub fn check_gap(&mut self, end: i64) -> Result<()> {
+        let Some(next) = self.next.filter(|&next| end < next) else { return Ok(()) };
+        let reported = self.findings.iter().any(|f| matches!(f, Finding::Damage { offset, .. } if *offset == end));
+        if !reported && !self.folder.list()?.contains(&damage_name(end, 1)) {
+            self.findings.push(Finding::Missing { path: self.folder.path().into(), offsets: end..next });
+        }
+        Ok(())
+    }
+
     /// Trusts the stored indexes if they fit the file, and scans only what they do not cover. A segment that fits into
     /// `budget` is checked whole, and uses that much of it up.
     pub fn open(&mut self, budget: &mut u64) -> Result<Segment> {
@@ -158,7 +184,7 @@ impl Recovery<'_> {
 
     fn unused_name(&self, offset: i64) -> Result<String> {
         let taken = self.folder.list()?;
-        let mut names = (1..).map(|attempt| file_name(offset, &format!("{attempt}.damaged")));
+        let mut names = (1..).map(|attempt| damage_name(offset, attempt));
         Ok(names.find(|name| !taken.contains(name)).unwrap_or_default())
     }
 }

@@ -67,6 +67,18 @@ fn a_crash_while_damage_is_set_aside_loses_no_more() {
 }
 
 #[test]
+fn a_lost_segment_is_reported() {
+    let disk = MemoryDisk::default();
+    fill(&open(&disk, 1), 3, 10);
+    disk.remove(&path(1, "log")).unwrap();
+    let log = open(&disk, 1);
+    assert_eq!(log.take_findings(), [Finding::Missing { path: "data".into(), offsets: 1..2 }]);
+    assert_eq!(contents(&log), [0, 2]);
+    log.delete_before(2).unwrap();
+    assert_eq!(open(&disk.after_kill(), 1).take_findings(), []);
+}
+
+#[test]
 fn bad_indexes_are_rebuilt_as_they_were() {
     let disk = MemoryDisk::default();
     fill(&open(&disk, 1_500_000), 400, 5000);
