@@ -1,7 +1,7 @@
 //! What Produce takes and refuses, and how it comes back through Fetch and ListOffsets.
 
 use eilbote_broker::ResponseError::*;
-use eilbote_broker::{TestCluster, limits};
+use eilbote_broker::TestCluster;
 use eilbote_wire::batch::{Builder, CONTROL, Header, TRANSACTIONAL};
 use eilbote_wire::codec::{Codec, Compressor};
 
@@ -57,7 +57,11 @@ fn compressed_batches_are_checked_and_served() {
 fn a_batch_that_unpacks_past_the_limit_is_too_large() {
     let (_cluster, mut client) = start(&[]);
     let zeros = vec![0; 1 << 20];
-    let bomb = compressed(&batch(&["a"]), Codec::Zstd, &vec![&zeros[..]; (limits::DECOMPRESSED_BYTES >> 20) + 1]);
+    let bomb = compressed(
+        &batch(&["a"]),
+        Codec::Zstd,
+        &vec![&zeros[..]; (eilbote_broker::limits::DECOMPRESSED_BYTES >> 20) + 1],
+    );
     assert_eq!(verdict(client.produce_bytes(&bomb).error_code), Err(MessageTooLarge));
 }
 
