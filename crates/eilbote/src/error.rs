@@ -64,6 +64,8 @@ pub enum ErrorKind {
     Halted,
     /// Records failed. A flush, close or commit says this; [`source`](std::error::Error::source) is one of the causes.
     RecordsFailed,
+    /// The transaction is aborted, or has to be.
+    Aborted,
     /// A newer producer took over the `transactional.id`.
     Fenced,
     /// The producer is closed.

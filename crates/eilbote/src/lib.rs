@@ -1,7 +1,12 @@
-//! A Kafka producer.
+//! A Kafka producer that is fast without tuning and never loses, repeats or reorders a record.
+//!
+//! Start with [`Producer`]. [`Config`] takes Java's keys, [`Record`] is what you send and [`Delivery`] its result.
 
 mod auth;
+mod accumulator;
+mod clock;
 mod config;
+mod driver;
 mod error;
 mod hooks;
 mod transport;
@@ -9,4 +14,28 @@ mod transport;
 pub use auth::Token;
 pub use config::{Acks, Address, Config, ConfigEntry, Mechanism};
 pub use eilbote_wire::codec::Codec;
+mod headers;
+mod interceptor;
+mod latch;
+mod net;
+mod outcome;
+mod partitioner;
+mod producer;
+mod record;
+mod sender;
+pub mod serializer;
+mod stats;
+mod sync;
+mod threads;
+mod trace_context;
+
 pub use error::{BoxError, Error, ErrorKind, Fate, Result};
+pub use headers::Headers;
+pub use interceptor::{Interceptor, Verdict};
+pub use outcome::{Ack, Delivery, Failure, Failures, Mark};
+pub use partitioner::{Partitioner, Partitions};
+pub use producer::{Entry, Group, Offset, Producer, Topic, Transaction, TransactionalProducer};
+pub use record::{IntoBytes, Record};
+pub use serializer::Serializer;
+pub use stats::{BrokerStats, Latency, Rates, Stats};
+pub use trace_context::{SpanContext, TraceContext};

@@ -1,0 +1,82 @@
+//! A batch: open while callers append to it, then closed for the sender.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use eilbote_wire::batch::{Builder, Header};
+use eilbote_wire::codec::Codec;
+use eilbote_wire::record::Records;
+
+use super::body::Body;
+use crate::outcome::{Observers, Outcome, Promise, Ticket};
+
+/// What a batch's bookkeeping costs, charged to the budget so that tiny batches cannot exceed it.
+pub(crate) const OVERHEAD: usize = 512;
+
+pub(crate) struct OpenBatch {
+    pub header: Header,
+    pub body: Body,
+    pub outcome: Arc<Outcome>,
+    pub observers: Option<Box<Observers>>,
+    pub ticket: Ticket,
+    pub created: Instant,
+}
+
+impl OpenBatch {
+    pub(super) fn close(self) -> Batch {
+        let Self { header, body, outcome, observers, ticket, created } = self;
+        let promise = Promise::new(outcome, header.count as u32, ticket, observers);
+        Batch { header, body: Arc::new(body), raw_len: header.body_len, created, promise }
+    }
+}
+
+pub(crate) struct Batch {
+    /// Without producer and sequence, which each attempt stamps on a copy.
+    pub header: Header,
+    pub body: Arc<Body>,
+    /// The body's length before compression.
+    pub raw_len: usize,
+    /// When its first record was accepted.
+    pub created: Instant,
+    pub promise: Promise,
+}
+
+impl Batch {
+    /// Swaps the body for its compressed form.
+    pub fn seal(&mut self, codec: Codec, body: Body) {
+        self.header.attributes = codec as i16;
+        self.header.body_len = body.pieces().map(<[u8]>::len).sum();
+        self.body = Arc::new(body);
+    }
+
+    /// Repacks the records into uncompressed batches, starting a new one wherever `cut_before(index, bytes so far)`.
+    pub fn split(mut self, mut cut_before: impl FnMut(usize, usize) -> bool) -> Vec<Self> {
+        const OWN: &str = "we can read what we wrote";
+        let (packed, mut scratch) = (self.body.pieces().collect::<Vec<_>>().concat(), Vec::new());
+        let raw = self.header.codec().and_then(|codec| codec.decompress(&packed, &mut scratch, self.raw_len));
+        let (mut pieces, mut builder) = (Vec::new(), Builder::default());
+        for (index, record) in Records(raw.expect(OWN)).enumerate() {
+            let record = record.expect(OWN);
+            if index > 0 && cut_before(index, builder.header.body_len) {
+                pieces.push(self.piece(&mut builder));
+            }
+            builder.push(self.header.timestamp_of(&record.position), &record.fields);
+        }
+        pieces.push(self.piece(&mut builder));
+        pieces
+    }
+
+    /// Splits a batch of several records in two, of about the same length.
+    pub fn halve(self) -> Vec<Self> {
+        let (half, last) = (self.raw_len / 2, self.header.count as usize - 1);
+        let mut cut = false;
+        self.split(|index, bytes| (bytes >= half || index == last) && !std::mem::replace(&mut cut, true))
+    }
+
+    fn piece(&mut self, builder: &mut Builder) -> Self {
+        let (header, body) = (builder.header, Arc::new(self.body.replacement(builder.body(), OVERHEAD)));
+        builder.clear();
+        let promise = self.promise.split_off_front(header.count as u32);
+        Self { header, body, raw_len: header.body_len, created: self.created, promise }
+    }
+}

@@ -1,0 +1,131 @@
+//! The threads around the [sender](crate::sender): one that drives it, one for callbacks, and compression workers.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread::available_parallelism;
+use std::time::{Duration, Instant};
+
+use crate::accumulator::{Notice, Shared};
+use crate::clock::Clock;
+use crate::config::Settings;
+use crate::hooks::Hooks;
+use crate::latch::Latch;
+use crate::net::Network;
+use crate::outcome::Report;
+use crate::sender::{self, Next, SealJob, Sender};
+use crate::threads::{self, Role};
+use crate::{Error, ErrorKind, Result};
+
+/// Each worker keeps a few megabytes of buffers, and eight outrun one sender thread.
+const MAX_SEALERS: usize = 8;
+/// How long a close waits for callbacks after its deadline.
+const CALLBACK_GRACE: Duration = Duration::from_secs(1);
+
+/// Starts a producer's threads. The latch is set when they have ended.
+pub(crate) fn start(settings: Settings, hooks: Hooks) -> Result<(Arc<Shared>, Arc<Latch<()>>)> {
+    let settings = Arc::new(settings);
+    let network = Network::new(settings.clone())?;
+    let (shared, reports) = Shared::new(settings, hooks, Clock::System, fastrand::u64(..), network.waker());
+    let sealers = Sealers::new(&shared);
+    let sender = Sender::new(shared.clone(), sealers.limit)?;
+    let (alive, reporter_ended) = mpsc::channel::<()>();
+    let stopped = Arc::new(Latch::default());
+    let driver = Driver { shared: shared.clone(), reporter_ended, stopped: stopped.clone() };
+    let for_reporter = shared.clone();
+    threads::spawn(Role::Reporter, move || {
+        let _alive = alive;
+        run_reports(&for_reporter, &reports);
+    })?;
+    threads::spawn(Role::Sender, move || driver.run(sender, network, sealers))?;
+    Ok((shared, stopped))
+}
+
+fn run_reports(shared: &Shared, reports: &mpsc::Receiver<Option<Report>>) {
+    while let Ok(Some(report)) = reports.recv() {
+        report.run(&shared.hooks.interceptors);
+        if shared.results.flushes.is_idle() {
+            // A close or a commit may be waiting for just this.
+            shared.mailbox.post(Notice::Look);
+        }
+    }
+}
+
+struct Driver {
+    shared: Arc<Shared>,
+    reporter_ended: mpsc::Receiver<()>,
+    stopped: Arc<Latch<()>>,
+}
+
+impl Driver {
+    fn run(self, mut sender: Sender, mut network: Network, mut sealers: Sealers) {
+        let ended = catch_unwind(AssertUnwindSafe(|| drive(&mut sender, &mut network, &mut sealers)));
+        drop(network);
+        let crashed = |message| Error::new(ErrorKind::Crashed, message);
+        sender.abandon(match ended {
+            Ok(Ok(())) => Error::new(ErrorKind::Closed, "the producer closed before the broker acknowledged"),
+            Ok(Err(cause)) => crashed("the sender could not wait for its sockets").caused_by(Some(cause)),
+            Err(_) => crashed("the sender panicked"),
+        });
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.shared.results.end_reports();
+        let _ = self.reporter_ended.recv_timeout(CALLBACK_GRACE);
+        self.stopped.set(());
+    }
+}
+
+fn drive(sender: &mut Sender, network: &mut Network, sealers: &mut Sealers) -> std::io::Result<()> {
+    let mut events = Vec::new();
+    #[cfg(feature = "metrics")]
+    let mut publisher = crate::stats::Publisher::new(sealers.shared.clone());
+    while let Next::SleepUntil(deadline) = sender.turn(Instant::now(), events.drain(..), network) {
+        sender.seal_jobs().for_each(|job| sealers.submit(job));
+        #[cfg(feature = "metrics")]
+        let deadline = crate::clock::earliest(deadline, publisher.tick(Instant::now()));
+        network.poll(deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())), &mut events)?;
+    }
+    Ok(())
+}
+
+/// Workers that compress batches. They start as they are needed and end with the sender.
+struct Sealers {
+    shared: Arc<Shared>,
+    jobs: mpsc::Sender<SealJob>,
+    queue: Arc<Mutex<mpsc::Receiver<SealJob>>>,
+    started: usize,
+    limit: usize,
+}
+
+impl Sealers {
+    fn new(shared: &Arc<Shared>) -> Self {
+        let (jobs, queue) = mpsc::channel();
+        let limit = available_parallelism().map_or(1, usize::from).min(MAX_SEALERS);
+        Self { shared: shared.clone(), jobs, queue: Arc::new(Mutex::new(queue)), started: 0, limit }
+    }
+
+    fn submit(&mut self, job: SealJob) {
+        if self.started < self.limit.min(job.at_once) {
+            let (shared, queue) = (self.shared.clone(), self.queue.clone());
+            self.started += usize::from(threads::spawn(Role::Sealer, move || seal(&shared, &queue)).is_ok());
+        }
+        if self.started == 0 {
+            self.shared.mailbox.post(Notice::Sealed(Box::new(job.skip())));
+        } else {
+            let _ = self.jobs.send(job);
+        }
+    }
+}
+
+fn seal(shared: &Shared, queue: &Mutex<mpsc::Receiver<SealJob>>) {
+    let mut compressor = sender::compressor(&shared.settings).ok();
+    while let Some(job) = queue.lock().ok().and_then(|queue| queue.recv().ok()) {
+        // A batch that cannot be compressed goes out as it is.
+        let sealed = compressor.as_mut().and_then(|it| catch_unwind(AssertUnwindSafe(|| job.run(it))).ok());
+        let sealed = sealed.unwrap_or_else(|| job.skip());
+        drop(job);
+        shared.mailbox.post(Notice::Sealed(Box::new(sealed)));
+    }
+}

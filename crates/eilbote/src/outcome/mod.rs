@@ -1,0 +1,66 @@
+//! What becomes of records, and the ways in which callers learn of it: deliveries, callbacks, flushes and the log.
+
+mod delivery;
+mod failures;
+mod flushes;
+mod observers;
+mod promise;
+mod watch;
+
+use std::sync::{Arc, mpsc};
+
+pub use delivery::{Ack, Delivery};
+pub(crate) use failures::log_loss;
+pub use failures::{Failure, Failures, Mark};
+pub(crate) use flushes::Generation;
+pub(crate) use observers::{Observers, Report};
+pub(crate) use promise::{Outcome, Placed, Promise};
+pub(crate) use watch::{Callback, Unwatched, Watch, WithDelivery};
+
+use crate::Result;
+use crate::config::Settings;
+use crate::sync::{AtomicU64, Ordering};
+
+/// Where all of a producer's outcomes meet.
+pub(crate) struct Results {
+    pub flushes: flushes::Flushes,
+    pub failures: failures::Ledger,
+    /// Records that were written, or sent with `acks=0`.
+    succeeded: AtomicU64,
+    /// The way to the callback thread; `None` ends it.
+    reports: mpsc::Sender<Option<Report>>,
+}
+
+impl Results {
+    pub fn new(settings: &Settings) -> (Arc<Self>, mpsc::Receiver<Option<Report>>) {
+        let (reports, receiver) = mpsc::channel();
+        let failures = failures::Ledger::new(settings);
+        (Arc::new(Self { flushes: Default::default(), failures, succeeded: AtomicU64::new(0), reports }), receiver)
+    }
+
+    /// Lets a new batch in, unless the producer is closed.
+    pub fn admit(self: &Arc<Self>) -> Result<Ticket> {
+        Ok(Ticket { generation: self.flushes.enter()?, results: self.clone() })
+    }
+
+    pub fn succeeded(&self) -> u64 {
+        self.succeeded.load(Ordering::Relaxed)
+    }
+
+    /// Ends the callback thread once it has run what is queued.
+    pub fn end_reports(&self) {
+        let _ = self.reports.send(None);
+    }
+}
+
+/// Holds back flushes until a batch is settled and its callbacks have run.
+pub(crate) struct Ticket {
+    results: Arc<Results>,
+    generation: Generation,
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.results.flushes.leave(self.generation);
+    }
+}

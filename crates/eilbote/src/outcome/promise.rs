@@ -1,0 +1,162 @@
+//! One shared result per batch, so that a record's delivery costs no allocation.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+use std::task::Waker;
+
+use super::failures::Loss;
+use super::{Ack, Observers, Report, Ticket};
+use crate::sync::{Mutex, Ordering};
+use crate::{Error, ErrorKind, Fate, Result};
+
+/// Where records went.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Placed {
+    /// [`Fate::Written`] or [`Fate::Sent`].
+    pub fate: Fate,
+    pub base_offset: Option<i64>,
+    /// The broker's timestamp, on topics where it replaces ours.
+    pub append_time: Option<i64>,
+}
+
+/// The result of some of a batch's records. There are several only if the batch was split.
+#[derive(Clone)]
+pub(super) struct Span {
+    pub records: Range<u32>,
+    result: Result<Placed, Arc<Loss>>,
+}
+
+impl Span {
+    #[inline]
+    pub fn result(&self, partition: i32, index: u32, timestamp: i64) -> Result<Ack> {
+        let Placed { fate, base_offset, append_time } = *self.result.as_ref().map_err(|loss| loss.peek())?;
+        let offset = base_offset.map(|base| base.saturating_add((index - self.records.start).into()));
+        Ok(Ack { partition, offset, timestamp: append_time.unwrap_or(timestamp), fate })
+    }
+
+    /// Notes that one record's sender has been told its result.
+    #[inline]
+    pub fn mark_reported(&self) {
+        if let Err(loss) = &self.result {
+            loss.mark_reported();
+        }
+    }
+}
+
+/// What a batch's deliveries share.
+pub(crate) struct Outcome {
+    /// Readable without the lock.
+    pub(super) first: OnceLock<Span>,
+    pub(super) topic: Arc<str>,
+    pub(super) partition: i32,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The spans behind the first, in order.
+    further: Vec<Span>,
+    wakers: Vec<Option<Waker>>,
+    /// There from the batch's closing until its last record is settled.
+    pending: Option<Pending>,
+}
+
+struct Pending {
+    records: u32,
+    ticket: Ticket,
+    observers: Option<Box<Observers>>,
+}
+
+impl Outcome {
+    pub fn new(topic: Arc<str>, partition: i32) -> Arc<Self> {
+        Arc::new(Self { first: OnceLock::new(), topic, partition, state: Mutex::default() })
+    }
+
+    /// The span that holds record `index`. While there is none, leaves `waker` at the place that `seat` remembers.
+    pub(super) fn span(&self, index: u32, waiter: Option<(&mut Option<u32>, &Waker)>) -> Option<Span> {
+        let mut state = self.state.lock();
+        let further = state.further.get(state.further.partition_point(|span| span.records.end <= index));
+        let found = self.first.get().into_iter().chain(further).find(|span| span.records.contains(&index)).cloned();
+        if let (None, Some((seat, waker))) = (&found, waiter) {
+            let seat = *seat.get_or_insert_with(|| {
+                state.wakers.push(None);
+                state.wakers.len() as u32 - 1
+            });
+            let _replaced = state.wakers[seat as usize].replace(waker.clone());
+            drop(state);
+        }
+        found
+    }
+
+    fn settle(self: &Arc<Self>, records: Range<u32>, result: Result<Placed>) {
+        let count = records.len() as u32;
+        let mut state = self.state.lock();
+        let Some(pending) = &mut state.pending else { return };
+        let results = &pending.ticket.results;
+        let result = result.map_err(|error| results.failures.record(&self.topic, self.partition, count, error));
+        if result.is_ok() {
+            results.succeeded.fetch_add(count.into(), Ordering::Relaxed);
+        }
+        pending.records -= count;
+        let listeners = Arc::strong_count(self) - 1 + pending.observers.as_ref().map_or(0, |it| it.callbacks());
+        let unheard = result.as_ref().err().filter(|_| listeners < count as usize).cloned();
+        if let Err(span) = self.first.set(Span { records, result }) {
+            let position = state.further.partition_point(|other| other.records.start < span.records.start);
+            state.further.insert(position, span);
+        }
+        let finished = state.pending.take_if(|pending| pending.records == 0);
+        let wakers: Vec<_> = state.wakers.iter_mut().filter_map(Option::take).collect();
+        drop(state);
+        unheard.inspect(|loss| loss.log());
+        wakers.into_iter().for_each(Waker::wake);
+        if let Some(Pending { ticket, observers: Some(observers), .. }) = finished {
+            let results = ticket.results.clone();
+            let _ = results.reports.send(Some(Report { outcome: self.clone(), observers, _ticket: ticket }));
+        }
+    }
+}
+
+/// The last delivery is gone, so whatever is unreported now will stay so.
+impl Drop for Outcome {
+    fn drop(&mut self) {
+        let further = std::mem::take(&mut self.state.lock().further);
+        self.first
+            .get()
+            .into_iter()
+            .chain(&further)
+            .filter_map(|span| span.result.as_ref().err())
+            .for_each(|loss| loss.log());
+    }
+}
+
+/// The duty to settle some of a batch's records, exactly once. If a panic drops it, they fail rather than hang.
+pub(crate) struct Promise {
+    outcome: Arc<Outcome>,
+    records: Range<u32>,
+}
+
+impl Promise {
+    pub fn new(outcome: Arc<Outcome>, records: u32, ticket: Ticket, observers: Option<Box<Observers>>) -> Self {
+        outcome.state.lock().pending = Some(Pending { records, ticket, observers });
+        Self { outcome, records: 0..records }
+    }
+
+    pub fn split_off_front(&mut self, count: u32) -> Self {
+        let start = self.records.start;
+        self.records.start += count;
+        Self { outcome: self.outcome.clone(), records: start..self.records.start }
+    }
+
+    pub fn settle(mut self, result: Result<Placed>) {
+        self.outcome.settle(std::mem::take(&mut self.records), result);
+    }
+}
+
+impl Drop for Promise {
+    fn drop(&mut self) {
+        if !self.records.is_empty() {
+            let error = Error::new(ErrorKind::Crashed, "the sender died").with_fate(Fate::PossiblyWritten);
+            self.outcome.settle(self.records.clone(), Err(error));
+        }
+    }
+}

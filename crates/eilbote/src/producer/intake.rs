@@ -1,0 +1,236 @@
+//! The way of a record from the caller into a batch, as far as it goes without waiting.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use eilbote_wire::batch::HEADER_LEN;
+use eilbote_wire::record::MAX_POSITION_LEN;
+use thread_local::ThreadLocal;
+
+use super::local::Local;
+use super::refusals::Refusals;
+use crate::accumulator::{Arrival, Need, Shared, Shortage, Slot};
+use crate::outcome::Watch;
+use crate::partitioner::{self, Partitions, Rotation};
+use crate::sync::Ordering;
+use crate::threads::block_on;
+use crate::{Ack, Error, ErrorKind, Record, Result, Verdict};
+
+/// How many other partitions a keyless record tries when its own broker has had its share of memory.
+const MAX_DETOURS: usize = 32;
+
+/// Why a record is not in a batch yet.
+pub(super) enum Stop {
+    /// It never will be. The slot is known if the record got as far as that.
+    Refused(Error, Option<Arc<Slot>>),
+    /// The topic, or the partition that the record names, is not known.
+    Metadata,
+    Memory(Box<Stalled>),
+}
+
+/// A record that has its partition and timestamp, and lacks only memory.
+pub(super) struct Stalled {
+    pub slot: Arc<Slot>,
+    pub need: Need,
+    pub fields_len: usize,
+    pub timestamp: i64,
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Refused(error, None)
+    }
+}
+
+pub(crate) struct Intake {
+    pub shared: Arc<Shared>,
+    pub(super) refusals: Refusals,
+    locals: ThreadLocal<RefCell<Local>>,
+}
+
+impl Intake {
+    pub fn new(shared: Arc<Shared>) -> Self {
+        Self { shared, refusals: Refusals::default(), locals: ThreadLocal::new() }
+    }
+
+    #[inline]
+    pub async fn put<W: Watch>(&self, record: &Record<'_>, mut watch: W) -> Result<W::Output> {
+        let mut changed = None;
+        let Some(record) = self.intercept(record, &mut changed)? else { return Ok(watch.filtered()) };
+        let stop = match self.attempt(record, &mut watch) {
+            Ok(output) => return Ok(output),
+            Err(stop) => stop,
+        };
+        // Boxed, to keep the future of a send that does not wait small.
+        Box::pin(self.wait_and_put(record, stop, &mut watch)).await
+    }
+
+    #[inline]
+    pub fn put_blocking<W: Watch>(&self, record: &Record<'_>, mut watch: W) -> Result<W::Output> {
+        let mut changed = None;
+        let Some(record) = self.intercept(record, &mut changed)? else { return Ok(watch.filtered()) };
+        self.attempt(record, &mut watch).or_else(|stop| self.block_and_put(record, stop, &mut watch))
+    }
+
+    #[cold]
+    fn block_and_put<W: Watch>(&self, record: &Record<'_>, stop: Stop, watch: &mut W) -> Result<W::Output> {
+        block_on(self.wait_and_put(record, stop, watch))
+    }
+
+    #[inline]
+    pub fn try_put<W: Watch>(&self, record: &Record<'_>, mut watch: W) -> Result<W::Output> {
+        let mut changed = None;
+        let Some(record) = self.intercept(record, &mut changed)? else { return Ok(watch.filtered()) };
+        self.attempt(record, &mut watch).map_err(|stop| self.decline_to_wait(record, stop))
+    }
+
+    /// The record as the interceptors leave it, kept in `changed` if there are any; `None` if one filtered it.
+    #[inline(always)]
+    fn intercept<'a, 'b>(
+        &self,
+        record: &'a Record<'a>,
+        changed: &'b mut Option<Record<'a>>,
+    ) -> Result<Option<&'b Record<'a>>> {
+        if self.shared.hooks.interceptors.is_empty() {
+            return Ok(Some(record));
+        }
+        let record = changed.insert(record.reborrow());
+        Ok((self.run_interceptors(record)? == Verdict::Send).then_some(record))
+    }
+
+    fn run_interceptors(&self, record: &mut Record<'_>) -> Result<Verdict> {
+        let interceptors = &self.shared.hooks.interceptors;
+        for interceptor in interceptors {
+            let verdict = interceptor.on_send(record).map_err(|cause| {
+                let error = Error::new(ErrorKind::Rejected, "an interceptor rejected the record");
+                self.refuse(&record.topic, None, error.caused_by(Some(cause)))
+            })?;
+            if verdict == Verdict::Filter {
+                self.shared.meter.filtered.fetch_add(1, Ordering::Relaxed);
+                interceptors.iter().for_each(|interceptor| interceptor.on_outcome(&record.topic, &Ok(Ack::FILTERED)));
+                return Ok(verdict);
+            }
+        }
+        Ok(Verdict::Send)
+    }
+
+    #[inline]
+    pub(super) fn attempt<W: Watch>(&self, record: &Record<'_>, watch: &mut W) -> Result<W::Output, Stop> {
+        match self.locals.get_or_default().try_borrow_mut() {
+            Ok(mut local) => self.attempt_with(&mut local, record, watch),
+            Err(_) => self.attempt_reentrant(record, watch),
+        }
+    }
+
+    /// A partitioner, or a waker, is sending from inside a send.
+    #[cold]
+    fn attempt_reentrant<W: Watch>(&self, record: &Record<'_>, watch: &mut W) -> Result<W::Output, Stop> {
+        self.attempt_with(&mut Local::default(), record, watch)
+    }
+
+    #[inline(always)]
+    fn attempt_with<W: Watch>(&self, local: &mut Local, record: &Record<'_>, watch: &mut W) -> Result<W::Output, Stop> {
+        let shared = &*self.shared;
+        shared.results.flushes.ensure_open()?;
+        self.refusals.ensure_not_halted(&record.topic)?;
+        let timestamp = match record.timestamp {
+            None => shared.clock.timestamp(&mut local.time),
+            Some(..0) => return Err(invalid("timestamp").into()),
+            Some(timestamp) => timestamp,
+        };
+        let cursor = local.cursors.get(shared, &record.topic).ok_or(Stop::Metadata)?;
+        let slots = &cursor.slots.load()[..];
+        let arrival = Arrival { record, fields_len: record.fields().encoded_len(), timestamp };
+        let (index, rotation) = match self.fixed_partition(record, slots)? {
+            Some(index) => (index, None),
+            None => {
+                let index = cursor.rotation.pick(&shared.settings, slots, arrival.fields_len, timestamp);
+                (index, Some(&mut cursor.rotation))
+            }
+        };
+        match slots[index].append_quietly(shared, arrival, watch) {
+            Some(output) => Ok(output),
+            None => self.append(slots, index, rotation, arrival, watch),
+        }
+    }
+
+    /// The partition that the record, the user's partitioner or the key demands, if any does.
+    #[inline(always)]
+    fn fixed_partition(&self, record: &Record<'_>, slots: &[Arc<Slot>]) -> Result<Option<usize>, Stop> {
+        let count = slots.len() as u32;
+        match record.partition {
+            Some(..0) => return Err(invalid("partition").into()),
+            Some(partition) if (partition as u32) < count => return Ok(Some(partition as usize)),
+            None if count > 0 => {}
+            _ => return Err(Stop::Metadata),
+        }
+        if let Some(custom) = &self.shared.hooks.partitioner
+            && let Some(partition) = custom.partition(record, Partitions(slots))
+        {
+            let known = (partition as u32) < count;
+            return if known {
+                Ok(Some(partition as usize))
+            } else {
+                Err(no_such(record, partition, slots.len()).into())
+            };
+        }
+        Ok(partitioner::hash_key(&self.shared.settings, record.key.as_deref())?.map(|hash| (hash % count) as usize))
+    }
+
+    /// Appends a record that needs fresh memory. One with a `rotation` may go to another partition than `index`.
+    #[inline(never)]
+    fn append<W: Watch>(
+        &self,
+        slots: &[Arc<Slot>],
+        index: usize,
+        rotation: Option<&mut Rotation>,
+        arrival: Arrival<'_>,
+        watch: &mut W,
+    ) -> Result<W::Output, Stop> {
+        let slot = &slots[index];
+        let appended = self.check_size(arrival).and_then(|()| slot.append(&self.shared, arrival, watch));
+        let (need, shortage) = match appended.map_err(|error| Stop::Refused(error, Some(slot.clone())))? {
+            Ok(output) => return Ok(output),
+            Err(short) => short,
+        };
+        if let (Shortage::Share, Some(rotation)) = (shortage, rotation) {
+            let others = (1..slots.len()).map(|step| (index + step) % slots.len());
+            for other in others.filter(|&other| !slots[other].shares_account_with(slot)).take(MAX_DETOURS) {
+                if slots[other].is_available()
+                    && let Ok(Ok(output)) = slots[other].append(&self.shared, arrival, watch)
+                {
+                    rotation.divert(other);
+                    return Ok(output);
+                }
+            }
+        }
+        let Arrival { fields_len, timestamp, .. } = arrival;
+        Err(Stop::Memory(Box::new(Stalled { slot: slot.clone(), need, fields_len, timestamp })))
+    }
+
+    /// A record that fits into an open batch is within these limits, so the quiet path need not check them.
+    fn check_size(&self, arrival: Arrival<'_>) -> Result<()> {
+        let (size, settings) = (HEADER_LEN + MAX_POSITION_LEN + arrival.fields_len, &self.shared.settings);
+        for (key, limit) in [("max.request.size", settings.max_request_size), ("buffer.memory", settings.buffer_memory)]
+        {
+            if size > limit {
+                let topic = &arrival.record.topic;
+                let message = format!("a record for topic {topic:?} takes {size} bytes, and {key} is {limit}");
+                return Err(Error::new(ErrorKind::TooLarge, message));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cold]
+fn invalid(field: &str) -> Error {
+    Error::new(ErrorKind::InvalidRecord, format!("the record's {field} is negative"))
+}
+
+#[cold]
+pub(super) fn no_such(record: &Record<'_>, partition: i32, count: usize) -> Error {
+    let topic = &record.topic;
+    let message = format!("topic {topic:?} has no partition {partition}: it has {count}, numbered from 0");
+    Error::new(ErrorKind::UnknownPartition, message)
+}

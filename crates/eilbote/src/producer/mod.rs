@@ -1,0 +1,158 @@
+//! The handles that users send through.
+
+mod engine;
+mod intake;
+mod local;
+mod refusals;
+mod sends;
+mod transaction;
+mod typed;
+mod waits;
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use engine::Engine;
+pub(crate) use intake::Intake;
+use sends::sends;
+pub use transaction::{Group, Offset, Transaction, TransactionalProducer};
+pub use typed::{Entry, Topic};
+
+use crate::threads::block_on;
+use crate::{Config, Error, ErrorKind, Failures, Mark, Record, Result, Stats};
+
+/// Sends records to Kafka. Clones are cheap and share everything, so one producer serves a whole program.
+///
+/// It runs on threads of its own and needs no async runtime; its futures work on any. Every call that waits has a
+/// `_blocking` twin.
+///
+/// ```no_run
+/// use eilbote::{Config, Producer, Record};
+///
+/// # async fn run() -> eilbote::Result<()> {
+/// let mut config = Config::new();
+/// config.set("bootstrap.servers", "localhost:9092")?;
+/// let producer = Producer::new(config)?;
+///
+/// let delivery = producer.send(Record::to("orders").key("o-17").value("tea")).await?; // waits for room only
+/// let ack = delivery.await?; // waits for the broker
+/// println!("partition {}, offset {:?}", ack.partition, ack.offset);
+///
+/// producer.close(std::time::Duration::from_secs(10)).await
+/// # }
+/// ```
+///
+/// # Dropping
+/// Dropping the last clone delivers what is pending, blocking for up to 30 seconds by default, and logs what failed.
+/// Async code calls [`close`](Self::close) first, which makes the drop instant.
+#[derive(Clone)]
+pub struct Producer(Arc<Engine>);
+
+impl Producer {
+    /// Checks `config` and starts the producer. It does not touch the network until the first send.
+    pub fn new(config: Config) -> Result<Self> {
+        let settings = config.settings()?;
+        if settings.transactional.is_some() {
+            let message = "transactional.id is set: use a TransactionalProducer, or remove the key";
+            return Err(Error::new(ErrorKind::Config, message));
+        }
+        Ok(Self(Arc::new(Engine::start(settings, config.hooks)?)))
+    }
+
+    #[inline]
+    fn outlet(&self) -> &Intake {
+        &self.0.intake
+    }
+
+    sends!('a, impl Borrow<Record<'a>>, |record| record.borrow());
+
+    /// Sends at once all that was accepted before this call, and waits until it is settled and its callbacks have run.
+    ///
+    /// It fails while there is any failure, from whichever clone, that no delivery or callback has reported and
+    /// [`take_failures`](Self::take_failures) has not collected.
+    ///
+    /// # Cancelling
+    /// The records are still sent, and their failures stay for the next flush.
+    pub async fn flush(&self) -> Result<()> {
+        let drained = self.0.drain().await;
+        self.0.shared().results.failures.check().and(drained)
+    }
+
+    /// [`flush`](Self::flush) for code that is not async.
+    pub fn flush_blocking(&self) -> Result<()> {
+        block_on(self.flush())
+    }
+
+    /// The present moment, for [`flush_since`](Self::flush_since).
+    pub fn mark(&self) -> Mark {
+        self.0.shared().results.failures.mark()
+    }
+
+    /// Like [`flush`](Self::flush), but fails if and only if a record failed after `mark`, reported or not. Use it for
+    /// checkpoints: mark, send, and commit your position only if this succeeds.
+    pub async fn flush_since(&self, mark: Mark) -> Result<()> {
+        let drained = self.0.drain().await;
+        self.0.shared().results.failures.check_since(mark).and(drained)
+    }
+
+    /// [`flush_since`](Self::flush_since) for code that is not async.
+    pub fn flush_since_blocking(&self, mark: Mark) -> Result<()> {
+        block_on(self.flush_since(mark))
+    }
+
+    /// Collects the failures that no delivery or callback has reported, so that they no longer fail a flush or close.
+    pub fn take_failures(&self) -> Failures {
+        self.0.shared().results.failures.take()
+    }
+
+    /// Closes every clone: refuses further records, delivers for up to `timeout`, and fails what is left.
+    ///
+    /// Callbacks get one more second to hear of that. It reports failures as [`flush`](Self::flush) does, and may be
+    /// called again.
+    ///
+    /// # Cancelling
+    /// Once the future has been polled, the producer closes whether or not anybody waits.
+    pub async fn close(&self, timeout: Duration) -> Result<()> {
+        self.0.close(timeout).await
+    }
+
+    /// [`close`](Self::close) for code that is not async.
+    pub fn close_blocking(&self, timeout: Duration) -> Result<()> {
+        block_on(self.close(timeout))
+    }
+
+    /// How many partitions `topic` has. Like a first send, it waits up to `max.block.ms` for metadata and may cause
+    /// the topic to be created. Cancelling it takes nothing back.
+    pub async fn partition_count(&self, topic: &str) -> Result<usize> {
+        self.0.partition_count(topic).await
+    }
+
+    /// [`partition_count`](Self::partition_count) for code that is not async.
+    pub fn partition_count_blocking(&self, topic: &str) -> Result<usize> {
+        block_on(self.partition_count(topic))
+    }
+
+    /// In strict mode, lets all of `topic` take records again after a failure.
+    pub fn resume(&self, topic: &str) {
+        self.outlet().resume(topic, None);
+    }
+
+    /// In strict mode, lets one partition take records again. A topic that is halted as a whole, behind a record
+    /// that was refused before it had a partition, needs [`resume`](Self::resume).
+    pub fn resume_partition(&self, topic: &str, partition: i32) {
+        self.outlet().resume(topic, Some(partition));
+    }
+
+    /// What the producer has done so far.
+    pub fn stats(&self) -> Stats {
+        Stats::of(self.0.shared())
+    }
+}
+
+impl fmt::Debug for Producer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Producer").field("client_id", &self.0.shared().settings.client_id).finish_non_exhaustive()
+    }
+}

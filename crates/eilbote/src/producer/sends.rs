@@ -1,0 +1,90 @@
+//! The nine sends, written once for [`Producer`](crate::Producer), [`Topic`](crate::Topic) and
+//! [`Transaction`](crate::Transaction): three ways to wait times three ways to hear back.
+
+/// `$arg` is what they take; `self.outlet()` has the `put`, `put_blocking` and `try_put` that they lead to, and
+/// `$view` turns the argument into what those take.
+macro_rules! sends {
+    ($lifetime:lifetime, $arg:ty, |$record:ident| $view:expr) => {
+        /// Queues a record and returns its [`Delivery`](crate::Delivery), without waiting for the broker.
+        ///
+        /// It waits only for the topic's metadata, the first time, and for room in `buffer.memory`; together for at
+        /// most `max.block.ms`. When it returns, the record's place in its partition is fixed. An error means that
+        /// the record was not accepted.
+        ///
+        /// # Cancelling
+        /// If the future is dropped before it completes, the record is not sent.
+        #[inline]
+        pub async fn send<$lifetime>(&self, $record: $arg) -> $crate::Result<$crate::Delivery> {
+            self.outlet().put($view, $crate::outcome::WithDelivery).await
+        }
+
+        /// [`send`](Self::send) for code that is not async.
+        #[inline]
+        pub fn send_blocking<$lifetime>(&self, $record: $arg) -> $crate::Result<$crate::Delivery> {
+            self.outlet().put_blocking($view, $crate::outcome::WithDelivery)
+        }
+
+        /// [`send`](Self::send) without ever waiting: it fails with [`BufferFull`](crate::ErrorKind::BufferFull) or
+        /// [`NoMetadata`](crate::ErrorKind::NoMetadata) instead. Pass a reference to keep the record for another try.
+        #[inline]
+        pub fn try_send<$lifetime>(&self, $record: $arg) -> $crate::Result<$crate::Delivery> {
+            self.outlet().try_put($view, $crate::outcome::WithDelivery)
+        }
+
+        /// [`send`](Self::send) without a delivery. If the record fails, the next flush, close or commit says so.
+        #[inline]
+        pub async fn enqueue<$lifetime>(&self, $record: $arg) -> $crate::Result<()> {
+            self.outlet().put($view, $crate::outcome::Unwatched).await
+        }
+
+        /// [`enqueue`](Self::enqueue) for code that is not async.
+        #[inline]
+        pub fn enqueue_blocking<$lifetime>(&self, $record: $arg) -> $crate::Result<()> {
+            self.outlet().put_blocking($view, $crate::outcome::Unwatched)
+        }
+
+        /// [`enqueue`](Self::enqueue) without ever waiting, like [`try_send`](Self::try_send).
+        #[inline]
+        pub fn try_enqueue<$lifetime>(&self, $record: $arg) -> $crate::Result<()> {
+            self.outlet().try_put($view, $crate::outcome::Unwatched)
+        }
+
+        /// [`send`](Self::send) with a callback in place of the delivery. It runs once if this returns `Ok`, and
+        /// never otherwise.
+        ///
+        /// Callbacks run on a thread of their own, in order per partition; a filtered record's runs at once, on the
+        /// caller's. Slow callbacks hold back senders but never the network, and one that panics harms no other. A
+        /// callback may send, but a flush or close fails there with
+        /// [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock).
+        #[inline]
+        pub async fn send_with<$lifetime>(
+            &self,
+            $record: $arg,
+            callback: impl FnOnce($crate::Result<$crate::Ack>) + Send + 'static,
+        ) -> $crate::Result<()> {
+            self.outlet().put($view, $crate::outcome::Callback(Some(callback))).await
+        }
+
+        /// [`send_with`](Self::send_with) for code that is not async.
+        #[inline]
+        pub fn send_with_blocking<$lifetime>(
+            &self,
+            $record: $arg,
+            callback: impl FnOnce($crate::Result<$crate::Ack>) + Send + 'static,
+        ) -> $crate::Result<()> {
+            self.outlet().put_blocking($view, $crate::outcome::Callback(Some(callback)))
+        }
+
+        /// [`send_with`](Self::send_with) without ever waiting, like [`try_send`](Self::try_send).
+        #[inline]
+        pub fn try_send_with<$lifetime>(
+            &self,
+            $record: $arg,
+            callback: impl FnOnce($crate::Result<$crate::Ack>) + Send + 'static,
+        ) -> $crate::Result<()> {
+            self.outlet().try_put($view, $crate::outcome::Callback(Some(callback)))
+        }
+    };
+}
+
+pub(super) use sends;

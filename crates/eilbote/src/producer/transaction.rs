@@ -1,0 +1,258 @@
+//! Transactions: records, and a consumer's offsets, that become visible together or not at all.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_lite::future::or;
+
+use super::engine::Engine;
+use super::intake::Intake;
+use super::sends::sends;
+use crate::accumulator::Notice;
+use crate::latch::Latch;
+use crate::sender::{Command, Order};
+use crate::threads::block_on;
+use crate::{Config, Error, ErrorKind, Fate, Record, Result, Stats};
+
+/// A producer that sends only inside transactions, one at a time. Its configuration needs a `transactional.id`.
+///
+/// A [`Transaction`] borrows the producer and ends by being consumed, so sending outside one, opening two or using one
+/// after its end does not compile.
+///
+/// ```no_run
+/// use eilbote::{Config, Record, TransactionalProducer};
+///
+/// # async fn run(mut config: Config) -> eilbote::Result<()> {
+/// config.set("transactional.id", "billing-1")?;
+/// let mut producer = TransactionalProducer::new(config)?;
+///
+/// let transaction = producer.begin().await?;
+/// transaction.enqueue(Record::to("debits").key("account-1").value("12.50")).await?;
+/// transaction.enqueue(Record::to("credits").key("account-2").value("12.50")).await?;
+/// transaction.commit().await
+/// # }
+/// ```
+pub struct TransactionalProducer {
+    engine: Engine,
+    /// Whether the last transaction has yet to be told to end.
+    open: bool,
+}
+
+impl TransactionalProducer {
+    /// Checks `config` and starts the producer. It does not touch the network until the first transaction.
+    pub fn new(config: Config) -> Result<Self> {
+        let settings = config.settings()?;
+        if settings.transactional.is_none() {
+            return Err(Error::new(ErrorKind::Config, "a TransactionalProducer needs a transactional.id"));
+        }
+        Ok(Self { engine: Engine::start(settings, config.hooks)?, open: false })
+    }
+
+    /// Begins a transaction, within `max.block.ms`. The first one fences earlier producers with the same id and
+    /// aborts what they left open.
+    ///
+    /// # Cancelling
+    /// No transaction is open afterwards.
+    pub async fn begin(&mut self) -> Result<Transaction<'_>> {
+        self.end(Order::Abort);
+        self.engine.shared().results.flushes.ensure_open()?;
+        self.answer(self.order(Order::Begin)).await?;
+        *self.engine.intake.refusals.in_transaction.lock() = None;
+        self.open = true;
+        Ok(Transaction(self))
+    }
+
+    /// [`begin`](Self::begin) for code that is not async.
+    pub fn begin_blocking(&mut self) -> Result<Transaction<'_>> {
+        block_on(self.begin())
+    }
+
+    /// Like [`Producer::partition_count`](crate::Producer::partition_count).
+    pub async fn partition_count(&self, topic: &str) -> Result<usize> {
+        self.engine.partition_count(topic).await
+    }
+
+    /// [`partition_count`](Self::partition_count) for code that is not async.
+    pub fn partition_count_blocking(&self, topic: &str) -> Result<usize> {
+        block_on(self.partition_count(topic))
+    }
+
+    /// Waits up to `timeout` for a commit or abort that is still under way, and stops the producer.
+    ///
+    /// # Cancelling
+    /// Once the future has been polled, the producer closes whether or not anybody waits.
+    pub async fn close(&self, timeout: Duration) -> Result<()> {
+        self.engine.close(timeout).await
+    }
+
+    /// [`close`](Self::close) for code that is not async.
+    pub fn close_blocking(&self, timeout: Duration) -> Result<()> {
+        block_on(self.close(timeout))
+    }
+
+    /// What the producer has done so far. Records of aborted transactions count as written.
+    pub fn stats(&self) -> Stats {
+        Stats::of(self.engine.shared())
+    }
+
+    fn order(&self, order: Order) -> Arc<Latch<Result<()>>> {
+        let command = Command::new(order);
+        let answer = command.answer.clone();
+        self.engine.shared().mailbox.post(Notice::Transaction(Box::new(command)));
+        answer
+    }
+
+    /// Orders the end of the open transaction, if there is one.
+    fn end(&mut self, order: Order) -> Option<Arc<Latch<Result<()>>>> {
+        std::mem::take(&mut self.open).then(|| {
+            let answer = self.order(order);
+            self.engine.shared().end_lingering();
+            answer
+        })
+    }
+
+    async fn answer(&self, answer: Arc<Latch<Result<()>>>) -> Result<()> {
+        let stopped = async {
+            self.engine.stopped.wait().await;
+            let reason = self.engine.shared().results.flushes.closed().await;
+            answer.get().unwrap_or(Err(reason.with_fate(Fate::PossiblyWritten)))
+        };
+        or(answer.wait(), stopped).await
+    }
+}
+
+impl fmt::Debug for TransactionalProducer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let id = self.engine.shared().settings.transactional.as_ref().map(|it| &it.id);
+        f.debug_struct("TransactionalProducer").field("id", &id).finish_non_exhaustive()
+    }
+}
+
+/// An open transaction. Threads and tasks may send through it together. Dropping it aborts.
+///
+/// If any of its records fails or is refused, it can no longer commit, whether or not anybody saw that failure.
+#[derive(Debug)]
+#[must_use = "a transaction aborts unless it is committed"]
+pub struct Transaction<'p>(&'p mut TransactionalProducer);
+
+impl Transaction<'_> {
+    #[inline]
+    fn outlet(&self) -> &Intake {
+        &self.0.engine.intake
+    }
+
+    sends!('a, impl Borrow<Record<'a>>, |record| record.borrow());
+
+    /// Makes a consumer group's offsets part of the transaction, within `max.block.ms`.
+    ///
+    /// # Cancelling
+    /// Once the future has been polled, the offsets belong to the transaction: if they fail, so does the commit.
+    pub async fn send_offsets(&self, group: &Group, offsets: &[Offset]) -> Result<()> {
+        self.0.answer(self.0.order(Order::Offsets(group.clone(), offsets.into()))).await
+    }
+
+    /// [`send_offsets`](Self::send_offsets) for code that is not async.
+    pub fn send_offsets_blocking(&self, group: &Group, offsets: &[Offset]) -> Result<()> {
+        block_on(self.send_offsets(group, offsets))
+    }
+
+    /// Delivers the transaction's records and then, within `max.block.ms`, commits. If one failed, it aborts instead.
+    ///
+    /// The error's [`fate`](Error::fate) says what became of the transaction: [`Fate::NotWritten`] if it is not
+    /// committed and never will be, [`Fate::PossiblyWritten`] if that is unknown.
+    ///
+    /// # Cancelling
+    /// Once the future has been polled the commit goes on, and you do not learn its result. Before that, it aborts.
+    pub async fn commit(self) -> Result<()> {
+        let refused = self.outlet().refusals.in_transaction.lock().take();
+        self.end(Order::Commit { refused }).await
+    }
+
+    /// [`commit`](Self::commit) for code that is not async.
+    pub fn commit_blocking(self) -> Result<()> {
+        block_on(self.commit())
+    }
+
+    /// Drops the records that are not sent yet and aborts. Even after an error, the transaction never commits.
+    ///
+    /// # Cancelling
+    /// The abort goes on.
+    pub async fn abort(self) -> Result<()> {
+        self.end(Order::Abort).await
+    }
+
+    /// [`abort`](Self::abort) for code that is not async.
+    pub fn abort_blocking(self) -> Result<()> {
+        block_on(self.abort())
+    }
+
+    /// What the producer has done so far.
+    pub fn stats(&self) -> Stats {
+        self.0.stats()
+    }
+
+    async fn end(self, order: Order) -> Result<()> {
+        match self.0.end(order) {
+            Some(answer) => self.0.answer(answer).await,
+            None => Ok(()),
+        }
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        self.0.end(Order::Abort);
+    }
+}
+
+/// A consumer group, and the membership of the consumer that read the records. Any consumer library has these values.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Group {
+    /// The `group.id`.
+    pub id: String,
+    /// The generation or member epoch; -1 for a consumer that assigns itself partitions.
+    pub generation: i32,
+    /// The member id; empty for a consumer that assigns itself partitions.
+    pub member_id: String,
+    /// The `group.instance.id`, if there is one.
+    pub instance_id: Option<String>,
+}
+
+impl Group {
+    /// A group whose consumer assigns itself partitions.
+    pub fn new(id: impl Into<String>) -> Self {
+        Self { id: id.into(), generation: -1, member_id: String::new(), instance_id: None }
+    }
+
+    /// Adds the membership of a consumer that subscribes, so that the broker refuses its offsets after a rebalance.
+    #[must_use]
+    pub fn member(self, member_id: impl Into<String>, generation: i32) -> Self {
+        Self { member_id: member_id.into(), generation, ..self }
+    }
+}
+
+/// A consumer's position in one partition.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Offset {
+    /// The topic that was read.
+    pub topic: String,
+    /// The partition that was read.
+    pub partition: i32,
+    /// The next offset to read: one more than the last that was processed.
+    pub next: i64,
+    /// The leader epoch of the last record that was processed, if the consumer knows it.
+    pub leader_epoch: Option<i32>,
+    /// Text that is stored with the offset.
+    pub metadata: Option<String>,
+}
+
+impl Offset {
+    /// The position at which reading goes on with offset `next`.
+    pub fn new(topic: impl Into<String>, partition: i32, next: i64) -> Self {
+        Self { topic: topic.into(), partition, next, leader_epoch: None, metadata: None }
+    }
+}

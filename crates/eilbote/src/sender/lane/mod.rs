@@ -1,0 +1,243 @@
+//! One partition's batches, from when the sender takes them until they are settled, in order.
+//!
+//! Three rules keep records from being lost, repeated or reordered:
+//! - A batch *in doubt*, of which some attempt may have reached the log, keeps its bytes and its numbers for good.
+//! - After any refusal nothing is sent until nothing is in flight; then sending starts again from the oldest batch.
+//! - Batches are settled from the front only.
+
+mod settle;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use eilbote_wire::batch::{Header, TRANSACTIONAL};
+pub(super) use settle::{Moment, Sequel};
+
+use super::link::LinkKey;
+use super::sequence::{ProducerId, Sequence, Stamp};
+use crate::accumulator::{Batch, Body, Head, Slot};
+use crate::config::{Acks, AfterFailure, Settings};
+use crate::outcome::Placed;
+use crate::{Error, Result};
+
+/// Brokers remember this many batches per producer and partition, so no more may be unsettled behind the oldest.
+const DEDUPLICATED_BATCHES: usize = 5;
+
+/// Tells a lane's batches apart.
+pub(super) type Serial = u64;
+
+#[derive(Debug)]
+pub(super) enum Stage {
+    /// Not compressed yet, if it is to be.
+    Raw,
+    Sealing,
+    Ready,
+    InFlight,
+    Done(Result<Placed>),
+}
+
+pub(super) struct Entry {
+    pub batch: Batch,
+    pub serial: Serial,
+    pub stage: Stage,
+    stamp: Option<Stamp>,
+    pub in_doubt: bool,
+    /// How often it was refused for reasons of its own.
+    failures: u32,
+}
+
+/// Where a lane is queued.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Queued {
+    Nowhere,
+    ForLink(LinkKey),
+    ForSealer,
+    /// For a producer id, or to be added to the transaction.
+    ForIdentity,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Flow {
+    Flowing,
+    /// Something went wrong, and the batches behind it are still in flight.
+    Draining,
+}
+
+pub(super) struct Lane {
+    pub slot: Arc<Slot>,
+    pub topic: usize,
+    /// The leader's index among the brokers.
+    pub leader: Option<usize>,
+    pub leader_epoch: i32,
+    /// Spreads one broker's lanes over its connections.
+    pub rank: usize,
+    pub queued: Queued,
+    /// The link that has this lane's batches in flight, or last had them.
+    pub link: LinkKey,
+    /// When the sender's timers will next visit it.
+    pub timer: Option<Instant>,
+    pub not_before: Option<Instant>,
+    pub sequence: Sequence,
+    /// Whether any batch has ever been written.
+    pub has_written: bool,
+    /// Boxed, since most of many thousand lanes are empty at any time.
+    entries: VecDeque<Box<Entry>>,
+    entry_bytes: usize,
+    /// Also counts batches that expired on the way.
+    in_flight: usize,
+    flow: Flow,
+    next_serial: Serial,
+}
+
+impl Lane {
+    pub fn new(slot: Arc<Slot>, topic: usize) -> Self {
+        Self {
+            slot,
+            topic,
+            leader: None,
+            leader_epoch: -1,
+            rank: 0,
+            queued: Queued::Nowhere,
+            link: 0,
+            timer: None,
+            not_before: None,
+            sequence: Sequence::new(None),
+            has_written: false,
+            entries: VecDeque::new(),
+            entry_bytes: 0,
+            in_flight: 0,
+            flow: Flow::Flowing,
+            next_serial: 0,
+        }
+    }
+
+    pub fn has_in_flight(&self) -> bool {
+        self.in_flight > 0
+    }
+
+    /// When the oldest unsettled batch was opened.
+    pub fn oldest(&self) -> Option<Instant> {
+        self.entries.front().map(|entry| entry.batch.created).or_else(|| Some(self.slot.head()?.created))
+    }
+
+    fn window(&self, now: Instant, settings: &Settings) -> usize {
+        if settings.after_failure == AfterFailure::Halt {
+            1
+        } else if settings.acks == Acks::None {
+            usize::MAX
+        } else if settings.idempotent && self.sequence.is_proven(now) {
+            settings.max_in_flight.map_or(DEDUPLICATED_BATCHES, |limit| limit.min(DEDUPLICATED_BATCHES))
+        } else {
+            1
+        }
+    }
+
+    /// The position of the batch that may be sent now. One past the last means the slot's next.
+    pub fn sendable(&self, now: Instant, settings: &Settings) -> Option<usize> {
+        let open = self.flow == Flow::Flowing && self.not_before.is_none_or(|time| time <= now);
+        let index = self.in_flight;
+        let waiting = self.entries.get(index).is_none_or(|entry| matches!(entry.stage, Stage::Raw | Stage::Ready));
+        (open && waiting && index < self.window(now, settings)).then_some(index)
+    }
+
+    pub fn is_ready(&self, index: usize) -> bool {
+        self.entries.get(index).is_some_and(|entry| matches!(entry.stage, Stage::Ready))
+    }
+
+    /// The batch at `index`, without taking it from the slot.
+    pub fn peek(&self, index: usize) -> Option<Head> {
+        let taken = self.entries.get(index).map(|entry| Head { created: entry.batch.created, ripe: true });
+        taken.or_else(|| self.slot.head())
+    }
+
+    /// The batch at `index`, taken from the slot if need be, and halved until it is within `limit` if it can be.
+    pub fn take(&mut self, index: usize, limit: usize) -> Option<&mut Entry> {
+        if index == self.entries.len() {
+            let batch = self.slot.take()?;
+            self.insert(index, batch);
+        }
+        while self.entries.get(index).is_some_and(|entry| entry.can_split() && entry.batch.header.body_len > limit) {
+            self.replace(index, Batch::halve);
+        }
+        self.entries.get_mut(index).map(|entry| &mut **entry)
+    }
+
+    pub fn find(&mut self, serial: Serial) -> Option<&mut Entry> {
+        self.entries.iter_mut().find(|entry| entry.serial == serial).map(|entry| &mut **entry)
+    }
+
+    fn insert(&mut self, index: usize, batch: Batch) {
+        self.entry_bytes += batch.raw_len;
+        self.slot.set_taken(self.entry_bytes);
+        self.next_serial += 1;
+        let entry =
+            Entry { batch, serial: self.next_serial, stage: Stage::Raw, stamp: None, in_doubt: false, failures: 0 };
+        self.entries.insert(index, Box::new(entry));
+    }
+
+    fn remove(&mut self, index: usize) -> Option<Box<Entry>> {
+        let entry = self.entries.remove(index)?;
+        self.entry_bytes -= entry.batch.raw_len;
+        self.slot.set_taken(self.entry_bytes);
+        Some(entry)
+    }
+
+    /// Replaces the batch at `index` by its pieces, and returns how many they are.
+    fn replace(&mut self, index: usize, split: impl FnOnce(Batch) -> Vec<Batch>) -> usize {
+        let pieces = self.remove(index).map(|entry| split(entry.batch)).unwrap_or_default();
+        let count = pieces.len();
+        (index..).zip(pieces).for_each(|(index, piece)| self.insert(index, piece));
+        count
+    }
+
+    /// Whether the batch at `index` can only go under a new epoch.
+    pub fn needs_new_epoch(&self, index: usize, settings: &Settings) -> bool {
+        let entry = &self.entries[index];
+        let wraps = settings.transactional.is_none() && self.sequence.would_wrap(entry.batch.header.count);
+        !entry.in_doubt && (self.sequence.producer.is_none() || self.sequence.is_lost() || wraps)
+    }
+
+    /// Numbers from 0 again, as `producer`. Nothing may be in flight. Batches in doubt cannot follow, and fail.
+    pub fn renumber(&mut self, producer: ProducerId) {
+        self.sequence = Sequence::new(Some(producer));
+        for entry in self.entries.iter_mut().filter(|entry| entry.in_doubt) {
+            entry.fail(settle::unverifiable(&self.slot));
+        }
+    }
+
+    /// Puts the batch at `index` in flight on `link`, and returns what to send.
+    pub fn launch(&mut self, index: usize, link: LinkKey, settings: &Settings) -> (Serial, Header, Arc<Body>) {
+        let entry = &mut self.entries[index];
+        match entry.stamp {
+            Some(stamp) if entry.in_doubt => self.sequence.repeat(stamp),
+            _ => entry.stamp = self.sequence.stamp(entry.batch.header.count),
+        }
+        entry.stage = Stage::InFlight;
+        (self.link, self.in_flight) = (link, self.in_flight + 1);
+        let mut header = entry.batch.header;
+        if let Some(stamp) = entry.stamp {
+            (header.producer_id, header.producer_epoch) = (stamp.producer.id, stamp.producer.epoch);
+            header.base_sequence = stamp.base_sequence();
+        }
+        if settings.transactional.is_some() {
+            header.attributes |= TRANSACTIONAL;
+        }
+        (entry.serial, header, entry.batch.body.clone())
+    }
+}
+
+impl Entry {
+    fn can_split(&self) -> bool {
+        !self.in_doubt && self.batch.header.count > 1 && matches!(self.stage, Stage::Raw | Stage::Ready)
+    }
+
+    /// Ends the batch with `error` and whatever is known of its fate, unless it has ended already.
+    fn fail(&mut self, error: Error) {
+        if !matches!(self.stage, Stage::Done(_)) {
+            self.in_doubt |= matches!(self.stage, Stage::InFlight);
+            let fate = if self.in_doubt { crate::Fate::PossiblyWritten } else { crate::Fate::NotWritten };
+            self.stage = Stage::Done(Err(error.with_fate(fate)));
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! How a lane's batches end: by the broker's answer, by the clock, or by order.
+
+use std::time::{Duration, Instant};
+
+use super::{Flow, Lane, Serial, Stage};
+use crate::accumulator::{Batch, Slot};
+use crate::config::{AfterFailure, Settings};
+use crate::sender::answer::{Answer, Refusal, Remedy};
+use crate::{Error, ErrorKind, Fate};
+
+/// How often a batch is sent again as it is when the broker calls it corrupt.
+const CORRUPT_RETRIES: u32 = 2;
+
+/// The present on both clocks, and the settings.
+#[derive(Clone, Copy)]
+pub(in crate::sender) struct Moment<'a> {
+    pub now: Instant,
+    pub timestamp: i64,
+    pub settings: &'a Settings,
+}
+
+/// What the sender has to do after an answer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(in crate::sender) enum Sequel {
+    Nothing,
+    /// Hold the lane back; the batch has failed so many times before.
+    BackOff(u32),
+    /// Keep the topic's batches within this length.
+    Limit(usize),
+}
+
+pub(super) fn unverifiable(slot: &Slot) -> Error {
+    Error::new(ErrorKind::Broker, format!("{slot}: the broker can no longer tell whether it has these records"))
+        .caused_by(slot.trouble())
+}
+
+impl Lane {
+    pub fn on_answer(&mut self, serial: Serial, answer: Answer, moment: Moment<'_>) -> Sequel {
+        self.in_flight -= 1;
+        let in_flight = |entry: &super::Entry| entry.serial == serial && matches!(entry.stage, Stage::InFlight);
+        let sequel = match (self.entries.iter().position(|entry| in_flight(entry)), answer) {
+            (None, _) => Sequel::Nothing,
+            (Some(index), Ok(placed)) => {
+                self.entries[index].stage = Stage::Done(Ok(placed));
+                // Only a broker that had forgotten us takes a batch ahead of one it refused. That one must not follow.
+                for overtaken in self.entries.range_mut(..index).filter(|entry| !entry.in_doubt) {
+                    let message = format!("{}: later records were written first", self.slot);
+                    overtaken.fail(Error::new(ErrorKind::Broker, message).caused_by(self.slot.trouble()));
+                }
+                Sequel::Nothing
+            }
+            (Some(index), Err(refusal)) => self.on_refusal(index, refusal, moment.settings),
+        };
+        self.settle(moment);
+        sequel
+    }
+
+    fn on_refusal(&mut self, index: usize, refusal: Refusal, settings: &Settings) -> Sequel {
+        let Refusal { error, fate, remedy } = refusal;
+        let follows_trouble = std::mem::replace(&mut self.flow, Flow::Draining) == Flow::Draining;
+        self.sequence.distrust();
+        let entry = &mut self.entries[index];
+        entry.stage = Stage::Ready;
+        entry.in_doubt |= fate == Fate::PossiblyWritten;
+        if follows_trouble && matches!(remedy, Remedy::NewEpoch | Remedy::NewId) {
+            // The gap is the earlier batch's, and closes when that is sent again.
+            return Sequel::Nothing;
+        }
+        self.slot.set_trouble(Some(error.clone()));
+        match remedy {
+            Remedy::Retry | Remedy::Reroute => return self.retry(index, error, settings),
+            Remedy::RetryThenExpel if entry.failures < CORRUPT_RETRIES || entry.in_doubt => {
+                return self.retry(index, error, settings);
+            }
+            Remedy::NewEpoch | Remedy::NewId if entry.in_doubt => entry.fail(unverifiable(&self.slot)),
+            Remedy::NewEpoch | Remedy::NewId if settings.transactional.is_none() => {
+                self.sequence.lose();
+                return self.retry(index, error, settings);
+            }
+            Remedy::Shrink if entry.can_split() => {
+                let limit = entry.batch.raw_len / 2;
+                self.replace(index, Batch::halve);
+                return Sequel::Limit(limit);
+            }
+            Remedy::Expel(culprits) if entry.can_split() => self.expel(index, culprits),
+            Remedy::RetryThenExpel if entry.can_split() => {
+                self.replace(index, Batch::halve);
+                self.entries.range_mut(index..index + 2).for_each(|half| half.failures = CORRUPT_RETRIES);
+            }
+            Remedy::Expel(mut culprits) if !entry.in_doubt => entry.fail(culprits.pop().map_or(error, |(_, it)| it)),
+            _ => entry.fail(error),
+        }
+        Sequel::Nothing
+    }
+
+    fn retry(&mut self, index: usize, error: Error, settings: &Settings) -> Sequel {
+        let entry = &mut self.entries[index];
+        if entry.failures >= settings.retries {
+            let message = format!("gave up after {} retries", settings.retries);
+            entry.fail(Error::new(ErrorKind::Expired, message).caused_by(Some(error)));
+            return Sequel::Nothing;
+        }
+        entry.failures += 1;
+        Sequel::BackOff(entry.failures - 1)
+    }
+
+    /// Cuts the culprits out of the batch at `index` and fails them alone.
+    fn expel(&mut self, index: usize, mut culprits: Vec<(usize, Error)>) {
+        culprits.retain(|(culprit, _)| *culprit < self.entries[index].batch.header.count as usize);
+        if culprits.is_empty() {
+            self.replace(index, Batch::halve);
+            return;
+        }
+        let blame = |record: usize| culprits.binary_search_by_key(&record, |(culprit, _)| *culprit).ok();
+        let count = self.replace(index, |batch| batch.split(|record, _| blame(record).or(blame(record - 1)).is_some()));
+        let mut first_record = 0;
+        for piece in self.entries.range_mut(index..index + count) {
+            if let Some(culprit) = blame(first_record) {
+                piece.fail(culprits[culprit].1.clone());
+            }
+            first_record += piece.batch.header.count as usize;
+        }
+    }
+
+    /// Fails the batches that were opened at or before `time`.
+    pub fn expire(&mut self, time: Instant, error: &Error, moment: Moment<'_>) {
+        while self.oldest().is_some_and(|created| created <= time) {
+            if let Some(entry) = self.take(0, usize::MAX) {
+                entry.fail(error.clone());
+            }
+            self.settle(moment);
+        }
+    }
+
+    /// Fails every batch but those in flight.
+    pub fn fail_unsent(&mut self, error: &Error, moment: Moment<'_>) {
+        self.take_all(None);
+        let unsent = self.entries.iter_mut().filter(|entry| !matches!(entry.stage, Stage::InFlight));
+        unsent.for_each(|entry| entry.fail(error.clone()));
+        self.settle(moment);
+    }
+
+    /// Fails every batch.
+    pub fn fail_all(&mut self, error: &Error, moment: Moment<'_>) {
+        self.take_all(None);
+        self.entries.iter_mut().for_each(|entry| entry.fail(error.clone()));
+        self.settle(moment);
+    }
+
+    fn take_all(&mut self, halt: Option<&Error>) {
+        for batch in self.slot.take_all(halt) {
+            self.insert(self.entries.len(), batch);
+        }
+    }
+
+    /// Reports the batches at the front that have ended.
+    pub fn settle(&mut self, moment: Moment<'_>) {
+        let mut halted = false;
+        while self.entries.front().is_some_and(|entry| matches!(entry.stage, Stage::Done(_)))
+            && let Some(entry) = self.remove(0)
+            && let Stage::Done(result) = entry.stage
+        {
+            match &result {
+                Ok(_) => {
+                    self.has_written = true;
+                    self.slot.set_trouble(None);
+                    if let Some(stamp) = entry.stamp {
+                        let age = moment.timestamp.saturating_sub(entry.batch.header.max_timestamp).max(0);
+                        self.sequence.acknowledge(stamp, moment.now, Duration::from_millis(age as u64));
+                    }
+                }
+                Err(error) => {
+                    self.flow = Flow::Draining;
+                    if entry.in_doubt {
+                        self.sequence.lose();
+                    }
+                    // Halt before anybody hears of the failure, so that a resume cannot come first.
+                    if moment.settings.after_failure == AfterFailure::Halt && !std::mem::replace(&mut halted, true) {
+                        self.halt(error);
+                    }
+                }
+            }
+            let Batch { body, promise, .. } = entry.batch;
+            drop(body);
+            promise.settle(result);
+        }
+        if self.flow == Flow::Draining && self.in_flight == 0 {
+            self.flow = Flow::Flowing;
+            self.sequence.rewind();
+        }
+    }
+
+    fn halt(&mut self, cause: &Error) {
+        self.take_all(Some(cause));
+        let error = self.slot.halt_error(cause);
+        self.entries.iter_mut().for_each(|entry| entry.fail(error.clone()));
+    }
+}

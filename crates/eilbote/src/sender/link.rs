@@ -1,0 +1,371 @@
+//! One connection as the sender sees it: its state, its deadlines and the requests in flight.
+
+use std::collections::VecDeque;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use eilbote_wire::frame;
+use eilbote_wire::protocol::messages::{MetadataRequest, MetadataResponse};
+use eilbote_wire::protocol::protocol::{Decodable, HeaderVersion, Request, StrBytes};
+
+use super::backoff::Delays;
+use crate::accumulator::Shared;
+use crate::config::{Acks, Address, Settings};
+use crate::transport::{ConnectionId, Event, Frame, Transport, Versions};
+use crate::{Error, ErrorKind, Result};
+
+/// From the first that lets us forbid creating a topic.
+pub(super) const METADATA_VERSIONS: RangeInclusive<i16> = 4..=13;
+
+/// Tells a link from the sender's others. It is the low half of each of its connections' ids.
+pub(super) type LinkKey = u32;
+
+pub(super) fn key_of(event: &Event) -> LinkKey {
+    id_of(event).0 as LinkKey
+}
+
+fn id_of(event: &Event) -> ConnectionId {
+    let (Event::Open(id, _) | Event::Written(id) | Event::Reply(id, _) | Event::Closed(id, _)) = event;
+    *id
+}
+
+/// What an event means to the link's owner. `P` is the owner's note of what a request was for.
+pub(super) enum News<P> {
+    Opened,
+    /// A request that gets no reply has left.
+    Left(P),
+    Reply(P, Reply),
+    Failed(Failure<P>),
+}
+
+pub(super) struct Reply {
+    frame: Bytes,
+    pub version: i16,
+    /// From sending to the reply.
+    pub latency: Duration,
+}
+
+pub(super) struct Failure<P> {
+    pub error: Error,
+    /// The requests without a reply, each with whether it had left in full.
+    pub lost: Vec<(P, bool)>,
+    pub was_open: bool,
+}
+
+enum State {
+    Closed {
+        retry_at: Option<Instant>,
+    },
+    Connecting {
+        deadline: Instant,
+        cluster: Option<StrBytes>,
+    },
+    /// Asking which cluster is at the other end.
+    Checking {
+        deadline: Instant,
+        cluster: StrBytes,
+        versions: Versions,
+        version: i16,
+    },
+    Open {
+        versions: Versions,
+        last_heard: Instant,
+    },
+}
+
+struct InFlight<P> {
+    purpose: P,
+    /// Its number on this connection, from which the correlation id follows.
+    number: u64,
+    version: i16,
+    sent_at: Instant,
+    unanswered: bool,
+}
+
+pub(super) struct Link<P> {
+    settings: Arc<Settings>,
+    client_id: StrBytes,
+    id: ConnectionId,
+    state: State,
+    pub address: Address,
+    in_flight: VecDeque<InFlight<P>>,
+    sent: u64,
+    written: u64,
+    throttled_until: Option<Instant>,
+    /// Failures since the last reply.
+    pub failures: u32,
+    delays: Delays,
+    /// A shorter limit than the configured ones for connecting and for each reply.
+    pub patience: Duration,
+}
+
+impl<P> Link<P> {
+    pub fn new(shared: &Shared, key: LinkKey) -> Self {
+        Self {
+            settings: shared.settings.clone(),
+            client_id: StrBytes::from_string(shared.settings.client_id.clone()),
+            id: ConnectionId(key.into()),
+            state: State::Closed { retry_at: None },
+            address: shared.settings.bootstrap[0].clone(),
+            in_flight: VecDeque::new(),
+            sent: 0,
+            written: 0,
+            throttled_until: None,
+            failures: 0,
+            delays: Delays::new(shared),
+            patience: Duration::MAX,
+        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        matches!(self.state, State::Closed { .. })
+    }
+
+    /// Whether it is closed and has served its backoff.
+    pub fn may_connect(&self, now: Instant) -> bool {
+        matches!(self.state, State::Closed { retry_at } if retry_at.is_none_or(|at| at <= now))
+    }
+
+    /// Connects, and opens only if the broker belongs to `cluster`.
+    pub fn connect(&mut self, now: Instant, address: &Address, cluster: Option<StrBytes>, io: &mut dyn Transport) {
+        self.id.0 = self.id.0.wrapping_add(1 << 32);
+        (self.address, self.sent, self.written) = (address.clone(), 0, 0);
+        let timeout = self.delays.after(self.settings.connect_timeout, self.failures).min(self.patience);
+        self.state = State::Connecting { deadline: now + timeout, cluster };
+        io.connect(self.id, address);
+    }
+
+    /// The broker's versions, if a request may be sent now.
+    pub fn ready(&self, now: Instant) -> Option<&Versions> {
+        match &self.state {
+            State::Open { versions, .. } if self.throttled_until.is_none_or(|until| until <= now) => Some(versions),
+            _ => None,
+        }
+    }
+
+    /// When a link that is not [ready](Self::ready) can move on without any event.
+    pub fn unblocks_at(&self, now: Instant) -> Option<Instant> {
+        match self.state {
+            State::Closed { retry_at } => Some(retry_at.unwrap_or(now)),
+            State::Open { .. } => self.throttled_until.filter(|until| *until > now),
+            _ => None,
+        }
+    }
+
+    /// When it can next connect or send, unless that takes an event.
+    pub fn usable_at(&self, now: Instant) -> Option<Instant> {
+        self.ready(now).map(|_| now).or_else(|| self.unblocks_at(now))
+    }
+
+    pub fn in_flight(&self) -> impl ExactSizeIterator<Item = &P> {
+        self.in_flight.iter().map(|request| &request.purpose)
+    }
+
+    /// Whether the socket has taken all that was sent.
+    pub fn is_drained(&self) -> bool {
+        self.written == self.sent
+    }
+
+    /// Since when the broker has owed a reply.
+    pub fn silent_since(&self) -> Option<Instant> {
+        let State::Open { last_heard, .. } = self.state else { return None };
+        let since = self.in_flight.front()?.sent_at.max(last_heard);
+        Some(self.throttled_until.map_or(since, |until| since.max(until)))
+    }
+
+    /// Sends nothing for as long as the broker asks, but never longer than a request may take.
+    pub fn throttle(&mut self, now: Instant, millis: i32) {
+        if let Ok(millis @ 1..) = u64::try_from(millis) {
+            self.throttled_until = Some(now + Duration::from_millis(millis).min(self.settings.request_timeout));
+        }
+    }
+
+    /// The start of the next request's frame.
+    pub fn start_frame<R: Request>(&self, version: i16) -> Result<Vec<u8>> {
+        frame::start_request::<R>(version, correlation_id(self.sent), &self.client_id).map_err(unencodable)
+    }
+
+    pub fn send(&mut self, now: Instant, frame: Frame, version: i16, purpose: P, io: &mut dyn Transport) {
+        let unanswered = frame.unanswered;
+        self.in_flight.push_back(InFlight { purpose, number: self.sent, version, sent_at: now, unanswered });
+        self.sent += 1;
+        io.send(self.id, frame);
+    }
+
+    pub fn request<R: Request>(
+        &mut self,
+        now: Instant,
+        request: &R,
+        version: i16,
+        purpose: P,
+        io: &mut dyn Transport,
+    ) -> Result<()> {
+        let frame = self.encode(request, version)?;
+        self.send(now, frame, version, purpose, io);
+        Ok(())
+    }
+
+    fn encode<R: Request>(&self, request: &R, version: i16) -> Result<Frame> {
+        let frame = frame::encode_request(request, version, correlation_id(self.sent), &self.client_id);
+        frame.map(Frame::from).map_err(unencodable)
+    }
+
+    pub fn decode<R: Decodable + HeaderVersion>(&self, reply: &Reply) -> Result<R> {
+        frame::decode_response(reply.frame.clone(), reply.version)
+            .map_err(|cause| self.error("sent a reply that cannot be read").caused_by(Some(cause)))
+    }
+
+    /// An error of the kind that a new connection may mend.
+    pub fn error(&self, what: impl std::fmt::Display) -> Error {
+        Error::new(ErrorKind::Connection, format!("broker {} {what}", self.address))
+    }
+
+    /// What the link is waiting for, as a cause for records that expire before anything fails.
+    pub fn holdup(&self) -> Error {
+        self.error(match self.state {
+            State::Open { .. } if self.in_flight.is_empty() => "takes records more slowly than they come",
+            State::Open { .. } => "has not answered",
+            _ => "has not finished connecting",
+        })
+    }
+
+    pub fn on_event(&mut self, now: Instant, event: Event, io: &mut dyn Transport) -> Option<News<P>> {
+        if id_of(&event) != self.id || self.is_closed() {
+            return None;
+        }
+        let news = match event {
+            Event::Open(_, versions) => self.on_open(now, versions, io),
+            Event::Written(_) => Ok(self.on_written(now)),
+            Event::Reply(_, frame) => self.on_reply(now, frame),
+            Event::Closed(_, error) => Err(error),
+        };
+        news.unwrap_or_else(|error| Some(News::Failed(self.fail(now, error, io))))
+    }
+
+    fn on_open(&mut self, now: Instant, versions: Versions, io: &mut dyn Transport) -> Result<Option<News<P>>> {
+        let State::Connecting { deadline, cluster: Some(cluster) } = &self.state else {
+            self.state = State::Open { versions, last_heard: now };
+            return Ok(Some(News::Opened));
+        };
+        let version = versions.pick::<MetadataRequest>(METADATA_VERSIONS)?;
+        io.send(self.id, self.encode(&MetadataRequest::default().with_topics(Some(Vec::new())), version)?);
+        self.sent += 1;
+        self.state = State::Checking { deadline: *deadline, cluster: cluster.clone(), versions, version };
+        Ok(None)
+    }
+
+    fn on_written(&mut self, now: Instant) -> Option<News<P>> {
+        self.written += 1;
+        self.in_flight.front().filter(|request| request.unanswered && request.number < self.written)?;
+        self.heard(now);
+        self.in_flight.pop_front().map(|request| News::Left(request.purpose))
+    }
+
+    fn on_reply(&mut self, now: Instant, frame: Bytes) -> Result<Option<News<P>>> {
+        if let State::Checking { cluster, versions, version, .. } = &self.state {
+            let reply = Reply { frame, version: *version, latency: Duration::ZERO };
+            check_cluster(&self.address, cluster, self.decode::<MetadataResponse>(&reply)?.cluster_id.as_ref())?;
+            self.state = State::Open { versions: versions.clone(), last_heard: now };
+            return Ok(Some(News::Opened));
+        }
+        let id = frame::correlation_id(&frame).ok();
+        let awaited = self.in_flight.front().filter(|request| !request.unanswered);
+        match awaited.map(|request| Some(correlation_id(request.number)) == id) {
+            Some(true) => self.heard(now),
+            // Some services answer even with acks=0.
+            None if self.settings.acks == Acks::None => return Ok(None),
+            _ => return Err(self.error("sent a reply that matches no request")),
+        }
+        Ok(self.in_flight.pop_front().map(|InFlight { purpose, version, sent_at, .. }| {
+            News::Reply(purpose, Reply { frame, version, latency: now - sent_at })
+        }))
+    }
+
+    fn heard(&mut self, now: Instant) {
+        self.failures = 0;
+        if let State::Open { last_heard, .. } = &mut self.state {
+            *last_heard = now;
+        }
+    }
+
+    /// When [`check`](Self::check) has something to do. A request's time runs from when those before it are answered.
+    pub fn deadline(&self) -> Option<Instant> {
+        match self.state {
+            State::Closed { .. } => None,
+            State::Connecting { deadline, .. } | State::Checking { deadline, .. } => Some(deadline),
+            State::Open { last_heard, .. } => match self.silent_since() {
+                Some(since) => Some(since + self.reply_timeout()),
+                None => self.settings.connection_max_idle.map(|idle| last_heard + idle),
+            },
+        }
+    }
+
+    fn reply_timeout(&self) -> Duration {
+        self.settings.request_timeout.min(self.patience)
+    }
+
+    /// Closes the connection if it is overdue, or has long been idle, which is no failure.
+    pub fn check(&mut self, now: Instant, io: &mut dyn Transport) -> Option<Failure<P>> {
+        self.deadline().filter(|deadline| *deadline <= now)?;
+        let error = match self.state {
+            State::Open { last_heard, .. } if self.in_flight.is_empty() => {
+                // One that opened this very turn is about to be used, however short the limit.
+                if last_heard < now {
+                    self.hang_up(io);
+                }
+                return None;
+            }
+            State::Open { .. } => self.error(format_args!("did not answer within {:?}", self.reply_timeout())),
+            _ => self.error("did not finish connecting in time"),
+        };
+        self.patience = self.patience.saturating_mul(2);
+        Some(self.fail(now, error, io))
+    }
+
+    /// Closes a connection that has nothing in flight.
+    pub fn hang_up(&mut self, io: &mut dyn Transport) {
+        if self.in_flight.is_empty() && !self.is_closed() {
+            io.close(self.id);
+            self.state = State::Closed { retry_at: None };
+        }
+    }
+
+    pub fn fail(&mut self, now: Instant, error: Error, io: &mut dyn Transport) -> Failure<P> {
+        let was_open = matches!(self.state, State::Open { .. });
+        // Brokers close idle connections as a matter of course; of an outage, the first attempts say enough.
+        if (!was_open || !self.in_flight.is_empty()) && (self.failures + 1).is_power_of_two() {
+            tracing::warn!("{error}");
+        }
+        let written = self.written.max(io.close(self.id));
+        let retry_at = Some(now + self.delays.after(self.settings.reconnect_backoff, self.failures));
+        self.state = State::Closed { retry_at };
+        self.failures = (self.failures + 1).min(1 << 30);
+        let lost = self.in_flight.drain(..).map(|request| (request.purpose, request.number < written)).collect();
+        Failure { error, lost, was_open }
+    }
+
+    /// [`fail`](Self::fail), for a request whose reply came but made no sense.
+    pub fn fail_after(&mut self, now: Instant, purpose: P, error: Error, io: &mut dyn Transport) -> Failure<P> {
+        let mut failure = self.fail(now, error, io);
+        failure.lost.insert(0, (purpose, true));
+        failure
+    }
+}
+
+fn correlation_id(number: u64) -> i32 {
+    number as i32 & i32::MAX
+}
+
+fn unencodable(cause: eilbote_wire::Error) -> Error {
+    Error::new(ErrorKind::Unsupported, "a request cannot be written for this broker").caused_by(Some(cause))
+}
+
+pub(super) fn check_cluster(address: &Address, expected: &StrBytes, found: Option<&StrBytes>) -> Result<()> {
+    found.filter(|found| *found != expected).map_or(Ok(()), |found| {
+        let (found, expected) = (found.as_str(), expected.as_str());
+        let message = format!("broker {address} belongs to cluster {found:?}, and this producer to {expected:?}");
+        Err(Error::new(ErrorKind::Config, message))
+    })
+}

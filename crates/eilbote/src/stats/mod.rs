@@ -1,0 +1,122 @@
+//! Seeing inside a producer. Everything is counted per batch or request, never per record.
+
+mod meter;
+#[cfg(feature = "metrics")]
+mod publisher;
+
+use std::time::Duration;
+
+pub(crate) use meter::Meter;
+#[cfg(feature = "metrics")]
+pub(crate) use publisher::Publisher;
+
+use crate::accumulator::Shared;
+use crate::sync::Ordering;
+
+/// What a producer has done since it started. From [`Producer::stats`](crate::Producer::stats).
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The producer's age.
+    pub uptime: Duration,
+    /// Records that were acknowledged, or sent with `acks=0`.
+    pub written: u64,
+    /// Records that an interceptor dropped.
+    pub filtered: u64,
+    /// Accepted records that failed and are not in the log.
+    pub not_written: u64,
+    /// Accepted records that failed and may be in the log.
+    pub possibly_written: u64,
+    /// Accepted records that have no result yet: queued, in flight or waiting for a retry.
+    pub pending: u64,
+    /// How often a batch had to be sent again.
+    pub retries: u64,
+    /// Bytes of `buffer.memory` in use.
+    pub memory_used: usize,
+    /// `buffer.memory`.
+    pub memory_limit: usize,
+    /// Each broker that the cluster has named.
+    pub brokers: Vec<BrokerStats>,
+}
+
+/// The Produce requests to one broker.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct BrokerStats {
+    /// Its node id.
+    pub id: i32,
+    /// Its advertised host and port.
+    pub address: String,
+    /// False while it refuses connections or has owed a reply for two seconds.
+    pub available: bool,
+    /// Requests sent.
+    pub requests: u64,
+    /// Requests that await a reply.
+    pub in_flight: u64,
+    /// Batches sent, retries included.
+    pub batches: u64,
+    /// Their bytes, after compression.
+    pub bytes: u64,
+    /// How long it has asked us to hold back, in all.
+    pub throttled: Duration,
+    /// From sending a request to its reply, over the last 30 to 60 seconds of replies.
+    pub latency: Latency,
+}
+
+/// Percentiles, right to one part in a hundred. All zero until there is a sample.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Latency {
+    /// The median.
+    pub p50: Duration,
+    /// The 99th percentile.
+    pub p99: Duration,
+    /// The longest.
+    pub max: Duration,
+}
+
+/// Events per second between two snapshots. From [`Stats::rates_since`].
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Rates {
+    /// Records written.
+    pub records: f64,
+    /// Records failed.
+    pub failures: f64,
+    /// Produce requests sent.
+    pub requests: f64,
+    /// Bytes of batches sent.
+    pub bytes: f64,
+}
+
+impl Stats {
+    pub(crate) fn of(shared: &Shared) -> Self {
+        // Read before what was accepted, so that no record counts as settled without counting as accepted.
+        let (written, failed) = (shared.results.succeeded(), shared.results.failures.total());
+        let settled = written + failed.not_written + failed.possibly_written;
+        Self {
+            uptime: shared.clock.now() - shared.meter.started,
+            written,
+            filtered: shared.meter.filtered.load(Ordering::Relaxed),
+            not_written: failed.not_written,
+            possibly_written: failed.possibly_written,
+            pending: shared.directory.all_slots().iter().map(|slot| slot.accepted()).sum::<u64>().saturating_sub(settled),
+            retries: shared.meter.retries.load(Ordering::Relaxed),
+            memory_used: shared.pool.used(),
+            memory_limit: shared.settings.buffer_memory,
+            brokers: shared.meter.brokers(),
+        }
+    }
+
+    /// The rates since an `earlier` snapshot. Pass `&Stats::default()` for the averages since the start.
+    pub fn rates_since(&self, earlier: &Self) -> Rates {
+        let seconds = self.uptime.saturating_sub(earlier.uptime).as_secs_f64().max(1e-9);
+        let rate = |count: fn(&Self) -> u64| count(self).saturating_sub(count(earlier)) as f64 / seconds;
+        Rates {
+            records: rate(|stats| stats.written),
+            failures: rate(|stats| stats.not_written + stats.possibly_written),
+            requests: rate(|stats| stats.brokers.iter().map(|broker| broker.requests).sum()),
+            bytes: rate(|stats| stats.brokers.iter().map(|broker| broker.bytes).sum()),
+        }
+    }
+}
