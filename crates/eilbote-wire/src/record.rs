@@ -95,15 +95,18 @@ fn put_nullable(out: &mut impl Out, bytes: Option<&[u8]>) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn take_nullable<'a>(input: &mut &'a [u8]) -> Result<Option<&'a [u8]>> {
     match varint::take(input)? {
         -1 => Ok(None),
-        len => usize::try_from(len).ok().and_then(|len| input.split_off(..len)).map(Some).ok_or(Error::Truncated),
+        len => match usize::try_from(len).ok().and_then(|len| input.split_off(..len)) {
+            Some(bytes) => Ok(Some(bytes)),
+            None => Err(Error::Truncated),
+        },
     }
 }
 
-#[inline]
+#[inline(always)]
 fn take_header<'a>(input: &mut &'a [u8]) -> Result<Header<'a>> {
     let name = take_nullable(input)?.ok_or(Error::Malformed("a header's name is null"))?;
     Ok((name, take_nullable(input)?))
@@ -120,10 +123,12 @@ pub struct RecordView<'a> {
 
 impl<'a> RecordView<'a> {
     /// Takes one record off the front of `input`.
-    #[inline]
+    #[inline(always)]
     pub fn take(input: &mut &'a [u8]) -> Result<Self> {
-        let rest = &mut take_nullable(input)?.ok_or(Error::Malformed("a record's length is negative"))?;
-        rest.split_off_first().ok_or(Error::Truncated)?;
+        let Some(rest) = &mut take_nullable(input)? else {
+            return Err(Error::Malformed("a record's length is negative"));
+        };
+        let Some(_attributes) = rest.split_off_first() else { return Err(Error::Truncated) };
         let timestamp_delta = varint::take(rest)?;
         let offset_delta = varint::take(rest)?.try_into().map_err(|_| Error::Malformed("an offset is out of range"))?;
         let position = Position { timestamp_delta, offset_delta, fields_len: rest.len() };
@@ -169,7 +174,7 @@ pub struct Records<'a>(pub &'a [u8]);
 impl<'a> Iterator for Records<'a> {
     type Item = Result<RecordView<'a>>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         (!self.0.is_empty()).then(|| RecordView::take(&mut self.0).inspect_err(|_| self.0 = &[]))
     }

@@ -30,11 +30,11 @@ pub fn put_unsigned(out: &mut impl Out, mut n: u64) {
 }
 
 /// Takes a zigzag varint off the front of `input`.
-#[inline]
+#[inline(always)]
 pub fn take(input: &mut &[u8]) -> Result<i64> {
     let mut n = 0u64;
     for shift in (0..64).step_by(7) {
-        let byte = *input.split_off_first().ok_or(Error::Truncated)?;
+        let Some(&byte) = input.split_off_first() else { return Err(Error::Truncated) };
         n |= u64::from(byte & 0x7f) << shift;
         if byte < 0x80 {
             return Ok((n >> 1) as i64 ^ -((n & 1) as i64));

@@ -2,19 +2,15 @@
 //!
 //! Start with [`Producer`]. [`Config`] takes Java's keys, [`Record`] is what you send and [`Delivery`] its result.
 
-mod auth;
 mod accumulator;
+mod auth;
+pub mod client;
 mod clock;
 mod config;
 mod driver;
 mod error;
-mod hooks;
-mod transport;
-
-pub use auth::Token;
-pub use config::{Acks, Address, Config, ConfigEntry, Mechanism};
-pub use eilbote_wire::codec::Codec;
 mod headers;
+mod hooks;
 mod interceptor;
 mod latch;
 mod net;
@@ -28,7 +24,11 @@ mod stats;
 mod sync;
 mod threads;
 mod trace_context;
+mod transport;
 
+pub use auth::Token;
+pub use config::{Acks, Address, Config, ConfigEntry, Mechanism};
+pub use eilbote_wire::codec::Codec;
 pub use error::{BoxError, Error, ErrorKind, Fate, Result};
 pub use headers::Headers;
 pub use interceptor::{Interceptor, Verdict};

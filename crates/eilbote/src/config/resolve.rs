@@ -203,7 +203,7 @@ impl Config {
     }
 
     fn check_sizes(&self) -> Result<()> {
-        if self.parsed(BUFFER_KIB).is_some_and(|kib: usize| kib * 1024 != self.value(BUFFER_MEMORY)) {
+        if self.parsed(BUFFER_KIB).is_some_and(|kib: usize| kib * 1024 != self.value::<usize>(BUFFER_MEMORY)) {
             return Err(self.contradiction(BUFFER_MEMORY, BUFFER_KIB, "both give the size of the same buffer"));
         }
         match [CLIENT_ID, TRANSACTIONAL_ID].into_iter().find(|key| self.effective(key).len() > i16::MAX as usize) {

@@ -100,7 +100,13 @@ impl Stats {
             filtered: shared.meter.filtered.load(Ordering::Relaxed),
             not_written: failed.not_written,
             possibly_written: failed.possibly_written,
-            pending: shared.directory.all_slots().iter().map(|slot| slot.accepted()).sum::<u64>().saturating_sub(settled),
+            pending: shared
+                .directory
+                .all_slots()
+                .iter()
+                .map(|slot| slot.accepted())
+                .sum::<u64>()
+                .saturating_sub(settled),
             retries: shared.meter.retries.load(Ordering::Relaxed),
             memory_used: shared.pool.used(),
             memory_limit: shared.settings.buffer_memory,

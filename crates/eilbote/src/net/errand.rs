@@ -1,0 +1,44 @@
+//! Work that may block, kept off the network's thread.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::mpsc::Sender;
+use std::task::Waker;
+
+use super::link::broken;
+use super::tls;
+use crate::auth::Token;
+use crate::config::{Address, IpVersion};
+use crate::error::Result;
+use crate::transport::ConnectionId;
+
+pub(super) enum Done {
+    /// Where to connect, and with which certificates.
+    Prepared(ConnectionId, Result<Vec<SocketAddr>>, Option<tls::Connector>),
+    Token(Result<Token>),
+}
+
+pub(super) struct Errands {
+    pub done: Sender<Done>,
+    pub waker: Waker,
+}
+
+impl Errands {
+    /// Nobody waits for the thread, so a lookup that hangs cannot hold up closing.
+    pub fn run(&self, errand: impl FnOnce() -> Done + Send + 'static) -> Result<()> {
+        let (done, waker) = (self.done.clone(), self.waker.clone());
+        let run = move || {
+            if done.send(errand()).is_ok() {
+                waker.wake();
+            }
+        };
+        let thread = std::thread::Builder::new().name("eilbote-errand".into()).spawn(run);
+        thread.map(drop).map_err(|cause| broken("cannot start a thread", cause))
+    }
+}
+
+/// Blocks, unless the host is an IP address.
+pub(crate) fn resolve(address: &Address, version: Option<IpVersion>) -> Result<Vec<SocketAddr>> {
+    let peers =
+        (&*address.host, address.port).to_socket_addrs().map_err(|cause| broken("cannot resolve the name", cause))?;
+    Ok(peers.filter(|peer| version.is_none_or(|version| peer.is_ipv4() == (version == IpVersion::V4))).collect())
+}

@@ -1,0 +1,259 @@
+//! The real [`Transport`]: sockets, TLS and logins on one thread that never blocks but in [`Network::poll`].
+
+mod channel;
+mod conversation;
+mod errand;
+mod handshake;
+mod link;
+mod outbox;
+mod socket;
+#[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
+pub(crate) mod tls;
+
+use std::collections::{BTreeMap, HashSet};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
+use std::task::{Wake, Waker};
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use eilbote_wire::protocol::protocol::StrBytes;
+
+pub(crate) use channel::not_kafka;
+use errand::{Done, Errands};
+use link::{Link, broken};
+
+use crate::auth::Credentials;
+use crate::config::{Address, Settings};
+use crate::error::{Error, Result};
+use crate::transport::{ConnectionId, Event, Frame, Transport};
+
+const WAKER: mio::Token = mio::Token(usize::MAX);
+
+/// One of the things that must work before records can be sent, in their order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Step {
+    /// The name resolves.
+    Dns,
+    /// The port takes a connection.
+    Tcp,
+    /// Each side accepts the other's certificate.
+    Tls,
+    /// The peer speaks Kafka's protocol.
+    Kafka,
+    /// The login succeeds.
+    Sasl,
+    /// The broker describes its cluster.
+    Metadata,
+    /// A topic exists, has leaders, and may be written to.
+    Topic,
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["DNS", "TCP", "TLS", "Kafka", "SASL", "metadata", "topic"][*self as usize])
+    }
+}
+
+pub(crate) struct Network {
+    poll: mio::Poll,
+    ready: mio::Events,
+    links: BTreeMap<ConnectionId, Link>,
+    /// Links that failed and whose caller may not know yet: how far each came, and how many frames had left.
+    failed: BTreeMap<ConnectionId, (Step, u64)>,
+    /// No link gives an address up before this.
+    next_deadline: Option<Instant>,
+    errands: Errands,
+    done: Receiver<Done>,
+    tls: Option<tls::Loader>,
+    context: Context,
+}
+
+/// What the links share.
+struct Context {
+    settings: Arc<Settings>,
+    client_id: StrBytes,
+    registry: mio::Registry,
+    credentials: Option<Credentials>,
+    /// Addresses that hung up on the first request. The next connection asks whether they want a login.
+    may_want_login: HashSet<Address>,
+    scratch: Box<[u8]>,
+    events: Vec<Event>,
+}
+
+struct Interrupt(mio::Waker);
+
+impl Wake for Interrupt {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        if let Err(error) = self.0.wake() {
+            tracing::error!(%error, "cannot wake the network thread");
+        }
+    }
+}
+
+impl From<ConnectionId> for mio::Token {
+    fn from(id: ConnectionId) -> Self {
+        Self(id.0 as usize)
+    }
+}
+
+impl Network {
+    /// Reads the TLS files, so that a mistake in them shows here. It does not touch the network.
+    pub fn new(settings: Arc<Settings>) -> Result<Self> {
+        let poller = || {
+            let poll = mio::Poll::new()?;
+            Ok((mio::Waker::new(poll.registry(), WAKER)?, poll.registry().try_clone()?, poll))
+        };
+        let (waker, registry, poll) = poller().map_err(|cause| broken("cannot set up polling", cause))?;
+        let (sender, done) = mpsc::channel();
+        Ok(Self {
+            poll,
+            ready: mio::Events::with_capacity(256),
+            links: BTreeMap::new(),
+            failed: BTreeMap::new(),
+            next_deadline: None,
+            errands: Errands { done: sender, waker: Arc::new(Interrupt(waker)).into() },
+            done,
+            tls: settings.tls.clone().map(tls::Loader::new).transpose()?,
+            context: Context {
+                client_id: settings.client_id.clone().into(),
+                registry,
+                credentials: settings.sasl.clone().map(Credentials::new).transpose()?,
+                may_want_login: HashSet::new(),
+                scratch: vec![0; 32 << 10].into(),
+                events: Vec::new(),
+                settings,
+            },
+        })
+    }
+
+    /// Interrupts [`poll`](Self::poll) from any thread.
+    pub fn waker(&self) -> Waker {
+        self.errands.waker.clone()
+    }
+
+    /// Appends what has happened to `events`. With nothing to report it waits up to `timeout`, and may return early.
+    pub fn poll(&mut self, timeout: Option<Duration>, events: &mut Vec<Event>) -> io::Result<()> {
+        // The caller has seen every earlier `Closed` by now, and has had its turn to ask about them.
+        if self.context.events.is_empty() {
+            self.failed.clear();
+        }
+        self.fetch_token_if_wanted();
+        // A lone `Written` is reported without a system call: the caller comes back to wait for the reply.
+        if self.context.events.is_empty() || timeout.is_some_and(|timeout| timeout.is_zero()) {
+            let until_deadline = self.next_deadline.map(|at| at.saturating_duration_since(Instant::now()));
+            match self.poll.poll(&mut self.ready, timeout.into_iter().chain(until_deadline).min()) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => self.ready.clear(),
+                other => other?,
+            }
+            self.on_ready();
+            self.leave_silent_addresses();
+        }
+        events.append(&mut self.context.events);
+        Ok(())
+    }
+
+    /// What a connection is doing, or was doing when the last poll reported it closed.
+    pub fn step(&self, id: ConnectionId) -> Option<Step> {
+        self.links.get(&id).map(Link::step).or_else(|| Some(self.failed.get(&id)?.0))
+    }
+
+    /// Whether a new connection to `address` may tell why the last one was closed.
+    pub fn may_want_login(&self, address: &Address) -> bool {
+        self.context.may_want_login.contains(address)
+    }
+
+    fn on_ready(&mut self) {
+        let ready = std::mem::replace(&mut self.ready, mio::Events::with_capacity(0));
+        for event in &ready {
+            match event.token() {
+                WAKER => self.finish_errands(),
+                token => self.drive(ConnectionId(token.0 as u64), |link, context| link.on_ready(event, context)),
+            }
+        }
+        self.ready = ready;
+    }
+
+    /// Lets a link act, and ends it if that fails.
+    fn drive(&mut self, id: ConnectionId, act: impl FnOnce(&mut Link, &mut Context) -> Result<()>) {
+        let Some(link) = self.links.get_mut(&id) else { return };
+        match act(link, &mut self.context) {
+            Ok(()) => self.next_deadline = self.next_deadline.into_iter().chain(link.deadline()).min(),
+            Err(cause) => {
+                self.failed.insert(id, (link.step(), written(link)));
+                self.context.events.push(Event::Closed(id, link.blame(cause)));
+                self.links.remove(&id);
+            }
+        }
+    }
+
+    fn ids_where(&self, test: impl Fn(&Link) -> bool) -> Vec<ConnectionId> {
+        self.links.iter().filter(|(_, link)| test(link)).map(|(id, _)| *id).collect()
+    }
+
+    fn leave_silent_addresses(&mut self) {
+        let Some(now) = self.next_deadline.map(|_| Instant::now()) else { return };
+        for id in self.ids_where(|link| link.deadline().is_some_and(|at| at <= now)) {
+            self.drive(id, |link, context| link.dial_next(io::ErrorKind::TimedOut.into(), context));
+        }
+        self.next_deadline = self.links.values().filter_map(Link::deadline).min();
+    }
+
+    fn fetch_token_if_wanted(&mut self) {
+        let Some(fetch) = self.context.credentials.as_mut().and_then(Credentials::take_fetch) else { return };
+        if let Err(error) = self.errands.run(move || Done::Token(fetch())) {
+            self.on_token(Err(error));
+        }
+    }
+
+    fn finish_errands(&mut self) {
+        while let Ok(done) = self.done.try_recv() {
+            match done {
+                Done::Prepared(id, peers, tls) => self.drive(id, |link, context| link.start(peers?, tls, context)),
+                Done::Token(token) => self.on_token(token),
+            }
+        }
+    }
+
+    fn on_token(&mut self, token: Result<crate::auth::Token>) {
+        let Some(credentials) = &mut self.context.credentials else { return };
+        let failure: Option<Error> = credentials.on_token(token).err();
+        for id in self.ids_where(|link| link.conversation().is_some_and(|it| it.awaits_credentials())) {
+            self.drive(id, |link, context| failure.clone().map_or_else(|| link.advance(context), Err));
+        }
+    }
+}
+
+fn written(link: &Link) -> u64 {
+    link.conversation().map_or(0, |conversation| conversation.written)
+}
+
+impl Transport for Network {
+    fn connect(&mut self, id: ConnectionId, address: &Address) {
+        let Settings { rewrites, ip_version, .. } = &*self.context.settings;
+        let (target, ip_version) = (rewrites.apply(address), *ip_version);
+        self.links.insert(id, Link::new(id, address.clone(), target.clone()));
+        if self.tls.is_none() && target.host.parse::<IpAddr>().is_ok() {
+            return self.drive(id, |link, context| link.start(errand::resolve(&target, ip_version)?, None, context));
+        }
+        let tls = self.tls.clone();
+        let prepare = move || Done::Prepared(id, errand::resolve(&target, ip_version), tls.map(|tls| tls.current()));
+        let started = self.errands.run(prepare);
+        self.drive(id, |_, _| started);
+    }
+
+    fn send(&mut self, id: ConnectionId, frame: Frame) {
+        self.drive(id, |link, context| link.send(frame, context));
+    }
+
+    fn close(&mut self, id: ConnectionId) -> u64 {
+        let open = self.links.remove(&id).as_ref().map(written);
+        open.or_else(|| Some(self.failed.remove(&id)?.1)).unwrap_or(0)
+    }
+}
