@@ -68,6 +68,10 @@ pub enum ErrorKind {
     Aborted,
     /// A newer producer took over the `transactional.id`.
     Fenced,
+    /// The spool is at its size limit, or its disk is full.
+    SpoolFull,
+    /// The spool's folder is in use, of another format or damaged, or the disk failed.
+    Disk,
     /// The producer is closed.
     Closed,
     /// The producer's own thread could not start, or died.

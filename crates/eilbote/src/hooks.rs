@@ -9,6 +9,8 @@ use crate::{Config, Interceptor, Partitioner};
 pub(crate) struct Hooks {
     pub interceptors: Vec<Arc<dyn Interceptor>>,
     pub partitioner: Option<Arc<dyn Partitioner>>,
+    /// Whether a timestamp of -1 passes as "none", which only the spool may ask for.
+    pub takes_untimed: bool,
 }
 
 impl fmt::Debug for Hooks {

@@ -20,6 +20,8 @@ mod producer;
 mod record;
 mod sender;
 pub mod serializer;
+#[cfg(feature = "spool")]
+pub mod spool;
 mod stats;
 mod sync;
 mod threads;
@@ -37,5 +39,7 @@ pub use partitioner::{Partitioner, Partitions};
 pub use producer::{Entry, Group, Offset, Producer, Topic, Transaction, TransactionalProducer};
 pub use record::{IntoBytes, Record};
 pub use serializer::Serializer;
+#[cfg(feature = "spool")]
+pub use spool::Spool;
 pub use stats::{BrokerStats, Latency, Rates, Stats};
 pub use trace_context::{SpanContext, TraceContext};

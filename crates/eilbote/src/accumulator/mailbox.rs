@@ -20,6 +20,9 @@ pub(crate) enum Notice {
     /// A worker has compressed a batch.
     Sealed(Box<Sealed>),
     Transaction(Box<Command>),
+    /// The spool wants back what is not on its way.
+    #[cfg(feature = "spool")]
+    Recall,
     /// Deliver what can be delivered by then, and stop.
     Close(Instant),
     /// Something changed that the sender can see for itself: a flush began, or memory ran out.

@@ -11,7 +11,7 @@ mod mailbox;
 mod pool;
 mod slot;
 
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
@@ -41,6 +41,8 @@ pub(crate) struct Shared {
     seed: AtomicU64,
     pub pool: Arc<Pool>,
     pub directory: Directory,
+    /// The cluster that the sender has pinned.
+    pub cluster_id: OnceLock<String>,
     pub mailbox: Mailbox,
     pub results: Arc<Results>,
     pub meter: Meter,
@@ -59,6 +61,7 @@ impl Shared {
         let shared = Self {
             pool: Pool::new(settings.buffer_memory),
             directory: Directory::default(),
+            cluster_id: OnceLock::new(),
             mailbox: Mailbox::new(clock.clone(), sender),
             meter: Meter::new(clock.now()),
             results,

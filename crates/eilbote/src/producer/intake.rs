@@ -135,6 +135,7 @@ impl Intake {
         self.refusals.ensure_not_halted(&record.topic)?;
         let timestamp = match record.timestamp {
             None => shared.clock.timestamp(&mut local.time),
+            Some(-1) if shared.hooks.takes_untimed => -1,
             Some(..0) => return Err(invalid("timestamp").into()),
             Some(timestamp) => timestamp,
         };

@@ -5,6 +5,8 @@ mod intake;
 mod local;
 mod refusals;
 mod sends;
+#[cfg(feature = "spool")]
+mod spooling;
 mod transaction;
 mod typed;
 mod waits;

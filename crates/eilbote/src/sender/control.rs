@@ -156,6 +156,9 @@ impl Sender {
             }
             None => {}
         }
+        if let Some(id) = &self.cluster_id {
+            self.shared.cluster_id.get_or_init(|| id.to_string());
+        }
         if response.brokers.len() > 1 {
             link.patience = link.patience.min(PATIENCE.max(4 * reply.latency));
             if self.refresh.streak % ANSWERS_PER_BROKER == ANSWERS_PER_BROKER - 1 {

@@ -169,6 +169,8 @@ impl Sender {
                 Notice::Sealed(sealed) => self.on_sealed(*sealed),
                 Notice::Transaction(command) => self.on_command(*command),
                 Notice::Close(time) => self.close_by = earliest(self.close_by, Some(time)),
+                #[cfg(feature = "spool")]
+                Notice::Recall => (0..self.lanes.len()).for_each(|id| self.recall(id)),
                 Notice::Look => {}
             }
         }

@@ -77,6 +77,15 @@ impl Sender {
         }
     }
 
+    #[cfg(feature = "spool")]
+    pub(super) fn recall(&mut self, id: SlotId) {
+        if self.lanes[id].oldest().is_some() {
+            let error = Error::new(ErrorKind::Halted, "the records were taken back").caused_by(self.holdup(id));
+            self.lanes[id].recall(&error, moment!(self));
+            self.schedule(id);
+        }
+    }
+
     /// The last real reason why the lane's batches are not written.
     pub(super) fn holdup(&self, id: SlotId) -> Option<Error> {
         let lane = &self.lanes[id];

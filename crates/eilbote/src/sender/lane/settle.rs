@@ -140,6 +140,16 @@ impl Lane {
         self.settle(moment);
     }
 
+    /// Fails every batch that is certainly not in the log, or whose partition is gone with its log.
+    #[cfg(feature = "spool")]
+    pub fn recall(&mut self, error: &Error, moment: Moment<'_>) {
+        self.take_all(None);
+        let gone = self.slot.trouble().is_some_and(|trouble| trouble.kind() == ErrorKind::UnknownPartition);
+        let unsent = self.entries.iter_mut().filter(|entry| !matches!(entry.stage, Stage::InFlight));
+        unsent.filter(|entry| gone || !entry.in_doubt).for_each(|entry| entry.fail(error.clone()));
+        self.settle(moment);
+    }
+
     /// Fails every batch.
     pub fn fail_all(&mut self, error: &Error, moment: Moment<'_>) {
         self.take_all(None);

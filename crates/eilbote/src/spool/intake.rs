@@ -1,0 +1,179 @@
+//! The way of a record from the caller into the write buffer.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use eilbote_wire::batch::HEADER_LEN;
+use eilbote_wire::record::MAX_POSITION_LEN;
+use eilbote_wire::topic;
+
+use super::buffer::CAPACITY;
+use super::shared::{Shared, State, TICK};
+use super::{Receipt, entry};
+use crate::clock::Clock;
+use crate::config::KeyHash;
+use crate::threads::block_on;
+use crate::{Ack, Error, ErrorKind, Fate, Record, Result, Verdict, partitioner};
+
+/// The most that a record takes beyond its fields.
+pub(super) const OVERHEAD: usize = HEADER_LEN + MAX_POSITION_LEN;
+
+/// What a send returns.
+pub(super) trait Watch: Sized {
+    /// For the record at `offset`, or with `None` for one that was filtered.
+    fn new(shared: &Arc<Shared>, state: &mut State, offset: Option<i64>) -> Self;
+}
+
+pub(super) struct Unwatched;
+
+impl Watch for Unwatched {
+    #[inline]
+    fn new(_: &Arc<Shared>, _: &mut State, _: Option<i64>) -> Self {
+        Self
+    }
+}
+
+impl Watch for Receipt {
+    #[inline]
+    fn new(shared: &Arc<Shared>, state: &mut State, offset: Option<i64>) -> Self {
+        state.pages.receipt(shared, offset)
+    }
+}
+
+impl Shared {
+    pub async fn put<W: Watch>(self: &Arc<Self>, record: &Record<'_>) -> Result<W> {
+        let mut changed = None;
+        let Some(record) = self.admit(record, &mut changed)? else { return Ok(self.filtered()) };
+        let attempt = self.append(&mut self.lock(), record);
+        match attempt {
+            Some(watch) => Ok(watch),
+            None => Box::pin(self.wait_and_append(record, self.settings.max_block)).await,
+        }
+    }
+
+    pub fn put_blocking<W: Watch>(self: &Arc<Self>, record: &Record<'_>, patience: Duration) -> Result<W> {
+        let mut changed = None;
+        let Some(record) = self.admit(record, &mut changed)? else { return Ok(self.filtered()) };
+        let attempt = self.append(&mut self.lock(), record);
+        attempt.map_or_else(|| block_on(self.wait_and_append(record, patience)), Ok)
+    }
+
+    fn filtered<W: Watch>(self: &Arc<Self>) -> W {
+        let mut state = self.lock();
+        state.filtered += 1;
+        W::new(self, &mut state, None)
+    }
+
+    /// The record as the interceptors leave it, kept in `changed` if there are any; `None` if one filtered it.
+    #[inline]
+    fn admit<'a, 'b>(
+        &self,
+        record: &'a Record<'a>,
+        changed: &'b mut Option<Record<'a>>,
+    ) -> Result<Option<&'b Record<'b>>> {
+        if self.hooks.interceptors.is_empty() {
+            return self.check(record).map(|()| Some(record));
+        }
+        let record = changed.insert(record.reborrow());
+        for interceptor in &self.hooks.interceptors {
+            let verdict = interceptor.on_send(record).map_err(|cause| {
+                let error = Error::new(ErrorKind::Rejected, "an interceptor rejected the record");
+                self.refuse(record, error.caused_by(Some(cause)))
+            })?;
+            if verdict == Verdict::Filter {
+                self.report(&record.topic, &Ok(Ack::FILTERED));
+                return Ok(None);
+            }
+        }
+        self.check(record).map(|()| Some(&*record))
+    }
+
+    /// Refuses now what a producer would refuse later, when the caller can no longer be told.
+    #[inline]
+    fn check(&self, record: &Record<'_>) -> Result<()> {
+        let invalid = |message| Err(self.refuse(record, Error::new(ErrorKind::InvalidRecord, message)));
+        if !topic::is_valid_name(&record.topic) {
+            let name = format!("{:.260}", record.topic);
+            return invalid(format!("{name:?} is no legal topic name: {}", topic::NAME_RULE));
+        }
+        if record.partition.is_some_and(i32::is_negative) || record.timestamp.is_some_and(i64::is_negative) {
+            return invalid("the record's partition or timestamp is negative".into());
+        }
+        let len = record.fields().encoded_len();
+        if len > self.max_fields_len {
+            let (topic, limit) = (&record.topic, self.max_fields_len);
+            let message = format!(
+                "a record for topic {topic:?} takes {len} bytes, and max.request.size and buffer.memory allow {limit}"
+            );
+            return Err(self.refuse(record, Error::new(ErrorKind::TooLarge, message)));
+        }
+        if self.settings.key_hash == KeyHash::Undecided && self.hooks.partitioner.is_none() {
+            let key = record.key.as_deref().filter(|_| record.partition.is_none());
+            partitioner::hash_key(&self.settings, key).map_err(|error| self.refuse(record, error))?;
+        }
+        Ok(())
+    }
+
+    /// `None` if the record has to wait, or the spool takes no more.
+    #[inline]
+    fn append<W: Watch>(self: &Arc<Self>, state: &mut State, record: &Record<'_>) -> Option<W> {
+        let choices = entry::choices(record);
+        let fields = entry::fields(record, &choices);
+        let (len, before) = (fields.encoded_len(), state.buffer.len());
+        if before >= CAPACITY || state.closed.is_some() || state.disk_trouble.is_some() {
+            return None;
+        }
+        if state.stored + (before + OVERHEAD + len) as u64 > self.options.max_bytes {
+            state.starved = true;
+            return None;
+        }
+        state.buffer.push(Clock::System.timestamp(&mut state.time), &fields, len);
+        if before < CAPACITY / 4 && state.buffer.len() >= CAPACITY / 4 {
+            self.call_writer(state, Duration::ZERO);
+        } else if before == 0 {
+            self.call_writer(state, self.settings.linger);
+        }
+        state.accepted += 1;
+        Some(W::new(self, state, Some(state.accepted - 1)))
+    }
+
+    #[cold]
+    async fn wait_and_append<W: Watch>(self: &Arc<Self>, record: &Record<'_>, patience: Duration) -> Result<W> {
+        let deadline = Instant::now() + patience;
+        let attempt = |state: &mut State| {
+            self.append(state, record).map(Ok).or_else(|| {
+                self.call_writer(state, TICK);
+                let broken = state.disk_trouble.clone().filter(|trouble| trouble.kind() != ErrorKind::SpoolFull);
+                let refusal = state.closed.clone().or(broken);
+                refusal.or_else(|| (Instant::now() >= deadline).then(|| self.no_room(state))).map(Err)
+            })
+        };
+        self.wait_for(&self.written, attempt).await.map_err(|error| self.refuse(record, error))
+    }
+
+    fn no_room(&self, state: &State) -> Error {
+        let (dir, held, limit) = (self.dir.display(), state.stored + state.buffer.len() as u64, self.options.max_bytes);
+        match &state.disk_trouble {
+            Some(full) => full.clone(),
+            None if state.buffer.len() >= CAPACITY => {
+                Error::new(ErrorKind::BufferFull, format!("the disk under {dir} is slower than the sends"))
+            }
+            None => {
+                let message = format!("the spool {dir} has no room for the record: it holds {held} of {limit} bytes");
+                Error::new(ErrorKind::SpoolFull, message).caused_by(state.kafka_trouble.clone())
+            }
+        }
+    }
+
+    #[cold]
+    fn refuse(&self, record: &Record<'_>, error: Error) -> Error {
+        let error = error.with_fate(Fate::NotWritten);
+        self.report(&record.topic, &Err(error.clone()));
+        error
+    }
+
+    /// Tells the interceptors how a record ended.
+    pub fn report(&self, topic: &str, outcome: &Result<Ack>) {
+        self.hooks.interceptors.iter().for_each(|interceptor| interceptor.on_outcome(topic, outcome));
+    }
+}

@@ -1,0 +1,49 @@
+//! Topics and partitions that the cluster does not have, remembered so that not each of their records waits anew.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use eilbote_wire::protocol::ResponseError;
+
+use crate::{Error, Record};
+
+/// For how long the cluster's word stands before it is asked again.
+const TRUSTED: Duration = Duration::from_secs(10);
+/// After so long without news, the topic may have existed in between.
+const FORGOTTEN: Duration = Duration::from_secs(60);
+
+/// Whether the cluster said that it lacks the topic.
+pub(super) fn lacks_topic(error: &Error) -> bool {
+    error.code() == Some(ResponseError::UnknownTopicOrPartition.code())
+}
+
+struct Absence {
+    since: Instant,
+    confirmed: Instant,
+    /// Set once its records are given up on.
+    verdict: Option<Error>,
+}
+
+/// By topic, and by partition if that is what is missing.
+#[derive(Default)]
+pub(super) struct Missing(HashMap<(String, Option<i32>), Absence>);
+
+impl Missing {
+    /// Notes an absence, and says whether it has outlasted `grace`.
+    pub fn note(&mut self, topic: &str, partition: Option<i32>, error: &Error, grace: Duration) -> bool {
+        let now = Instant::now();
+        self.0.retain(|_, absence| now - absence.confirmed < FORGOTTEN);
+        let new = Absence { since: now, confirmed: now, verdict: None };
+        let absence = self.0.entry((topic.into(), partition)).or_insert(new);
+        absence.confirmed = now;
+        absence.verdict = (now - absence.since >= grace).then(|| error.clone());
+        absence.verdict.is_some()
+    }
+
+    /// Why `record` need not be tried.
+    pub fn verdict(&mut self, record: &Record<'_>) -> Option<Error> {
+        let ((topic, _), _) = self.0.iter().find(|((topic, _), _)| *topic == record.topic)?;
+        let absences = [None, record.partition].map(|partition| self.0.get(&(topic.clone(), partition)));
+        absences.into_iter().flatten().find(|absence| absence.confirmed.elapsed() < TRUSTED)?.verdict.clone()
+    }
+}

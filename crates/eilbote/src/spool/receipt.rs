@@ -1,0 +1,109 @@
+//! One record's two results.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+
+use super::shared::Shared;
+use crate::sync::Mutex;
+use crate::threads::block_on;
+use crate::{Ack, Error, ErrorKind, Fate, Result};
+
+const PAGE_RECORDS: i64 = 1024;
+
+/// The results of so many consecutive offsets, so that a receipt needs no allocation. Empty until there is one.
+type Page = Arc<Mutex<Vec<Option<Result<Ack>>>>>;
+
+/// An accepted record, to ask whether it is [safe on disk](Self::on_disk) and whether it is [in Kafka](Self::in_kafka).
+///
+/// Dropping it, or cancelling one of its futures, never takes the record back.
+#[derive(Clone)]
+pub struct Receipt {
+    shared: Arc<Shared>,
+    /// `None` for a filtered record.
+    place: Option<(Page, i64)>,
+}
+
+impl Receipt {
+    /// Waits until the record would survive a power cut. It fails as [`Spool::sync`](super::Spool::sync) does.
+    pub async fn on_disk(&self) -> Result<()> {
+        self.shared.synced_before(self.place.as_ref().map_or(0, |(_, offset)| offset + 1)).await
+    }
+
+    /// [`on_disk`](Self::on_disk) for code that is not async.
+    pub fn on_disk_blocking(&self) -> Result<()> {
+        block_on(self.on_disk())
+    }
+
+    /// Waits until the broker has acknowledged the record, through any outage or pause.
+    ///
+    /// It fails if the record becomes a dead letter, and with [`Closed`](ErrorKind::Closed) if the spool closes first
+    /// and keeps the record for the next start.
+    pub async fn in_kafka(&self) -> Result<Ack> {
+        let Some((page, offset)) = &self.place else { return Ok(Ack::FILTERED) };
+        self.on_disk().await?;
+        let shared = &self.shared;
+        let result = || page.lock().get((offset % PAGE_RECORDS) as usize).cloned().flatten();
+        let ended = shared.wait_for(&shared.drained, |state| match result() {
+            None if state.drained > *offset => {
+                Some(Err(Error::new(ErrorKind::Disk, "the record was damaged on disk").with_fate(Fate::NotWritten)))
+            }
+            None if shared.has_stopped() => Some(Err(state.undelivered(true))),
+            result => result,
+        });
+        ended.await
+    }
+
+    /// [`in_kafka`](Self::in_kafka) for code that is not async.
+    pub fn in_kafka_blocking(&self) -> Result<Ack> {
+        block_on(self.in_kafka())
+    }
+}
+
+impl fmt::Debug for Receipt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Receipt").finish_non_exhaustive()
+    }
+}
+
+/// The pages that have records without a result, by rising number.
+#[derive(Default)]
+pub(super) struct Pages(VecDeque<(i64, Page)>);
+
+impl Pages {
+    #[inline]
+    pub fn receipt(&mut self, shared: &Arc<Shared>, offset: Option<i64>) -> Receipt {
+        Receipt { shared: shared.clone(), place: offset.map(|offset| (self.page(offset / PAGE_RECORDS), offset)) }
+    }
+
+    #[inline]
+    fn page(&mut self, number: i64) -> Page {
+        match self.0.back() {
+            Some((last, page)) if *last == number => return page.clone(),
+            Some((_, page)) if Arc::strong_count(page) == 1 => drop(self.0.pop_back()),
+            _ => {}
+        }
+        let page = Page::default();
+        self.0.push_back((number, page.clone()));
+        page
+    }
+
+    /// Those before the offset `end` that some receipt still reads.
+    pub fn watched_before(&self, end: i64) -> Self {
+        let early = self.0.iter().take_while(|(number, _)| number * PAGE_RECORDS < end);
+        Self(early.filter(|(_, page)| Arc::strong_count(page) > 1).cloned().collect())
+    }
+
+    pub fn fill(&self, offset: i64, result: Result<Ack>) {
+        if let Ok(index) = self.0.binary_search_by_key(&(offset / PAGE_RECORDS), |(number, _)| *number) {
+            let mut results = self.0[index].1.lock();
+            results.resize(PAGE_RECORDS as usize, None);
+            results[(offset % PAGE_RECORDS) as usize] = Some(result);
+        }
+    }
+
+    pub fn forget_before(&mut self, offset: i64) {
+        let done = self.0.partition_point(|(number, _)| *number < offset / PAGE_RECORDS);
+        self.0.drain(..done);
+    }
+}

@@ -1,0 +1,137 @@
+//! The files in a spool's folder.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::{Buf, BufMut};
+use eilbote_log::storage::{Disk, Storage};
+use eilbote_log::{Folder, Format, Log};
+
+use super::dead_letters::DeadLetters;
+use crate::{Error, ErrorKind, Result};
+
+const FORMAT: Format = Format { name: "eilbote-spool", version: 1 };
+const FORMAT_FILE: &str = "eilbote-format";
+const RECORDS: &str = "records";
+const CLUSTER_ID: &str = "cluster-id";
+const TROUBLE: &str = "trouble";
+/// Beside the segments: the offsets behind the log's start that must not be sent again, and their CRC-32C.
+const SETTLED: &str = "settled";
+
+/// Space comes back a segment at a time, so a small spool gets small ones.
+const MIN_SEGMENTS: u64 = 8;
+const MAX_SEGMENT_BYTES: u64 = 64 << 20;
+
+pub(super) struct Store {
+    folder: Folder,
+    pub log: Log,
+    pub dead_letters: DeadLetters,
+}
+
+impl Store {
+    pub fn open(disk: impl Storage + Clone, dir: &Path, max_bytes: u64) -> Result<Self> {
+        let folder = Folder::open(disk.clone(), dir, FORMAT).map_err(failed)?;
+        let store = Self::new(disk, folder, (max_bytes / MIN_SEGMENTS).min(MAX_SEGMENT_BYTES))?;
+        // A killed process leaves records that were never synced, and nothing may be in Kafka that is not on disk.
+        store.log.sync().map_err(failed)?;
+        // Offsets that a damaged log has lost will be given out again, to records that are not settled.
+        store.set_settled(&store.settled()?)?;
+        Ok(store)
+    }
+
+    pub fn inspect(dir: &Path) -> Result<Self> {
+        let folder = Folder::inspect(Disk::Synced, dir, FORMAT).map_err(failed)?;
+        if folder.read(FORMAT_FILE).map_err(failed)?.is_none() {
+            return Err(Error::new(ErrorKind::Disk, format!("{} holds no spool", dir.display())));
+        }
+        Self::new(Disk::Synced, folder, MAX_SEGMENT_BYTES)
+    }
+
+    fn new(disk: impl Storage, folder: Folder, segment_bytes: u64) -> Result<Self> {
+        let log = Log::open(folder.child(RECORDS), eilbote_log::Options { segment_bytes }).map_err(failed)?;
+        Ok(Self { dead_letters: DeadLetters::new(Arc::new(disk), folder.path()), folder, log })
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// What counts against the size limit.
+    pub fn size(&self) -> Result<u64> {
+        Ok(self.log.size() + self.dead_letters.size()?)
+    }
+
+    /// Frees the last segment too, if all of it is delivered. Only the writer may call this.
+    pub fn shed_delivered(&self) {
+        let end = self.log.end_offset();
+        if self.log.start_offset() == end
+            && let Err(error) = self.log.roll().and_then(|()| self.log.delete_before(end))
+        {
+            tracing::debug!(%error, "delivered records stay on disk for now");
+        }
+    }
+
+    /// Notes for good that all before `start` is dealt with, and so are the offsets in `settled`.
+    ///
+    /// A full disk must not stop the draining that empties it, so there it deletes what it can and notes what it can.
+    pub fn advance(&self, start: i64, settled: &[i64]) -> Result<()> {
+        unless_full(self.log.delete_before(start))?;
+        unless_full(self.log.sync().map(drop))?;
+        self.set_settled(settled)
+    }
+
+    fn set_settled(&self, offsets: &[i64]) -> Result<()> {
+        let folder = self.log.folder();
+        if offsets.is_empty() {
+            return folder.remove(SETTLED).map(drop).map_err(failed);
+        }
+        let mut bytes = Vec::with_capacity(8 * offsets.len() + 4);
+        offsets.iter().for_each(|offset| bytes.put_i64(*offset));
+        bytes.put_u32(crc_fast::crc32_iscsi(&bytes));
+        unless_full(folder.write(SETTLED, &bytes))
+    }
+
+    /// The offsets in the log that are dealt with, rising. A damaged list counts as empty, which only repeats records.
+    pub fn settled(&self) -> Result<Vec<i64>> {
+        let bytes = self.log.folder().read(SETTLED).map_err(failed)?.unwrap_or_default();
+        let intact = bytes.split_last_chunk().filter(|(list, crc)| crc_fast::crc32_iscsi(list).to_be_bytes() == **crc);
+        let offsets = intact.map_or(&[][..], |(list, _)| list).chunks_exact(8).map(|mut bytes| bytes.get_i64());
+        Ok(offsets.filter(|offset| (self.log.start_offset()..self.log.end_offset()).contains(offset)).collect())
+    }
+
+    pub fn cluster_id(&self) -> Result<Option<String>> {
+        self.line(CLUSTER_ID)
+    }
+
+    pub fn set_cluster_id(&self, id: &str) -> Result<()> {
+        self.folder.write(CLUSTER_ID, format!("{id}\n").as_bytes()).map_err(failed)
+    }
+
+    pub fn trouble(&self) -> Result<Option<String>> {
+        self.line(TROUBLE)
+    }
+
+    /// Leaves word for other processes, if the disk takes it.
+    pub fn set_trouble(&self, trouble: Option<&Error>) {
+        let _ = match trouble {
+            Some(trouble) => self.folder.write(TROUBLE, format!("{trouble}\n").as_bytes()),
+            None => self.folder.remove(TROUBLE).map(drop),
+        };
+    }
+
+    fn line(&self, name: &str) -> Result<Option<String>> {
+        Ok(self.folder.read(name).map_err(failed)?.map(|bytes| String::from_utf8_lossy(&bytes).trim().into()))
+    }
+}
+
+fn unless_full(result: eilbote_log::Result<()>) -> Result<()> {
+    result.or_else(|error| if error.is_disk_full() { Ok(()) } else { Err(failed(error)) })
+}
+
+pub(super) fn failed(error: eilbote_log::Error) -> Error {
+    let (kind, message) = match error.is_disk_full() {
+        true => (ErrorKind::SpoolFull, "the spool's disk is full"),
+        false => (ErrorKind::Disk, "the spool cannot use its folder"),
+    };
+    Error::new(kind, message).caused_by(Some(error))
+}
