@@ -1,0 +1,97 @@
+//! eilbote through its ordinary public calls: one send per record, topic by name, borrowed bytes.
+
+mod ways;
+
+use eilbote::{Config, Producer, Record, TransactionalProducer};
+use job::{Driver, Job, Numbers};
+
+#[inline]
+fn record<'a>(job: &Job, topic: &'a str, number: usize) -> Record<'a> {
+    let record = Record::to(topic).value(job.value(number));
+    match job.key(number) {
+        Some(key) => record.key(key),
+        None => record,
+    }
+}
+
+fn config(job: &Job) -> Config {
+    let mut config = Config::new();
+    for (key, value) in &job.config {
+        config.set(key, value).unwrap();
+    }
+    config
+}
+
+struct Eilbote {
+    job: &'static Job,
+    producer: Producer,
+}
+
+impl Eilbote {
+    fn new(job: &'static Job, config: Config) -> Self {
+        Self { job, producer: Producer::new(config).unwrap() }
+    }
+
+    #[inline]
+    fn record(&self, number: usize) -> Record<'static> {
+        record(self.job, &self.job.topic, number)
+    }
+
+    /// Times `send` on the job's threads, with a flush at the end.
+    fn measure(&self, send: impl Fn(Numbers) + Sync) {
+        self.job.measure(|records| {
+            self.job.on_threads(records, &send);
+            self.flush();
+        });
+    }
+}
+
+impl Driver for Eilbote {
+    fn send(&self, numbers: Numbers) {
+        for number in numbers {
+            self.producer.send_blocking(self.record(number)).unwrap();
+        }
+    }
+
+    fn send_and_wait(&self, number: usize) {
+        self.producer.send_blocking(self.record(number)).unwrap().wait().unwrap();
+    }
+
+    fn send_timed(&self, number: usize) {
+        let job = self.job;
+        let callback = move |ack: eilbote::Result<_>| ack.map(|_| job.acknowledged(number)).unwrap();
+        self.producer.send_with_blocking(self.record(number), callback).unwrap();
+    }
+
+    fn flush(&self) {
+        self.producer.flush_blocking().unwrap();
+    }
+}
+
+fn transactions(job: &Job) {
+    let mut producer = TransactionalProducer::new(config(job)).unwrap();
+    job.measure(|records| {
+        for numbers in job.transactions(records) {
+            let transaction = producer.begin_blocking().unwrap();
+            for number in numbers {
+                transaction.send_blocking(record(job, &job.topic, number)).unwrap();
+            }
+            transaction.commit_blocking().unwrap();
+        }
+    });
+}
+
+fn main() {
+    let job = Job::from_args();
+    let new = || Eilbote::new(job, config(job));
+    match job.way.as_str() {
+        "transactions" => transactions(job),
+        "async" => ways::from_tasks(&new()),
+        "callback" => ways::with_callbacks(&new()),
+        "typed" => ways::typed(&new()),
+        "headers" => ways::with_headers(&new()),
+        "topics" => ways::to_many_topics(&new()),
+        "interceptor" => ways::intercepted(job),
+        _ => job.drive(new),
+    }
+}

@@ -1,0 +1,1 @@
+"""Runs eilbote beside its peers, and renders the results."""

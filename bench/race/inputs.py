@@ -1,0 +1,69 @@
+"""Seeded payloads, input files and the sink's certificate, each made once."""
+
+import itertools
+import json
+import random
+import subprocess
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from .workload import CACHE, Workload
+
+FOLDER = CACHE / "inputs"
+
+
+def cached(name: str, lines: Iterable[str]) -> Path:
+    path = FOLDER / name
+    if not path.exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(".partial")
+        with partial.open("w") as file:
+            file.writelines(line + "\n" for line in lines)
+        partial.rename(path)
+    return path
+
+
+def events(size: int) -> Iterator[str]:
+    """About 8 MB of JSON objects, each exactly `size` bytes."""
+    rng = random.Random(size)
+    words = ["".join(rng.choices("etaoinshrdlucmfwypvbg", k=rng.randint(3, 9))) for _ in range(800)]
+    for i in range(max(16, 8_000_000 // size) | 1):  # odd, so that values and keys drift apart
+        head = f'"ts":{1798880000000 + i * 7},"user":{rng.randrange(10**6)},"event":"{rng.choice(words[:12])}"'
+        text = " ".join(rng.choices(words, k=size // 4))
+        yield f'{{{head},"text":"{text}'[: size - 2] + '"}'
+
+
+def payload(size: int) -> Path:
+    return cached(f"payload-{size}.jsonl", events(size))
+
+
+# Each format's line for a key and a value. All give records with values of about the same size.
+FORMATS: dict[str, Callable[[str, str], str]] = {
+    "lines": lambda key, value: value,
+    "keyed": lambda key, value: f"{key}\t{value}",
+    "jsonl": lambda key, value: value,
+    "csv": lambda key, value: ",".join(map(str, json.loads(value).values())),
+    "envelope": lambda key, value: json.dumps({"key": key, "value": value}, separators=(",", ":")),
+}
+
+
+def input_file(w: Workload) -> Path:
+    def lines() -> Iterator[str]:
+        if w.input == "csv":
+            yield "ts,user,event,text"
+        distinct = (FORMATS[w.input](f"user-{i % w.keys:07}", value) for i, value in enumerate(events(w.size)))
+        yield from itertools.islice(itertools.cycle(distinct), w.records)
+
+    return cached(f"{w.records}x{w.size}-{w.keys}.{w.input}", lines())
+
+
+def certificate() -> tuple[Path, Path]:
+    """A self-signed certificate for loopback: alone, and together with its key."""
+    public, both = FOLDER / "certificate.pem", FOLDER / "identity.pem"
+    if not both.exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        request = "openssl req -x509 -newkey rsa:2048 -nodes -days 3650 -subj /CN=sink -keyout -".split()
+        extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+        key = subprocess.run([*request, *extensions, "-out", public], capture_output=True, check=True).stdout
+        both.write_bytes(public.read_bytes() + key)
+    return public, both

@@ -1,0 +1,44 @@
+"""What workloads.toml describes, and where things live."""
+
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+BENCH = Path(__file__).resolve().parent.parent
+PROJECT = BENCH.parent
+CACHE = BENCH / "target"
+BIN = CACHE / "release"
+TOPIC = "race"
+
+Figures = dict[str, float]
+Settings = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One shape of traffic. Producers are idempotent, with acks=all and a linger of 5 ms unless `config` differs."""
+
+    part: str
+    name: str
+    records: int
+    size: int = 100  # of a value, in bytes
+    keys: int = 1000  # distinct ones; 0 for none
+    threads: int = 1  # or tasks
+    topics: int = 1
+    partitions: int = 12  # of each topic
+    way: str = "plain"  # see job/src/lib.rs and ours/src/main.rs; a command line knows "pipe"
+    group: int = 0  # records in a transaction, or in each millisecond of a paced run
+    input: str = ""  # a command line's format
+    end: Literal["sink", "tls", "kafka", "broker", "synced-broker"] = "sink"  # the last two time the broker
+    delay_ms: int = 0  # by which the sink holds back each reply
+    clients: list[str] = field(default_factory=list)  # none means every library
+    config: Settings = field(default_factory=dict)
+
+
+def load(path: Path) -> list[Workload]:
+    workloads = []
+    for part, table in tomllib.loads(path.read_text()).items():
+        defaults = {key: value for key, value in table.items() if key in Workload.__annotations__}
+        workloads += [Workload(part, name, **defaults | table[name]) for name in table if name not in defaults]
+    return workloads
