@@ -19,7 +19,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use crate::record::{Fields, Header};
-pub use read::{Invalid, Reader};
+pub use read::{Headers, Invalid, Reader};
 
 /// A record and where it came from or should go.
 #[derive(Debug, Clone)]

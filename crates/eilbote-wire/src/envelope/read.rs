@@ -25,15 +25,12 @@ pub struct Reader {
 
 impl Reader {
     /// Reads one line. A member that is unknown or repeated is an error, since ignoring it could lose data.
-    pub fn read<'a>(
-        &'a mut self,
-        line: &[u8],
-    ) -> Result<Envelope<'a, impl ExactSizeIterator<Item = Header<'a>> + Clone + use<'a>>> {
+    pub fn read(&mut self, line: &[u8]) -> Result<Envelope<'_, Headers<'_>>> {
         self.strings.clear();
         self.headers.clear();
         let members = Parser { rest: line, line_len: line.len(), out: self }.envelope()?;
         let strings = &self.strings[..];
-        let bytes = move |(start, end): Span| &strings[start..end];
+        let bytes = |(start, end): Span| &strings[start..end];
         let text = |span: Option<Span>| {
             span.map(|span| str::from_utf8(bytes(span)))
                 .transpose()
@@ -48,12 +45,36 @@ impl Reader {
             fields: Fields {
                 key: members.key.map(bytes),
                 value: members.value.map(bytes),
-                headers: self.headers.iter().map(move |&(name, value)| (bytes(name), value.map(bytes))),
+                headers: Headers { strings, spans: &self.headers },
             },
             error: text(members.error)?,
         })
     }
 }
+
+/// The headers of an envelope that was read, in order.
+#[derive(Debug, Clone, Default)]
+pub struct Headers<'a> {
+    strings: &'a [u8],
+    spans: &'a [(Span, Option<Span>)],
+}
+
+impl<'a> Iterator for Headers<'a> {
+    type Item = Header<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Header<'a>> {
+        let &(name, value) = self.spans.split_off_first()?;
+        let bytes = |(start, end): Span| &self.strings[start..end];
+        Some((bytes(name), value.map(bytes)))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.spans.len(), Some(self.spans.len()))
+    }
+}
+
+impl ExactSizeIterator for Headers<'_> {}
 
 #[cold]
 fn invalid(cause: impl Into<Box<str>>) -> Invalid {

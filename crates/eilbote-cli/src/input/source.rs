@@ -1,0 +1,104 @@
+//! Files and standard input, read without ever blocking for long.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::PathBuf;
+
+/// Something to read, as the command line names it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Input {
+    Stdin,
+    File(PathBuf),
+}
+
+impl Input {
+    pub fn can_be_read_again(&self) -> bool {
+        matches!(self.probe(), Ok(Some(_)))
+    }
+
+    /// Checks that it can be read, and returns its size if it has one. A named pipe is not opened: that would end it.
+    pub fn probe(&self) -> io::Result<Option<u64>> {
+        let metadata = match self {
+            Self::Stdin => match os::stdin()?.metadata() {
+                Ok(metadata) => metadata,
+                Err(_) => return Ok(None),
+            },
+            Self::File(path) => fs::metadata(path)?,
+        };
+        if metadata.is_dir() {
+            return Err(io::ErrorKind::IsADirectory.into());
+        }
+        metadata.is_file().then(|| self.open().map(|_| metadata.len())).transpose()
+    }
+
+    pub fn open(&self) -> io::Result<Source> {
+        let file = match self {
+            Self::Stdin => os::stdin()?,
+            Self::File(path) => File::open(path)?,
+        };
+        os::widen_pipe(&file);
+        Ok(Source(file))
+    }
+}
+
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stdin => f.write_str("stdin"),
+            Self::File(path) => path.display().fmt(f),
+        }
+    }
+}
+
+/// An open input. While it is idle, reads fail with `WouldBlock` ten times a second, which lets the reader see signals
+/// and failed deliveries without a second thread.
+pub struct Source(File);
+
+impl Read for Source {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if os::await_input(&self.0)? { self.0.read(buffer) } else { Err(io::ErrorKind::WouldBlock.into()) }
+    }
+}
+
+#[cfg(unix)]
+mod os {
+    use std::fs::File;
+    use std::io;
+    use std::os::fd::AsFd;
+
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+    /// Standard input without the standard library's buffer, which `poll` cannot see into.
+    pub fn stdin() -> io::Result<File> {
+        io::stdin().as_fd().try_clone_to_owned().map(File::from)
+    }
+
+    pub fn await_input(file: &File) -> io::Result<bool> {
+        let patience = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+        Ok(poll(&mut [PollFd::new(file, PollFlags::IN)], Some(&patience))? > 0)
+    }
+
+    /// At the default of 64 KiB, writer and reader spend much of their time waking each other.
+    pub fn widen_pipe(_file: &File) {
+        #[cfg(target_os = "linux")]
+        let _not_a_pipe = rustix::pipe::fcntl_setpipe_size(_file, 1 << 20);
+    }
+}
+
+#[cfg(windows)]
+mod os {
+    use std::fs::File;
+    use std::io;
+    use std::os::windows::io::AsHandle;
+
+    pub fn stdin() -> io::Result<File> {
+        io::stdin().as_handle().try_clone_to_owned().map(File::from)
+    }
+
+    pub fn await_input(_: &File) -> io::Result<bool> {
+        Ok(true)
+    }
+
+    pub fn widen_pipe(_: &File) {}
+}

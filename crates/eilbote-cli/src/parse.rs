@@ -1,0 +1,56 @@
+//! Values of flags.
+
+use std::time::Duration;
+
+use eilbote_wire::topic;
+
+/// Bytes, under a name that keeps clap from taking them for a list of flags.
+pub type Delimiter = Box<[u8]>;
+
+pub fn topic(name: &str) -> Result<String, &'static str> {
+    if topic::is_valid_name(name) { Ok(name.to_owned()) } else { Err(topic::NAME_RULE) }
+}
+
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.001..=1e6).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected seconds, from 0.001 to 1000000")
+}
+
+/// Text with kcat's escapes.
+pub fn delimiter(text: &str) -> Result<Delimiter, &'static str> {
+    const ESCAPES: &str = r"the escapes are \n, \r, \t, \0, \\ and \xNN";
+    let mut rest = text.as_bytes();
+    let mut bytes = Vec::new();
+    while let Some(&byte) = rest.split_off_first() {
+        bytes.push(match (byte, if byte == b'\\' { rest.split_off_first() } else { None }) {
+            (_, None | Some(b'\\')) => byte,
+            (_, Some(b'n')) => b'\n',
+            (_, Some(b'r')) => b'\r',
+            (_, Some(b't')) => b'\t',
+            (_, Some(b'0')) => 0,
+            (_, Some(b'x')) => rest.split_off(..2).and_then(|digits| hex::decode(digits).ok()).ok_or(ESCAPES)?[0],
+            _ => return Err(ESCAPES),
+        });
+    }
+    if bytes.is_empty() { Err("a delimiter cannot be empty") } else { Ok(bytes.into()) }
+}
+
+pub fn csv_delimiter(text: &str) -> Result<u8, &'static str> {
+    match *delimiter(if text == "tab" { "\t" } else { text })? {
+        [byte @ ..128] if !b"\"\r\n".contains(&byte) => Ok(byte),
+        _ => Err("expected one ASCII character, other than a quote or a line end"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn delimiters_know_escapes_and_refuse_others() {
+        assert_eq!(*delimiter(r"a\r\n\t\0\\\xfF|\").unwrap(), *b"a\r\n\t\0\\\xff|\\");
+        for bad in ["", r"\q", r"\x1", r"\xzz"] {
+            assert!(delimiter(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,49 @@
+use eilbote_broker::ApiKey;
+
+use crate::support::World;
+
+const JAVA: &str = "\u{feff}# From the console\r\nsecurity.protocol=SASL_PLAINTEXT\r\nsasl.mechanism=PLAIN\r\n\
+    sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required \\\r\n\
+      username='me' password='hunter2';\r\n";
+
+#[test]
+fn a_file_names_the_cluster_and_flags_win_over_it() {
+    let world = World::new();
+    let brokers = world.cluster.bootstrap();
+    world.write("client.properties", format!("bootstrap.servers={brokers}\nclient.id=file\ncompression.type=gzip\n"));
+    world.run("produce -t t -X client.id=flag -z none -F client.properties", "a".repeat(1000)).ok();
+    assert_eq!(world.cluster.requests_of(ApiKey::Produce)[0].client_id, "flag");
+    assert_eq!(world.cluster.batches("t", 0)[0].codec().unwrap().name(), "none");
+}
+
+#[test]
+fn the_list_has_defaults_and_values_in_effect_but_no_secret() {
+    let world = World::new();
+    world.write("java", JAVA);
+    let list = world.run("config -F java -X acks=1", "").ok();
+    let line = |key: &str| list.text().lines().find(|line| line.starts_with(key)).unwrap().to_owned();
+    assert_eq!(line("linger.ms"), "linger.ms = 5");
+    assert!(line("enable.idempotence = false").ends_with("(default: true)"));
+    let changed = world.run("config -F java --changed --json", "").ok();
+    assert!(changed.text().contains("sasl.jaas.config") && !changed.text().contains("\"linger.ms\""));
+    assert!(!list.text().contains("hunter2") && !changed.text().contains("hunter2"));
+}
+
+#[test]
+fn a_wrong_setting_is_named_and_a_stray_secret_is_not() {
+    let world = World::new();
+    world.write("typo", "acks=all\nlinger.sm=1\n");
+    world.produce("-F typo", "").exits(2).says("typo: line 2").says("linger.ms");
+    world.produce("-F missing", "").exits(2).says("missing");
+    world.run("config -X acks=0 -X enable.idempotence=true", "").exits(2).says("acks").says("enable.idempotence");
+    assert!(!world.produce("-X sasl.password:hunter2", "").exits(2).stderr.contains("hunter2"));
+}
+
+#[test]
+fn keys_are_not_placed_on_a_guess_with_librdkafkas_settings() {
+    let world = World::new();
+    world.write("kcat.conf", "queue.buffering.max.ms=1\n");
+    world.produce("-F kcat.conf -K:", "k:a\n").exits(2).says("partitioner=");
+    world.produce("-F kcat.conf -K: -X partitioner=consistent_random", "k:b\n").ok();
+    assert_eq!(world.values(), ["b"]);
+}

@@ -1,0 +1,63 @@
+use crate::support::{World, sample};
+
+#[test]
+fn consume_piped_into_produce_copies_a_topic_without_loss() {
+    let (from, to) = (World::with(3, 3, &[]), World::with(1, 3, &[]));
+    from.produce("--format envelope", sample("envelopes.jsonl")).ok();
+    let odd =
+        r#"{"partition":2,"timestamp":1234,"key":"","value":"null","headers":[["a",""],["a",{"base64":"/w=="}]]}"#;
+    from.produce("--format envelope", odd).ok();
+    from.produce("-p 1 --whole", (0..=255).collect::<Vec<u8>>()).ok();
+
+    to.produce("--format envelope", from.consume("--format envelope").ok().stdout).ok();
+
+    assert_eq!(to.records(), from.records());
+    assert_eq!(to.records().len(), 5);
+    let odd = to.cluster.records("t", 2).pop().unwrap();
+    assert_eq!((odd.timestamp, odd.key), (1234, Some(vec![])));
+    assert_eq!(odd.headers, [("a".into(), Some(vec![])), ("a".into(), Some(vec![255]))]);
+}
+
+#[test]
+fn what_kcat_writes_is_read_binary_included() {
+    let world = World::new();
+    let line = b"{\"topic\":\"other\",\"partition\":0,\"offset\":9,\"tstype\":\"create\",\"ts\":17,\"broker\":1,\
+        \"headers\":[\"a\",null],\"key\":\"k\xff\",\"payload\":null}\n";
+    world.produce("--format envelope -H b=1", line).ok();
+    let record = world.records().remove(0);
+    assert_eq!((record.timestamp, record.key, record.value), (17, Some(b"k\xff".to_vec()), None));
+    assert_eq!(record.headers, [("a".into(), None), ("b".into(), Some(b"1".to_vec()))]);
+}
+
+#[test]
+fn an_envelopes_topic_is_used_only_on_request() {
+    let world = World::new();
+    let input = r#"{"topic":"own","value":"v"}"#;
+    world.run("produce -b BROKERS --format envelope", input).exits(2).says("--topic");
+    world.produce("--format envelope --envelope-topic", input).ok();
+    assert_eq!((world.values().len(), world.cluster.partition_count("own")), (1, None));
+
+    let command = "produce -b BROKERS --format envelope --envelope-topic";
+    world.run(command, input).ok().says("Created topic own").says("own, partition 0: 1 record");
+    world.run(command, r#"{"value":"v"}"#).exits(3).says("names no topic");
+    world.run(command, r#"{"topic":"../up","value":"v"}"#).exits(3).says("a name is 1 to 249");
+}
+
+#[test]
+fn a_partition_is_used_or_refused_and_the_flag_wins() {
+    let world = World::with(1, 2, &[]);
+    let input = r#"{"partition":7,"value":"v"}"#;
+    world.produce("--format envelope", input).exits(1).says("stdin, line 1").says("-p -1");
+    world.produce("--format envelope -p 1", input).ok().says("partition 1: 1 record");
+    world.produce("--format envelope -p -1", input).ok();
+    assert_eq!(world.values().len(), 2);
+}
+
+#[test]
+fn a_field_that_cannot_be_used_is_never_ignored() {
+    let world = World::new();
+    world.produce("--format envelope", r#"{"value":"v","timestamp":"noon"}"#).exits(3).says("line 1: not an envelope");
+    world.produce("--format envelope", r#"{"key":"k"}"#).exits(3).says("\"value\" is missing");
+    world.produce("--format envelope", sample("orders.jsonl")).exits(3).says("\"id\" is none of");
+    assert!(world.values().is_empty());
+}
