@@ -11,6 +11,7 @@ import java.util.concurrent.ExecutionException;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.admin.ListConsumerGroupOffsetsOptions;
 import org.apache.kafka.clients.admin.ListTopicsOptions;
 import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.admin.OffsetSpec;
@@ -24,7 +25,8 @@ import org.apache.kafka.common.errors.UnsupportedVersionException;
 /**
  * Administer BOOTSTRAP: takes one order per line, and answers each with "done" or the reason why not.
  *
- * <p>The orders are "create TOPIC PARTITIONS REPLICAS [KEY=VALUE]...", "delete TOPIC" and "heal".
+ * <p>The orders are "create TOPIC PARTITIONS REPLICAS [KEY=VALUE]...", "delete TOPIC", "heal" and
+ * "await GROUP TOPIC OFFSET".
  */
 public final class Administer {
     private static final Duration PATIENCE = Duration.ofMinutes(5);
@@ -49,6 +51,7 @@ public final class Administer {
                 case "create" -> create(words);
                 case "delete" -> delete(words[1]);
                 case "heal" -> heal();
+                case "await" -> await(words[1], new TopicPartition(words[2], 0), Long.parseLong(words[3]));
                 default -> throw new IllegalArgumentException(order);
             }
             return "done";
@@ -89,6 +92,14 @@ public final class Administer {
                 }
             }
             return true;
+        });
+    }
+
+    private void await(String group, TopicPartition partition, long offset) throws Exception {
+        var stable = new ListConsumerGroupOffsetsOptions().requireStable(true);
+        until(() -> {
+            var committed = admin.listConsumerGroupOffsets(group, stable).partitionsToOffsetAndMetadata().get();
+            return committed.get(partition) != null && committed.get(partition).offset() == offset;
         });
     }
 

@@ -3,11 +3,14 @@
 // Parts of the launcher wait for the suites that use them.
 #![allow(dead_code)]
 
+mod chaos;
 mod java;
 mod kafka;
 mod kcat;
+mod ledger;
 mod process;
 mod readback;
+mod samples;
 mod suites;
 
 use std::path::{Path, PathBuf};
@@ -28,6 +31,8 @@ enum Task {
     Kafka(Serve),
     /// Test against Apache Kafka and other people's clients
     Interop(suites::Selection),
+    /// Send millions of records while brokers die, freeze and restart, then look for each of them
+    Chaos(chaos::Chaos),
     /// Type-check Java files against Kafka's jars
     Javac {
         #[arg(required = true)]
@@ -83,6 +88,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Kafka(serve) => serve.run(),
         Task::Interop(selection) => selection.run(),
+        Task::Chaos(chaos) => chaos.run(),
         Task::Javac { files } => java::compile(&files, tempfile::tempdir()?.path()),
     }
 }

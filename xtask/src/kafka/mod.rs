@@ -1,5 +1,6 @@
 //! Apache Kafka on loopback.
 
+mod fault;
 mod node;
 mod spec;
 mod version;
@@ -8,6 +9,7 @@ use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
 
+pub use self::fault::Fault;
 pub use self::node::Node;
 pub use self::spec::Spec;
 pub use self::version::Version;
@@ -22,7 +24,7 @@ pub struct Cluster {
     admin: Mutex<Option<Dialogue>>,
     nodes: Vec<Node>,
     _zookeeper: Option<Process>,
-    _data: Scratch,
+    data: Scratch,
 }
 
 impl Cluster {
@@ -57,6 +59,16 @@ impl Cluster {
     /// Waits until every replica of every topic is in sync, and moves leaders back to where they started.
     pub fn heal(&self) -> Result<()> {
         self.administer("heal")
+    }
+
+    /// Waits until a consumer group has committed `offset` for a topic's first partition, with none pending.
+    pub fn wait_for_offset(&self, group: &str, topic: &str, offset: i64) -> Result<()> {
+        self.administer(&format!("await {group} {topic} {offset}"))
+    }
+
+    /// The first file of a partition's log, as the first node has it.
+    pub fn first_segment(&self, topic: &str, partition: i32) -> Result<Vec<u8>> {
+        Ok(std::fs::read(self.data.path().join(format!("0/{topic}-{partition}/{:020}.log", 0)))?)
     }
 
     fn administer(&self, order: &str) -> Result<()> {

@@ -91,7 +91,7 @@ impl Spec {
             nodes.push(Node::launch(id, ports[id].clone(), broker, logs.join(format!("{id}.log")))?);
         }
         nodes.iter_mut().try_for_each(Node::wait_until_up)?;
-        Ok(Cluster { admin: Mutex::new(None), nodes, _zookeeper: zookeeper, _data: data })
+        Ok(Cluster { admin: Mutex::new(None), nodes, _zookeeper: zookeeper, data })
     }
 
     /// The ports lie below those that the system hands out, so nobody takes one while its node is down.

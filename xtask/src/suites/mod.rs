@@ -1,7 +1,7 @@
 //! The suites of `cargo xtask interop`. A suite is a file here and a line in [`SUITES`].
 
 mod broker;
-mod launcher;
+mod produce;
 
 use std::time::Instant;
 
@@ -12,7 +12,7 @@ use crate::kafka::Version;
 
 type Suite = fn(&mut Run) -> Result<()>;
 
-const SUITES: &[(&str, Suite)] = &[("launcher", launcher::run), ("broker", broker::run)];
+const SUITES: &[(&str, Suite)] = &[("produce", produce::run), ("broker", broker::run)];
 
 /// Which checks to run.
 #[derive(clap::Args)]

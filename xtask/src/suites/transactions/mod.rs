@@ -1,0 +1,92 @@
+//! Transactions, under each generation of the protocol that the release of Kafka has.
+
+mod crashes;
+pub mod worker;
+
+use anyhow::{Result, bail, ensure};
+use eilbote::{ErrorKind, Group, Offset, Record, TransactionalProducer};
+
+use super::Run;
+use crate::kafka::{Cluster, Spec, Version};
+use crate::ledger::config;
+use crate::readback;
+
+pub fn run(run: &mut Run) -> Result<()> {
+    // Before 4.0 there is only the first generation, and no feature to choose it by.
+    let selectable = run.kafka >= Version(4, 0, 0);
+    for generation in 1..=if selectable { 2 } else { 1 } {
+        let mut spec = Spec::new(run.kafka).nodes(3);
+        if selectable {
+            spec = spec.format_with("--feature", &format!("transaction.version={generation}"));
+        }
+        let mut cluster = spec.start()?;
+        let name = |sentence: &str| format!("version {generation}: {sentence}");
+        run.check(&name("a dropped transaction aborts"), || dropped(&cluster));
+        run.check(&name("a refused record makes the commit fail"), || refused_record(&cluster));
+        run.check(&name("offsets count only if committed"), || offsets(&cluster));
+        run.check(&name("a successor fences its predecessor"), || fencing(&cluster));
+        run.check(&name("all or nothing while brokers and the producer are killed"), || crashes::run(&mut cluster));
+    }
+    Ok(())
+}
+
+fn producer(bootstrap: &str, id: &str) -> Result<TransactionalProducer> {
+    Ok(TransactionalProducer::new(config(bootstrap, &[("transactional.id", id)])?)?)
+}
+
+/// A topic with one partition, and a producer whose id is the topic's name.
+fn set_up(cluster: &Cluster, topic: &str, topic_settings: &[&str]) -> Result<TransactionalProducer> {
+    cluster.create_topic(topic, 1, topic_settings)?;
+    producer(&cluster.bootstrap(), topic)
+}
+
+/// Commits one more record, to show that the producer still works and that nothing else became visible.
+fn ends_alone(cluster: &Cluster, producer: &mut TransactionalProducer, topic: &str) -> Result<()> {
+    let transaction = producer.begin_blocking()?;
+    transaction.send_blocking(Record::to(topic).value("last"))?;
+    transaction.commit_blocking()?;
+    let visible = readback::all(&cluster.bootstrap(), topic)?;
+    ensure!(matches!(&visible[..], [only] if only.value.as_deref() == Some(b"last")), "Java sees {visible:?}");
+    Ok(())
+}
+
+fn dropped(cluster: &Cluster) -> Result<()> {
+    let topic = "dropped";
+    let mut producer = set_up(cluster, topic, &[])?;
+    producer.begin_blocking()?.send_blocking(Record::to(topic).value("dropped"))?.wait()?;
+    ends_alone(cluster, &mut producer, topic)
+}
+
+fn refused_record(cluster: &Cluster) -> Result<()> {
+    let topic = "refused";
+    let mut producer = set_up(cluster, topic, &["max.message.bytes=20000"])?;
+    let transaction = producer.begin_blocking()?;
+    transaction.send_blocking(Record::to(topic).value("fine"))?.wait()?;
+    transaction.send_blocking(Record::to(topic).value(vec![7; 30_000]))?;
+    ensure!(transaction.commit_blocking().is_err(), "the commit succeeded");
+    ends_alone(cluster, &mut producer, topic)
+}
+
+fn offsets(cluster: &Cluster) -> Result<()> {
+    let (topic, group) = ("offsets", "readers");
+    let mut producer = set_up(cluster, topic, &[])?;
+    for (offset, commit, expected) in [(10, true, 10), (20, false, 10), (30, true, 30)] {
+        let transaction = producer.begin_blocking()?;
+        transaction.send_offsets_blocking(&Group::new(group), &[Offset::new(topic, 0, offset)])?;
+        if commit { transaction.commit_blocking() } else { transaction.abort_blocking() }?;
+        cluster.wait_for_offset(group, topic, expected)?;
+    }
+    Ok(())
+}
+
+fn fencing(cluster: &Cluster) -> Result<()> {
+    let topic = "fenced";
+    let mut predecessor = set_up(cluster, topic, &[])?;
+    let open = predecessor.begin_blocking()?;
+    open.send_blocking(Record::to(topic).value("from the predecessor"))?.wait()?;
+    ends_alone(cluster, &mut producer(&cluster.bootstrap(), topic)?, topic)?;
+    match open.commit_blocking() {
+        Err(error) if error.kind() == ErrorKind::Fenced => Ok(()),
+        other => bail!("the predecessor's commit ended with {other:?}"),
+    }
+}
