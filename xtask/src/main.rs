@@ -8,6 +8,7 @@ mod java;
 mod kafka;
 mod kcat;
 mod ledger;
+mod port;
 mod process;
 mod readback;
 mod samples;

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::node::{Node, Ports, logged};
 use super::{Cluster, PLAINTEXT, Version};
@@ -94,15 +93,12 @@ impl Spec {
         Ok(Cluster { admin: Mutex::new(None), nodes, _zookeeper: zookeeper, data })
     }
 
-    /// The ports lie below those that the system hands out, so nobody takes one while its node is down.
     fn pick_ports(&self) -> Result<Vec<Ports>> {
-        let mut free =
-            (0..1000).filter_map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, fastrand::u16(10_000..32_000))).ok());
         let mut held = Vec::new();
         let mut ports = vec![Ports::new(); self.nodes];
         for node in &mut ports {
             for name in self.listeners.iter().map(|(name, _)| name.as_str()).chain([CONTROLLER]) {
-                let socket = free.next().context("no free port on loopback")?;
+                let socket = crate::port::reserve()?;
                 node.insert(name.into(), socket.local_addr()?);
                 held.push(socket);
             }

@@ -1,19 +1,18 @@
 //! Kills `eilbote broker` again and again while franz-go writes numbered records and checks each one's offset.
 
 use std::io::{BufRead, Read};
-use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::process::{Dialogue, output};
 
 const KILLS: usize = 200;
 
 pub fn run(data: &Path, franz: &Path) -> Result<()> {
-    let (program, address) = (build_eilbote()?, quiet_address()?);
+    let (program, address) = (build_eilbote()?, crate::port::reserve()?.local_addr()?.to_string());
     let start = || {
         let mut broker =
             Dialogue::spawn(Command::new(&program).args(["broker", "--listen", &address, "--dir"]).arg(data))?;
@@ -36,12 +35,6 @@ pub fn run(data: &Path, franz: &Path) -> Result<()> {
     ensure!(process.wait()?.success(), "franz-go found the records wrong");
     println!("          {} records", stored.trim());
     Ok(())
-}
-
-/// A free port below those that the system hands out, so that nobody takes it while the broker is down.
-fn quiet_address() -> Result<String> {
-    let free = (0..1000).find_map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, fastrand::u16(10_000..32_000))).ok());
-    Ok(free.context("no free port on loopback")?.local_addr()?.to_string())
 }
 
 fn build_eilbote() -> Result<PathBuf> {

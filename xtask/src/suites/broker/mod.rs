@@ -2,6 +2,7 @@
 
 mod kills;
 mod librdkafka;
+mod restart;
 mod segments;
 mod verdicts;
 
@@ -26,6 +27,7 @@ pub fn run(run: &mut Run) -> Result<()> {
     use_with_each_client(run, "the embedded broker", &broker.address().to_string(), &franz);
     drop(broker);
     run.check("DumpLogSegments finds nothing wrong in our files", || segments::dump_ours(&folder("clients")));
+    run.check("kcat reads what it wrote before a restart", || restart::run(&folder("restart")));
     run.check("200 kills under load lose and repeat nothing", || kills::run(&folder("kills"), &franz));
 
     // What the clients expect of our broker counts only if Kafka does the same. Older releases lack some of it.
