@@ -34,6 +34,9 @@ enum Task {
     Interop(suites::Selection),
     /// Send millions of records while brokers die, freeze and restart, then look for each of them
     Chaos(chaos::Chaos),
+    /// The producer that the transactions suite kills
+    #[command(hide = true)]
+    Transact(suites::transactions::worker::Worker),
     /// Type-check Java files against Kafka's jars
     Javac {
         #[arg(required = true)]
@@ -90,6 +93,7 @@ fn main() -> Result<()> {
         Task::Kafka(serve) => serve.run(),
         Task::Interop(selection) => selection.run(),
         Task::Chaos(chaos) => chaos.run(),
+        Task::Transact(worker) => worker.run(),
         Task::Javac { files } => java::compile(&files, tempfile::tempdir()?.path()),
     }
 }

@@ -2,6 +2,7 @@
 
 mod broker;
 mod produce;
+pub mod transactions;
 
 use std::time::Instant;
 
@@ -12,7 +13,8 @@ use crate::kafka::Version;
 
 type Suite = fn(&mut Run) -> Result<()>;
 
-const SUITES: &[(&str, Suite)] = &[("produce", produce::run), ("broker", broker::run)];
+const SUITES: &[(&str, Suite)] =
+    &[("produce", produce::run), ("transactions", transactions::run), ("broker", broker::run)];
 
 /// Which checks to run.
 #[derive(clap::Args)]
