@@ -118,7 +118,8 @@ impl Sender {
             Identity::Idempotent(_) if lane.has_in_flight() => return false,
             Identity::Idempotent(ids) => ids.newer_than(lane.sequence.producer),
             Identity::Transactional(transactions) => match transactions.join(id) {
-                Some(producer) if lane.sequence.producer == Some(producer) => return true,
+                // Behind a batch that failed in doubt no number is safe. That failure is about to abort the transaction.
+                Some(producer) if lane.sequence.producer == Some(producer) => return !lane.sequence.is_lost(),
                 Some(_) if lane.has_in_flight() => return false,
                 producer => producer,
             },
