@@ -20,6 +20,8 @@ mod producer;
 mod record;
 mod sender;
 pub mod serializer;
+#[cfg(all(test, not(loom)))]
+mod simulator;
 #[cfg(feature = "spool")]
 pub mod spool;
 mod stats;

@@ -63,6 +63,12 @@ impl Producer {
         Ok(Self(Arc::new(Engine::start(settings, config.hooks)?)))
     }
 
+    /// A producer without threads, whose sender the simulator drives.
+    #[cfg(test)]
+    pub(crate) fn around(shared: Arc<crate::accumulator::Shared>, stopped: Arc<crate::latch::Latch<()>>) -> Self {
+        Self(Arc::new(Engine { intake: Intake::new(shared), stopped }))
+    }
+
     #[inline]
     fn outlet(&self) -> &Intake {
         &self.0.intake

@@ -50,6 +50,12 @@ impl TransactionalProducer {
         Ok(Self { engine: Engine::start(settings, config.hooks)?, open: false })
     }
 
+    /// A producer without threads, whose sender the simulator drives.
+    #[cfg(test)]
+    pub(crate) fn around(shared: Arc<crate::accumulator::Shared>, stopped: Arc<Latch<()>>) -> Self {
+        Self { engine: Engine { intake: Intake::new(shared), stopped }, open: false }
+    }
+
     /// Begins a transaction, within `max.block.ms`. The first one fences earlier producers with the same id and
     /// aborts what they left open.
     ///

@@ -28,6 +28,8 @@ use std::time::Instant;
 use eilbote_wire::protocol::protocol::StrBytes;
 use identity::Identity;
 pub(crate) use sealing::{SealJob, Sealed, compressor};
+#[cfg(test)]
+pub(crate) use sequence::FIRST_SEQUENCE;
 pub(crate) use transaction::{Command, Order};
 
 use crate::accumulator::{Notice, Rest, Shared, SlotId};

@@ -5,6 +5,12 @@ use std::time::{Duration, Instant};
 /// For how long after a record's timestamp we rely on the broker remembering us. By default it does for a day.
 const REMEMBERED: Duration = Duration::from_secs(3600);
 
+#[cfg(test)]
+thread_local! {
+    /// Lets the simulator start just before the numbers wrap.
+    pub(crate) static FIRST_SEQUENCE: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct ProducerId {
     pub id: i64,
@@ -44,7 +50,11 @@ pub(super) struct Sequence {
 
 impl Sequence {
     pub fn new(producer: Option<ProducerId>) -> Self {
-        Self { producer, acknowledged: 0, next: 0, standing: Standing::Unproven }
+        #[cfg(not(test))]
+        let first = 0;
+        #[cfg(test)]
+        let first = FIRST_SEQUENCE.get();
+        Self { producer, acknowledged: first, next: first, standing: Standing::Unproven }
     }
 
     pub fn is_lost(&self) -> bool {

@@ -1,0 +1,204 @@
+//! The checks at the end of a run: what the application was told against what the cluster holds.
+
+use super::World;
+use super::cluster::{Log, Stored, Visibility};
+use super::journal::{Admission, Entry, Form, RecordId, Step, TransactionEnding};
+use super::scenario::Ending;
+use crate::accumulator::Shared;
+use crate::config::Acks;
+use crate::{Ack, Fate, Stats};
+
+struct Evidence<'a> {
+    world: &'a World,
+    entries: &'a [Entry],
+    logs: &'a [Log],
+    /// For each record, where it is stored.
+    copies: Vec<Vec<(&'a Log, &'a Stored)>>,
+}
+
+pub fn judge(world: &World, shared: &Shared) {
+    let cluster = &mut *world.cluster.borrow_mut();
+    cluster.coordinator.write_markers(&mut cluster.logs);
+    let entries = world.journal.entries.borrow();
+    let mut copies = vec![Vec::new(); entries.len()];
+    for log in &cluster.logs {
+        log.records.iter().for_each(|stored| copies[stored.record].push((log, stored)));
+    }
+    let evidence = Evidence { world, entries: &entries, logs: &cluster.logs, copies };
+    for id in 0..entries.len() {
+        evidence.check_fate(id);
+        evidence.check_copies(id);
+        evidence.check_failure_had_a_reason(id);
+    }
+    evidence.check_order();
+    evidence.check_counts(&Stats::of(shared));
+    evidence.check_flushes();
+    evidence.check_transactions();
+    if world.scenario.is_strict() {
+        evidence.check_strict_mode();
+    }
+    // A compression that ends after the close waits in the mailbox.
+    shared.mailbox.collect(super::tasks::now(), &mut Vec::new());
+    assert_eq!(shared.pool.used(), 0, "memory was not given back");
+}
+
+impl Evidence<'_> {
+    fn fate(&self, id: RecordId) -> Option<Fate> {
+        self.entries[id].result.get().map(|result| result.as_ref().map_or_else(|error| error.fate(), |ack| ack.fate))
+    }
+
+    fn accepted(&self, form: Form) -> impl Iterator<Item = (RecordId, Step)> {
+        let of_form = self.entries.iter().enumerate().filter(move |(_, entry)| entry.form == form);
+        of_form.filter_map(|(id, entry)| Some((id, entry.accepted_at()?)))
+    }
+
+    /// Every accepted record ends, and the way in which it does is true.
+    fn check_fate(&self, id: RecordId) {
+        let (entry, copies) = (&self.entries[id], &self.copies[id]);
+        if entry.accepted_at().is_none() {
+            return assert!(entry.sent_with.is_none() && self.fate(id).is_none(), "record {id} was never accepted");
+        }
+        match entry.result.get() {
+            None => assert!(matches!(entry.form, Form::Unwatched | Form::Offset), "record {id} never ended"),
+            Some(Ok(Ack { fate: Fate::Sent, .. })) => assert_eq!(self.world.scenario.settings.acks, Acks::None),
+            Some(Ok(ack)) => {
+                let is_there = |(log, stored): &(&Log, &Stored)| {
+                    log.partition == ack.partition && ack.offset.is_none_or(|offset| offset == stored.offset)
+                };
+                assert!(copies.iter().any(is_there), "record {id} is not where {ack:?} says");
+                assert_eq!(Some(ack.timestamp), entry.sent_with, "record {id} has another timestamp");
+            }
+            Some(Err(error)) => {
+                assert!(
+                    copies.is_empty() || error.fate() == Fate::PossiblyWritten,
+                    "record {id} is written: {error:?}"
+                );
+            }
+        }
+    }
+
+    /// With idempotence a record is stored once, unless the broker forgot the producer between two attempts.
+    fn check_copies(&self, id: RecordId) {
+        let (entry, copies) = (&self.entries[id], &self.copies[id]);
+        if entry.form == Form::Offset {
+            return;
+        }
+        for (log, _) in copies {
+            let partition = entry.partition.unwrap_or(copies[0].0.partition);
+            assert_eq!((log.topic, log.partition), (entry.topic, partition), "record {id} went astray");
+        }
+        let repeats =
+            |pair: &[(&Log, &Stored)]| std::ptr::eq(pair[0].0, pair[1].0) && pair[0].1.lapses == pair[1].1.lapses;
+        assert!(
+            !self.world.scenario.settings.idempotent || !copies.windows(2).any(repeats),
+            "record {id} is stored twice"
+        );
+    }
+
+    /// A producer that never gives up loses no good record to faults that pass.
+    fn check_failure_had_a_reason(&self, id: RecordId) {
+        let (World { scenario, faults, .. }, entry) = (self.world, &self.entries[id]);
+        let Some(Err(error)) = entry.result.get() else { return };
+        let shape = &scenario.shape;
+        let may_give_up = !scenario.is_patient() || scenario.is_strict() || scenario.is_transactional();
+        let unfit = |entry: &Entry| entry.bad || entry.len() + 80 > shape.batch_limit;
+        // A batch in doubt cannot be split, and the numbers of those behind a failed one no longer fit.
+        let refusals = shape.bad_records || shape.batch_limit < 1 << 20 || shape.old_records;
+        let undecidable =
+            error.fate() == Fate::PossiblyWritten && refusals && !(faults.is_empty() && shape.longest_value <= 2000);
+        let has_reason = may_give_up || faults.is_harsh() || shape.ending == Ending::HastyClose;
+        assert!(has_reason || unfit(entry) || undecidable, "record {id} failed for no reason: {error:?}");
+    }
+
+    /// First copies are in the order in which they were accepted. One that is only possibly written may come late.
+    fn check_order(&self) {
+        if self.world.scenario.settings.acks == Acks::None {
+            return;
+        }
+        for log in self.logs {
+            let (mut seen, mut latest) = (vec![false; self.entries.len()], None);
+            for Stored { record: id, .. } in &log.records {
+                let is_first = !std::mem::replace(&mut seen[*id], true);
+                if is_first && self.is_acknowledged_in(*id, log) {
+                    let step = self.entries[*id].accepted_at();
+                    assert!(step > latest, "record {id} was overtaken");
+                    latest = step;
+                }
+            }
+        }
+    }
+
+    /// A record that was sent again to a topic created anew was acknowledged by that one only.
+    fn is_acknowledged_in(&self, id: RecordId, log: &Log) -> bool {
+        let vouched = || self.entries[id].accepted_at().is_some_and(|step| self.is_vouched_for(step));
+        let acknowledged = self.fate(id).map_or_else(vouched, |fate| fate == Fate::Written);
+        acknowledged && self.copies[id].iter().all(|(other, _)| std::ptr::eq(*other, log))
+    }
+
+    fn is_vouched_for(&self, step: Step) -> bool {
+        self.world.journal.flushes.borrow().iter().any(|flush| flush.0.contains(&step))
+    }
+
+    /// The statistics count every accepted record once, and unwatched failures are all on the books.
+    fn check_counts(&self, stats: &Stats) {
+        let accepted = self.entries.iter().filter(|it| it.accepted_at().is_some() && it.form != Form::Offset).count();
+        assert_eq!(stats.written + stats.not_written + stats.possibly_written, accepted as u64);
+        if !self.world.scenario.is_transactional() && self.world.scenario.settings.acks != Acks::None {
+            let missing = self.accepted(Form::Unwatched).filter(|(id, _)| self.copies[*id].is_empty()).count() as u64;
+            let (not_written, possibly_written) = self.world.journal.collected.get();
+            let plausible = not_written..=not_written + possibly_written;
+            assert!(plausible.contains(&missing), "{missing} unwatched records are missing, not {plausible:?}");
+        }
+    }
+
+    /// No loss is silent.
+    fn check_flushes(&self) {
+        for (id, _) in self.accepted(Form::Unwatched).filter(|(_, step)| self.is_vouched_for(*step)) {
+            let unknowable = self.world.scenario.settings.acks == Acks::None;
+            assert!(unknowable || !self.copies[id].is_empty(), "a flush hid the loss of record {id}");
+        }
+    }
+
+    /// All of a transaction is visible or none of it, and the application knows which unless it was told otherwise.
+    fn check_transactions(&self) {
+        for transaction in self.world.journal.transactions.borrow().iter() {
+            let (mut visible, mut hidden) = (None, None);
+            for id in transaction.records.clone() {
+                let copies = &self.copies[id];
+                match self.entries[id].admission {
+                    Admission::None => {}
+                    // Consumers of a deleted topic see nothing either way.
+                    _ if copies.iter().any(|(log, _)| log.deleted) => {}
+                    _ if copies.iter().any(|(_, it)| it.visibility == Visibility::Visible && !it.stray) => {
+                        visible = Some(id)
+                    }
+                    _ => hidden = Some(id),
+                }
+            }
+            let consistent = match transaction.ending {
+                TransactionEnding::Committed => hidden.is_none(),
+                TransactionEnding::Aborted => visible.is_none(),
+                TransactionEnding::Unknown => visible.is_none() || hidden.is_none(),
+            };
+            assert!(consistent, "{:?}, yet record {visible:?} is visible and {hidden:?} is not", transaction.ending);
+        }
+    }
+
+    /// Nothing lands behind a failed or refused record, unless the application resumed in between.
+    fn check_strict_mode(&self) {
+        let resumes = self.world.journal.resumes.borrow();
+        for (id, entry) in self.entries.iter().enumerate() {
+            let step = match (&entry.admission, entry.result.get()) {
+                (Admission::Refused(step), _) => *step,
+                (Admission::Accepted(step), Some(Err(_))) if self.copies[id].is_empty() => *step,
+                _ => continue,
+            };
+            let halted = step..resumes.iter().copied().find(|resume| *resume > step).unwrap_or(Step::MAX);
+            for (later, other) in self.entries.iter().enumerate() {
+                let behind = (other.topic, other.partition) == (entry.topic, entry.partition)
+                    && other.accepted_at().is_some_and(|it| it > step && halted.contains(&it));
+                assert!(!behind || self.copies[later].is_empty(), "record {later} landed behind record {id}");
+            }
+        }
+    }
+}
