@@ -65,6 +65,7 @@ pub(crate) struct Network {
     failed: BTreeMap<ConnectionId, (Step, u64)>,
     /// No link gives an address up before this.
     next_deadline: Option<Instant>,
+    skipped_sockets: bool,
     errands: Errands,
     done: Receiver<Done>,
     tls: Option<tls::Loader>,
@@ -118,6 +119,7 @@ impl Network {
             links: BTreeMap::new(),
             failed: BTreeMap::new(),
             next_deadline: None,
+            skipped_sockets: false,
             errands: Errands { done: sender, waker: Arc::new(Interrupt(waker)).into() },
             done,
             tls: settings.tls.clone().map(tls::Loader::new).transpose()?,
@@ -145,8 +147,11 @@ impl Network {
             self.failed.clear();
         }
         self.fetch_token_if_wanted();
-        // A lone `Written` is reported without a system call: the caller comes back to wait for the reply.
-        if self.context.events.is_empty() || timeout.is_some_and(|timeout| timeout.is_zero()) {
+        // What `send` has caused is reported without a system call, but not twice running: sockets must get a turn.
+        let has_news = !self.context.events.is_empty();
+        self.skipped_sockets = has_news && !self.skipped_sockets;
+        if !self.skipped_sockets {
+            let timeout = if has_news { Some(Duration::ZERO) } else { timeout };
             let until_deadline = self.next_deadline.map(|at| at.saturating_duration_since(Instant::now()));
             match self.poll.poll(&mut self.ready, timeout.into_iter().chain(until_deadline).min()) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => self.ready.clear(),
