@@ -15,6 +15,7 @@ mod interceptor;
 mod latch;
 mod net;
 mod outcome;
+mod panics;
 mod partitioner;
 mod producer;
 mod record;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::config::Settings;
+use crate::panics::contain;
 use crate::sync::{AtomicBool, AtomicU32, Mutex, Ordering};
 use crate::{Error, ErrorKind, Fate, Result};
 
@@ -131,7 +132,7 @@ pub(crate) fn log_loss(message: std::fmt::Arguments<'_>) {
     if tracing::dispatcher::get_default(|dispatch| dispatch.is::<tracing::subscriber::NoSubscriber>()) {
         let _ = writeln!(std::io::stderr(), "eilbote: {message}");
     } else {
-        tracing::error!("{message}");
+        contain(|| tracing::error!("{message}"));
     }
 }
 

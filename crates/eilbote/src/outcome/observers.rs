@@ -2,11 +2,11 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::{Ack, Outcome, Ticket};
 use crate::accumulator::{Account, Body, Pool};
+use crate::panics::contain;
 use crate::{Interceptor, Result};
 
 /// Callbacks of one type in one allocation, each with its record's index.
@@ -115,10 +115,4 @@ impl Report {
             next = span.records.end;
         }
     }
-}
-
-/// Whether `call` returned. The panic hook has already told the user if it did not.
-#[inline]
-fn contain(call: impl FnOnce()) -> bool {
-    catch_unwind(AssertUnwindSafe(call)).is_ok()
 }

@@ -6,6 +6,7 @@ use std::task::Waker;
 
 use super::failures::Loss;
 use super::{Ack, Observers, Report, Ticket};
+use crate::panics::contain;
 use crate::sync::{Mutex, Ordering};
 use crate::{Error, ErrorKind, Fate, Result};
 
@@ -108,7 +109,7 @@ impl Outcome {
         let wakers: Vec<_> = state.wakers.iter_mut().filter_map(Option::take).collect();
         drop(state);
         unheard.inspect(|loss| loss.log());
-        wakers.into_iter().for_each(Waker::wake);
+        wakers.into_iter().for_each(|waker| _ = contain(|| waker.wake()));
         if let Some(Pending { ticket, observers: Some(observers), .. }) = finished {
             let results = ticket.results.clone();
             let _ = results.reports.send(Some(Report { outcome: self.clone(), observers, _ticket: ticket }));

@@ -9,6 +9,7 @@ use crate::config::Settings;
 use crate::hooks::Hooks;
 use crate::latch::Latch;
 use crate::outcome::log_loss;
+use crate::panics::shielded;
 use crate::threads::{self, block_on};
 use crate::{Error, ErrorKind, Result, driver};
 
@@ -39,14 +40,14 @@ impl Engine {
     pub async fn drain(&self) -> Result<()> {
         ensure_not_our_thread("flush")?;
         let flushes = &self.shared().results.flushes;
-        flushes.finished(self.shared().end_lingering()).await;
+        shielded(flushes.finished(self.shared().end_lingering())).await;
         flushes.ensure_open().or_else(|reason| if reason.kind() == ErrorKind::Closed { Ok(()) } else { Err(reason) })
     }
 
     pub async fn close(&self, timeout: Duration) -> Result<()> {
         ensure_not_our_thread("close")?;
         self.begin_close(timeout);
-        self.stopped.wait().await;
+        shielded(self.stopped.wait()).await;
         self.shared().results.failures.check()
     }
 
