@@ -11,15 +11,14 @@ use super::engine::Engine;
 use super::intake::Intake;
 use super::sends::sends;
 use crate::accumulator::Notice;
+use crate::config::{AfterFailure, Settings};
 use crate::latch::Latch;
+use crate::panics::shielded;
 use crate::sender::{Command, Order};
 use crate::threads::block_on;
 use crate::{Config, Error, ErrorKind, Fate, Record, Result, Stats};
 
 /// A producer that sends only inside transactions, one at a time. Its configuration needs a `transactional.id`.
-///
-/// A [`Transaction`] borrows the producer and ends by being consumed, so sending outside one, opening two or using one
-/// after its end does not compile.
 ///
 /// ```no_run
 /// use eilbote::{Config, Record, TransactionalProducer};
@@ -34,11 +33,52 @@ use crate::{Config, Error, ErrorKind, Fate, Record, Result, Stats};
 /// transaction.commit().await
 /// # }
 /// ```
+///
+/// # Misuse does not compile
+/// A [`Transaction`] borrows the producer and ends by being consumed. So nothing is sent outside of one,
+///
+/// ```compile_fail,E0599
+/// # fn run(producer: eilbote::TransactionalProducer, record: eilbote::Record) {
+/// producer.send_blocking(record);
+/// # }
+/// ```
+///
+/// no second one begins while the first is in use,
+///
+/// ```compile_fail,E0499
+/// # fn run(mut producer: eilbote::TransactionalProducer) -> eilbote::Result<()> {
+/// let first = producer.begin_blocking()?;
+/// let second = producer.begin_blocking()?;
+/// first.commit_blocking()
+/// # }
+/// ```
+///
+/// none is used after its end, be it to abort a commit that failed,
+///
+/// ```compile_fail,E0382
+/// # fn run(transaction: eilbote::Transaction) -> eilbote::Result<()> {
+/// transaction.commit_blocking().or_else(|_| transaction.abort_blocking())
+/// # }
+/// ```
+///
+/// and none ends while a send is still waiting to get in.
+///
+/// ```compile_fail,E0505
+/// # async fn run(transaction: eilbote::Transaction<'_>, record: eilbote::Record<'_>) -> eilbote::Result<()> {
+/// let sending = transaction.enqueue(record);
+/// transaction.commit().await?;
+/// sending.await
+/// # }
+/// ```
 pub struct TransactionalProducer {
     engine: Engine,
     /// Whether the last transaction has yet to be told to end.
     open: bool,
+    /// The latest commit, if its caller stopped waiting.
+    cancelled_commit: Option<Answer>,
 }
+
+type Answer = Arc<Latch<Result<()>>>;
 
 impl TransactionalProducer {
     /// Checks `config` and starts the producer. It does not touch the network until the first transaction.
@@ -47,7 +87,9 @@ impl TransactionalProducer {
         if settings.transactional.is_none() {
             return Err(Error::new(ErrorKind::Config, "a TransactionalProducer needs a transactional.id"));
         }
-        Ok(Self { engine: Engine::start(settings, config.hooks)?, open: false })
+        // A failure ends the whole transaction, so there is nothing for strict mode to hold.
+        let settings = Settings { after_failure: AfterFailure::Continue, ..settings };
+        Ok(Self { engine: Engine::start(settings, config.hooks)?, open: false, cancelled_commit: None })
     }
 
     /// A producer without threads, whose sender the simulator drives.
@@ -62,7 +104,7 @@ impl TransactionalProducer {
     /// # Cancelling
     /// No transaction is open afterwards.
     pub async fn begin(&mut self) -> Result<Transaction<'_>> {
-        self.end(Order::Abort);
+        self.abort_if_open();
         self.engine.shared().results.flushes.ensure_open()?;
         self.answer(self.order(Order::Begin)).await?;
         *self.engine.intake.refusals.in_transaction.lock() = None;
@@ -85,12 +127,17 @@ impl TransactionalProducer {
         block_on(self.partition_count(topic))
     }
 
-    /// Waits up to `timeout` for a commit or abort that is still under way, and stops the producer.
+    /// Waits up to `timeout` for a commit or abort that is still under way, and stops the producer. If the latest
+    /// commit was cancelled, this gives its result.
     ///
     /// # Cancelling
     /// Once the future has been polled, the producer closes whether or not anybody waits.
     pub async fn close(&self, timeout: Duration) -> Result<()> {
-        self.engine.close(timeout).await
+        self.engine.close(timeout).await?;
+        match self.cancelled_commit.clone() {
+            Some(commit) => self.answer(commit).await,
+            None => Ok(()),
+        }
     }
 
     /// [`close`](Self::close) for code that is not async.
@@ -103,29 +150,34 @@ impl TransactionalProducer {
         Stats::of(self.engine.shared())
     }
 
-    fn order(&self, order: Order) -> Arc<Latch<Result<()>>> {
+    fn order(&self, order: Order) -> Answer {
         let command = Command::new(order);
         let answer = command.answer.clone();
         self.engine.shared().mailbox.post(Notice::Transaction(Box::new(command)));
         answer
     }
 
-    /// Orders the end of the open transaction, if there is one.
-    fn end(&mut self, order: Order) -> Option<Arc<Latch<Result<()>>>> {
-        std::mem::take(&mut self.open).then(|| {
-            let answer = self.order(order);
-            self.engine.shared().end_lingering();
-            answer
-        })
+    /// Orders the end of the open transaction.
+    fn end(&mut self, order: Order) -> Answer {
+        self.open = false;
+        let answer = self.order(order);
+        self.engine.shared().end_lingering();
+        answer
     }
 
-    async fn answer(&self, answer: Arc<Latch<Result<()>>>) -> Result<()> {
+    fn abort_if_open(&mut self) {
+        if self.open {
+            self.end(Order::Abort);
+        }
+    }
+
+    async fn answer(&self, answer: Answer) -> Result<()> {
         let stopped = async {
             self.engine.stopped.wait().await;
             let reason = self.engine.shared().results.flushes.closed().await;
             answer.get().unwrap_or(Err(reason.with_fate(Fate::PossiblyWritten)))
         };
-        or(answer.wait(), stopped).await
+        shielded(or(answer.wait(), stopped)).await
     }
 }
 
@@ -170,10 +222,15 @@ impl Transaction<'_> {
     /// committed and never will be, [`Fate::PossiblyWritten`] if that is unknown.
     ///
     /// # Cancelling
-    /// Once the future has been polled the commit goes on, and you do not learn its result. Before that, it aborts.
+    /// Once the future has been polled the commit goes on, and only [`close`](TransactionalProducer::close) can tell
+    /// its result. Before that, it aborts.
     pub async fn commit(self) -> Result<()> {
         let refused = self.outlet().refusals.in_transaction.lock().take();
-        self.end(Order::Commit { refused }).await
+        let answer = self.0.end(Order::Commit { refused });
+        self.0.cancelled_commit = Some(answer.clone());
+        let result = self.0.answer(answer).await;
+        self.0.cancelled_commit = None;
+        result
     }
 
     /// [`commit`](Self::commit) for code that is not async.
@@ -186,7 +243,8 @@ impl Transaction<'_> {
     /// # Cancelling
     /// The abort goes on.
     pub async fn abort(self) -> Result<()> {
-        self.end(Order::Abort).await
+        let answer = self.0.end(Order::Abort);
+        self.0.answer(answer).await
     }
 
     /// [`abort`](Self::abort) for code that is not async.
@@ -198,18 +256,11 @@ impl Transaction<'_> {
     pub fn stats(&self) -> Stats {
         self.0.stats()
     }
-
-    async fn end(self, order: Order) -> Result<()> {
-        match self.0.end(order) {
-            Some(answer) => self.0.answer(answer).await,
-            None => Ok(()),
-        }
-    }
 }
 
 impl Drop for Transaction<'_> {
     fn drop(&mut self) {
-        self.0.end(Order::Abort);
+        self.0.abort_if_open();
     }
 }
 
