@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use batch::{Batch, OVERHEAD as BATCH_OVERHEAD, OpenBatch};
 pub(crate) use body::Body;
-pub(crate) use budget::{Account, Shortage};
+pub(crate) use budget::Account;
 pub(crate) use directory::{Directory, Lookup, Snapshot};
 pub(crate) use mailbox::{Mailbox, Notice, Rest};
 pub(crate) use pool::{Need, Pool};

@@ -7,17 +7,15 @@ use eilbote_wire::batch::HEADER_LEN;
 use eilbote_wire::record::MAX_POSITION_LEN;
 use thread_local::ThreadLocal;
 
+use super::detour::Way;
 use super::local::Local;
 use super::refusals::Refusals;
-use crate::accumulator::{Arrival, Need, Shared, Shortage, Slot};
+use crate::accumulator::{Arrival, Shared, Slot};
 use crate::outcome::Watch;
 use crate::partitioner::{self, Partitions, Rotation};
 use crate::sync::Ordering;
 use crate::threads::block_on;
 use crate::{Ack, Error, ErrorKind, Record, Result, Verdict};
-
-/// How many other partitions a keyless record tries when its own broker has had its share of memory.
-const MAX_DETOURS: usize = 32;
 
 /// Why a record is not in a batch yet.
 pub(super) enum Stop {
@@ -30,8 +28,8 @@ pub(super) enum Stop {
 
 /// A record that has its partition and timestamp, and lacks only memory.
 pub(super) struct Stalled {
-    pub slot: Arc<Slot>,
-    pub need: Need,
+    /// Its own partition first. There are more only if it may go to any.
+    pub ways: Vec<Way>,
     pub fields_len: usize,
     pub timestamp: i64,
 }
@@ -190,23 +188,13 @@ impl Intake {
     ) -> Result<W::Output, Stop> {
         let slot = &slots[index];
         let appended = self.check_size(arrival).and_then(|()| slot.append(&self.shared, arrival, watch));
-        let (need, shortage) = match appended.map_err(|error| Stop::Refused(error, Some(slot.clone())))? {
+        let mut ways = match appended.map_err(|error| Stop::Refused(error, Some(slot.clone())))? {
             Ok(output) => return Ok(output),
-            Err(short) => short,
+            Err((need, _)) => vec![Way { slot: slot.clone(), need }],
         };
-        if let (Shortage::Share, Some(rotation)) = (shortage, rotation) {
-            let others = (1..slots.len()).map(|step| (index + step) % slots.len());
-            for other in others.filter(|&other| !slots[other].shares_account_with(slot)).take(MAX_DETOURS) {
-                if slots[other].is_available()
-                    && let Ok(Ok(output)) = slots[other].append(&self.shared, arrival, watch)
-                {
-                    rotation.divert(other);
-                    return Ok(output);
-                }
-            }
-        }
         let Arrival { fields_len, timestamp, .. } = arrival;
-        Err(Stop::Memory(Box::new(Stalled { slot: slot.clone(), need, fields_len, timestamp })))
+        let diverted = rotation.and_then(|rotation| self.detour(slots, rotation, &mut ways, arrival, watch));
+        diverted.ok_or_else(|| Stop::Memory(Box::new(Stalled { ways, fields_len, timestamp })))
     }
 
     /// A record that fits into an open batch is within these limits, so the quiet path need not check them.

@@ -1,5 +1,6 @@
 //! The handles that users send through.
 
+mod detour;
 mod engine;
 mod intake;
 mod local;

@@ -55,11 +55,12 @@ impl Intake {
                 }),
             }
         }
-        self.shared
-            .hooks
-            .interceptors
-            .iter()
-            .for_each(|interceptor| interceptor.on_outcome(topic, &Err(error.clone())));
+        self.tell_interceptors(topic, error)
+    }
+
+    /// Shows the interceptors that a record was not accepted, and returns the error for the caller.
+    pub(super) fn tell_interceptors(&self, topic: &str, error: Error) -> Error {
+        self.shared.hooks.interceptors.iter().for_each(|it| it.on_outcome(topic, &Err(error.clone())));
         error
     }
 

@@ -2,16 +2,19 @@
 //!
 //! Nothing is awaited once a record is in its batch, so a send that is cancelled has sent nothing.
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use eilbote_wire::protocol::ResponseError;
 use eilbote_wire::topic;
-use futures_lite::future::or;
+use futures_lite::future::{FutureExt, or};
 
 use super::intake::{Intake, Stalled, Stop, no_such};
-use crate::accumulator::{Arrival, Lookup, Notice};
+use crate::accumulator::{Arrival, Lookup, Notice, Slot};
 use crate::outcome::Watch;
+use crate::panics::shielded;
 use crate::{Error, ErrorKind, Fate, Record, Result};
 
 /// How long a partition that was just added may take to show up in metadata.
@@ -32,8 +35,7 @@ impl Intake {
                     Ok(count) => missing(record, count).map_or_else(|| self.attempt(record, watch), |e| Err(e.into())),
                     Err(error) => Err(error.into()),
                 },
-                Stop::Memory(stalled) => (self.await_memory(record, &stalled, deadline, watch).await)
-                    .map_err(|error| Stop::Refused(error, Some(stalled.slot))),
+                Stop::Memory(stalled) => self.await_memory(record, *stalled, deadline, watch).await,
             };
             match result {
                 Ok(output) => return Ok(output),
@@ -52,7 +54,7 @@ impl Intake {
                 if !self.shared.results.flushes.is_flushing() {
                     self.shared.end_lingering();
                 }
-                Error::new(ErrorKind::BufferFull, format!("buffer.memory has no room for {}", stalled.slot))
+                Error::new(ErrorKind::BufferFull, format!("buffer.memory has no room for {}", stalled.ways[0].slot))
             }
             Stop::Metadata => {
                 let trouble = self.shared.directory.trouble(topic);
@@ -63,25 +65,34 @@ impl Intake {
                 Error::new(ErrorKind::NoMetadata, format!("no metadata yet for topic {topic:?}")).caused_by(trouble)
             }
         };
-        for_now.with_fate(Fate::NotWritten)
+        self.tell_interceptors(topic, for_now.with_fate(Fate::NotWritten))
     }
 
+    /// Queues for memory on each of the record's ways, and takes the first that has some.
     async fn await_memory<W: Watch>(
         &self,
         record: &Record<'_>,
-        stalled: &Stalled,
+        Stalled { ways, fields_len, timestamp }: Stalled,
         deadline: Instant,
         watch: &mut W,
-    ) -> Result<W::Output> {
-        let Stalled { slot, need, fields_len, timestamp } = stalled;
-        let reserve = self.shared.pool.reserve(*need);
+    ) -> Result<W::Output, Stop> {
+        let mut queues: Vec<_> = ways.iter().map(|way| (&way.slot, self.shared.pool.reserve(way.need))).collect();
         self.shared.mailbox.post(Notice::Look);
-        let spare = self.wait(deadline, reserve).await?.ok_or_else(|| {
-            let waited = self.shared.settings.max_block;
-            Error::new(ErrorKind::BufferFull, format!("buffer.memory had no room for {slot} within {waited:?}"))
-                .caused_by(slot.trouble().or_else(|| self.shared.directory.trouble(&slot.topic)))
-        })?;
-        slot.append_with(&self.shared, Arrival { record, fields_len: *fields_len, timestamp: *timestamp }, spare, watch)
+        let first = poll_fn(move |cx| {
+            let mut polls = queues.iter_mut().map(|(slot, reserve)| reserve.poll(cx).map(|spare| (*slot, spare)));
+            polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
+        });
+        let granted = self.wait(deadline, first).await.and_then(|it| it.ok_or_else(|| self.no_room(&ways[0].slot)));
+        let (slot, spare) = granted.map_err(|error| Stop::Refused(error, Some(ways[0].slot.clone())))?;
+        self.refusals.ensure_not_halted(&record.topic)?;
+        (slot.append_with(&self.shared, Arrival { record, fields_len, timestamp }, spare, watch))
+            .map_err(|error| Stop::Refused(error, Some(slot.clone())))
+    }
+
+    fn no_room(&self, slot: &Slot) -> Error {
+        let waited = self.shared.settings.max_block;
+        Error::new(ErrorKind::BufferFull, format!("buffer.memory had no room for {slot} within {waited:?}"))
+            .caused_by(slot.trouble().or_else(|| self.shared.directory.trouble(&slot.topic)))
     }
 
     /// The topic's partition count, once it is known and either covers `wanted` or has had its chance to.
@@ -127,7 +138,7 @@ impl Intake {
     /// `None` at the deadline, an error if the producer closes first.
     async fn wait<T>(&self, deadline: Instant, future: impl Future<Output = T>) -> Result<Option<T>> {
         let closed = async { Err(self.shared.results.flushes.closed().await) };
-        or(closed, async { Ok(self.shared.mailbox.until(deadline, future).await) }).await
+        shielded(or(closed, async { Ok(self.shared.mailbox.until(deadline, future).await) })).await
     }
 }
 
