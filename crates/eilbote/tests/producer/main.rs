@@ -1,0 +1,26 @@
+//! The producer through its public API, against the test cluster.
+//!
+//! No test depends on how fast the machine is. Each waits for a condition, and a short timeout is set only where the
+//! test is about it running out.
+
+mod batching;
+mod callbacks;
+mod cancellation;
+mod error_codes;
+mod flush;
+mod interceptors;
+mod logging;
+mod memory;
+mod metadata;
+mod network;
+mod panics;
+mod partitioning;
+mod records;
+mod retries;
+mod sends;
+mod serializers;
+mod shutdown;
+mod strict_mode;
+mod support;
+mod transaction_faults;
+mod transactions;
