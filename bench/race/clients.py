@@ -38,13 +38,14 @@ class Library:
     command: Callable[[], Command]
     settings: tuple[Settings, ...] = ({},)  # each is tried
     warmups: int = 1  # untimed passes of half the records
+    way: str = ""  # instead of the workload's
 
     def records_sent(self, w: Workload) -> int:
         return w.records + w.records // 2 * self.warmups
 
     def run(self, w: Workload, config: Settings, topic: str = TOPIC) -> Figures:
-        job = {name: getattr(w, name) for name in ("way", "records", "keys", "threads", "topics", "group")}
-        job |= {"topic": topic, "payload": inputs.payload(w.size), "warmups": self.warmups}
+        job = {name: getattr(w, name) for name in ("records", "keys", "threads", "topics", "group")}
+        job |= {"way": self.way or w.way, "topic": topic, "payload": inputs.payload(w.size), "warmups": self.warmups}
         options = [f"--{name}={value}" for name, value in job.items()]
         settings = [f"{key}={value}" for key, value in config.items()]
         figures: Figures = json.loads(execute([*self.command(), *options, *settings]))
@@ -102,8 +103,9 @@ LIBRARIES = {
     "partitionline": Library(lambda: [build.rust("peers", "partitionline")]),
 }
 CLIENTS: dict[str, Client] = {
-    **LIBRARIES,
+    "eilbote-spool": Library(LIBRARIES["eilbote"].command, way="spool"),
     "eilbote-produce": CommandLine(lambda: [build.command_line(), "produce"]),
+    **LIBRARIES,
     "kcat": CommandLine(lambda: KCAT, ("-l",), ({}, {"queue.buffering.max.messages": "1000000"})),
 }
 

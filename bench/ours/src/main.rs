@@ -92,6 +92,7 @@ fn main() {
         "headers" => ways::with_headers(&new()),
         "topics" => ways::to_many_topics(&new()),
         "interceptor" => ways::intercepted(job),
+        "spool" => ways::spooled(job),
         _ => job.drive(new),
     }
 }

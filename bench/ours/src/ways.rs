@@ -1,11 +1,12 @@
 //! The other ways into the library, each timed as the plain one is.
 
 use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use eilbote::serializer::Raw;
-use eilbote::{Ack, BoxError, Interceptor, Producer, Record, Result, Topic, Verdict};
+use eilbote::{Ack, BoxError, Interceptor, Producer, Record, Result, Spool, Topic, Verdict};
 use job::{Driver, Job, Numbers};
 use tokio::task::JoinSet;
 
@@ -97,4 +98,20 @@ pub fn intercepted(job: &'static Job) {
     config.interceptor(Guard);
     let eilbote = Eilbote::new(job, config);
     eilbote.measure(|numbers| eilbote.send(numbers));
+}
+
+/// The clock stops when all is on disk. The spool sends on meanwhile, and the rest afterwards.
+pub fn spooled(job: &Job) {
+    // Beside the payload, because the system's temporary folder may be in memory.
+    let folder = tempfile::tempdir_in(job.option::<PathBuf>("payload").parent().unwrap()).unwrap();
+    let spool = Spool::open(folder.path(), config(job)).unwrap();
+    job.measure(|records| {
+        job.on_threads(records, |numbers| {
+            for number in numbers {
+                spool.send_blocking(record(job, &job.topic, number)).unwrap();
+            }
+        });
+        spool.sync_blocking().unwrap();
+    });
+    spool.flush_blocking().unwrap();
 }
