@@ -23,5 +23,6 @@ mod manual {
     pages! {
         readme "../README.md"
         library "../docs/library.md"
+        spool "../docs/spool.md"
     }
 }

@@ -1,45 +1,22 @@
-//! Gets a round's records into Kafka through a producer, and decides what each failure means.
-//!
-//! Records go out in *passes*, in the order of the log. The producer is in strict mode, so nothing lands on a partition
-//! behind a failure, and a pass begins only when the one before has ended. That keeps the order whatever fails.
+//! Gets a round's records into the right cluster, [pass](super::pass) by pass, through a producer that it looks after.
 
-use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use eilbote_wire::protocol::ResponseError::{CorruptMessage, InvalidRecord, InvalidTimestamp, InvalidTopicException};
-
-use super::entry::{self, Stamping};
 use super::missing::{Missing, lacks_topic};
-use super::round::{self, Round, Stage};
+use super::pass::{Holdup, Pass};
+use super::round::{Round, Stage};
 use super::shared::Shared;
 use super::store::Store;
 use crate::clock::{Clock, TimestampCache};
 use crate::config::{AfterFailure, Settings, invalid};
 use crate::hooks::Hooks;
-use crate::{Ack, Delivery, Error, ErrorKind, Fate, Producer, Record, Result};
+use crate::{Delivery, Error, ErrorKind, Fate, Producer, Record, Result};
 
 /// Records that have not moved for so long are taken back, to get a fresh timestamp and partition.
 pub(super) const PATIENCE: Duration = Duration::from_secs(2);
 /// By now the broker has forgotten the producer, so a batch in doubt gains nothing by keeping its old timestamps.
 const FORGOTTEN: Duration = Duration::from_secs(24 * 3600);
-/// A pass after a failure is this short, so that a round full of bad records is not sent once for each of them.
-const MIN_PASS: usize = 16;
-
-/// Why records do not flow.
-pub(super) enum Holdup {
-    /// Waiting may mend it.
-    Outage(Error),
-    /// Somebody has to mend it.
-    Pause(Error),
-}
-
-impl From<Error> for Holdup {
-    fn from(error: Error) -> Self {
-        let lasting = error.kind().is_misconfiguration() || matches!(error.kind(), ErrorKind::Disk);
-        if lasting { Self::Pause(error) } else { Self::Outage(error) }
-    }
-}
 
 pub(super) struct Courier {
     shared: Arc<Shared>,
@@ -51,26 +28,6 @@ pub(super) struct Courier {
     pinned: Option<String>,
     missing: Missing,
     pass: Pass,
-}
-
-struct Pass {
-    /// By index in the round.
-    sent: Vec<(usize, Delivery)>,
-    limit: usize,
-    settled: usize,
-    stamping: Stamping,
-    /// Topics to resume before the next pass.
-    halted: HashSet<String>,
-    /// The first failure that was not a record's own.
-    failure: Option<Holdup>,
-    last_progress: Instant,
-}
-
-impl Pass {
-    fn new(limit: usize, stamping: Stamping) -> Self {
-        let (sent, halted) = (Vec::new(), HashSet::new());
-        Self { sent, limit, settled: 0, stamping, halted, failure: None, last_progress: Instant::now() }
-    }
 }
 
 impl Courier {
@@ -92,7 +49,7 @@ impl Courier {
             cluster_id,
             ..shared.settings.clone()
         };
-        let (missing, pass) = (Missing::default(), Pass::new(round::MAX_RECORDS, Stamping::Captured));
+        let (missing, pass) = (Missing::default(), Pass::new(shared.settings.after_failure));
         let mut courier = Self { shared, store, settings, producer: None, pinned, missing, pass };
         courier.producer().map(|_| courier)
     }
@@ -104,30 +61,6 @@ impl Courier {
         Ok(self.producer.insert(producer).clone())
     }
 
-    /// Works on `round` until a pass ends, the spool stops, or [`PATIENCE`] runs out.
-    pub fn advance(&mut self, round: &mut Round<'_>) -> Result<(), Holdup> {
-        let producer = self.producer().map_err(Holdup::Pause)?;
-        if self.pass.sent.is_empty() {
-            self.begin_pass(&producer, round)?;
-        }
-        let in_time = self.shared.unless_stopped(PATIENCE, producer.flush()).is_some();
-        let moved = self.collect(round);
-        match self.pass.sent.first() {
-            None => self.end_pass(),
-            Some(_) if in_time || moved => Ok(()),
-            Some(&(index, _)) => self.stall(&producer, round, index),
-        }
-    }
-
-    /// Sends nothing more, and gives what is in flight a moment, so that the next start need not repeat it.
-    pub fn finish(&mut self, round: &mut Round<'_>) {
-        if let Some(producer) = &self.producer {
-            producer.recall();
-        }
-        self.dismiss(PATIENCE);
-        self.collect(round);
-    }
-
     fn dismiss(&mut self, timeout: Duration) {
         if let Some(producer) = self.producer.take() {
             // The deliveries report what failed.
@@ -135,39 +68,50 @@ impl Courier {
         }
     }
 
+    /// Works on `round` until a pass ends, the spool stops, or [`PATIENCE`] runs out.
+    pub fn advance(&mut self, round: &mut Round<'_>) -> Result<(), Holdup> {
+        let producer = self.producer().map_err(Holdup::Pause)?;
+        if self.pass.sent.is_empty() {
+            self.begin_pass(&producer, round)?;
+        }
+        self.shared.unless_stopped(PATIENCE, producer.flush());
+        let moved = self.pass.collect(round);
+        match self.pass.sent.first() {
+            None => self.pass.failure.take().map_or(Ok(()), Err).inspect_err(|_| self.dismiss(Duration::ZERO)),
+            Some(_) if moved => Ok(()),
+            Some(&(index, _)) => self.stall(&producer, round, index),
+        }
+    }
+
+    /// Sends nothing more, and gives what is in flight a moment, so that the next start need not repeat it.
+    pub fn finish(&mut self, round: &mut Round<'_>) {
+        self.producer.iter().for_each(Producer::recall);
+        self.dismiss(PATIENCE);
+        self.pass.collect(round);
+    }
+
     /// Only its first record waits for metadata and is judged if refused. Any other that is refused ends the pass.
     fn begin_pass(&mut self, producer: &Producer, round: &mut Round<'_>) -> Result<(), Holdup> {
-        self.pass.halted.iter().for_each(|topic| producer.resume(topic));
-        let limit = if self.pass.halted.is_empty() { 4 * self.pass.limit } else { MIN_PASS + 2 * self.pass.settled };
-        self.pass = Pass::new(limit.min(round::MAX_RECORDS), round.stamping);
+        self.pass.restart(producer, round.stamping);
+        self.missing.forget_old();
         let (mut time, mut digits) = (TimestampCache::default(), itoa::Buffer::new());
-        for index in round.first_open().unwrap_or(usize::MAX)..round.items.len() {
-            let item = &mut round.items[index];
-            if !item.is_open() {
-                continue;
-            }
-            let (mut record, captured) = (item.entry.record(), item.entry.captured);
+        let first_open = round.first_open().unwrap_or(usize::MAX);
+        for (index, item) in round.items.iter_mut().enumerate().skip(first_open).filter(|(_, item)| item.is_open()) {
+            let mut record = item.entry.record();
             if let Some(error) = self.missing.verdict(&record) {
                 item.stage = Stage::Settled(Err(error));
                 continue;
             }
-            if record.timestamp.is_none() {
-                let replacement = round.stamping.replacement(captured, Clock::System.timestamp(&mut time));
-                record.timestamp = replacement.or(Some(captured));
-                if replacement.is_some() {
-                    entry::note_capture(&mut record, digits.format(captured));
-                }
-            }
+            round.stamping.apply(&mut record, item.entry.captured, Clock::System.timestamp(&mut time), &mut digits);
             let first = self.pass.sent.is_empty();
             match if first { self.send_first(producer, &record) } else { producer.try_send(&record) } {
                 Ok(delivery) => self.pass.sent.push((index, delivery)),
-                Err(error) if first => return self.refused(producer, round, index, error),
-                Err(_) => {
-                    self.pass.halted.insert(record.topic.into());
-                    break;
+                Err(error) => {
+                    self.pass.note_halt(&record.topic);
+                    return if first { self.refused(producer, round, index, error) } else { Ok(()) };
                 }
             }
-            if self.pass.sent.len() == self.pass.limit {
+            if self.pass.is_full() {
                 break;
             }
         }
@@ -192,77 +136,32 @@ impl Courier {
     }
 
     fn refused(&mut self, producer: &Producer, round: &mut Round, index: usize, error: Error) -> Result<(), Holdup> {
-        let record = round.items[index].entry.record();
-        self.pass.halted.insert(record.topic.to_string());
-        let given_up = match error.kind() {
+        let Record { topic, partition, .. } = round.items[index].entry.record();
+        match error.kind() {
             ErrorKind::NoMetadata => {
-                let (cause, grace) = (producer.holdup(&record.topic).unwrap_or(error), self.grace());
-                if !lacks_topic(&cause) || !self.missing.note(&record.topic, None, &cause, grace) {
-                    return Err(self.explain(cause));
-                }
-                cause.with_fate(Fate::NotWritten)
+                let cause = producer.holdup(&topic).unwrap_or(error);
+                let verdict = cause.clone().with_fate(Fate::NotWritten);
+                let given_up = lacks_topic(&cause) && self.missing.note(&topic, None, verdict, self.grace());
+                return if given_up { Ok(()) } else { Err(cause.into()) };
             }
-            ErrorKind::UnknownPartition if record.partition.is_some() && !self.is_strict() => {
-                self.missing.note(&record.topic, record.partition, &error, Duration::ZERO);
-                error
+            ErrorKind::UnknownPartition if partition.is_some() && !self.is_strict() => {
+                self.missing.note(&topic, partition, error, Duration::ZERO);
             }
-            _ => {
-                self.judge(round, index, Err(error));
-                return self.end_pass();
+            ErrorKind::Config if self.pinned.is_some() => {
+                let hint = invalid("a spool drains into another cluster only if told to switch");
+                self.pass.judge(round, index, Err(hint.caused_by(Some(error))));
             }
-        };
-        round.items[index].stage = Stage::Settled(Err(given_up));
+            _ => self.pass.judge(round, index, Err(error)),
+        }
         Ok(())
     }
 
-    /// Whether the user wants nothing to land behind a refused record, which rules out dead letters.
     fn is_strict(&self) -> bool {
         self.shared.settings.after_failure == AfterFailure::Halt
     }
 
     fn grace(&self) -> Duration {
         if self.is_strict() { Duration::MAX } else { self.shared.options.missing_topic_grace }
-    }
-
-    /// Takes in the results that there are, and says whether any record was settled.
-    fn collect(&mut self, round: &mut Round<'_>) -> bool {
-        let (mut sent, before) = (std::mem::take(&mut self.pass.sent), self.pass.settled);
-        sent.retain_mut(|(index, delivery)| delivery.try_wait().map(|it| self.judge(round, *index, it)).is_none());
-        self.pass.sent = sent;
-        if self.pass.settled > before {
-            self.pass.last_progress = Instant::now();
-        }
-        self.pass.settled > before
-    }
-
-    /// Settles the item, or leaves it open for the next pass.
-    fn judge(&mut self, round: &mut Round<'_>, index: usize, result: Result<Ack>) {
-        if let Err(error) = &result {
-            let record = round.items[index].entry.record();
-            if !self.pass.halted.contains(&*record.topic) {
-                self.pass.halted.insert(record.topic.to_string());
-            }
-            let ours = record.timestamp.is_none() && error.code() == Some(InvalidTimestamp.code());
-            let failure = match self.pass.stamping.next() {
-                // A producer that has known the topic would hold its records for good, while a new one refuses them.
-                _ if error.kind() == ErrorKind::Halted && !lacks_topic(error) => return,
-                Some(next) if ours && is_own_fault(error) => return round.stamping = next,
-                _ if !is_own_fault(error) => Some(self.explain(error.clone())),
-                _ if self.is_strict() => Some(Holdup::Pause(error.clone())),
-                _ => None,
-            };
-            if failure.is_some() {
-                return self.pass.failure = self.pass.failure.take().or(failure);
-            }
-        }
-        round.items[index].stage = Stage::Settled(result);
-        self.pass.settled += 1;
-    }
-
-    fn end_pass(&mut self) -> Result<(), Holdup> {
-        let Some(failure) = self.pass.failure.take() else { return Ok(()) };
-        self.dismiss(Duration::ZERO);
-        Err(failure)
     }
 
     /// Takes back what certainly is not in Kafka. A batch in doubt stays, since only it can be retried without a repeat.
@@ -272,19 +171,11 @@ impl Courier {
         let limit = if holdup.as_ref().is_some_and(lacks_topic) { self.grace().min(FORGOTTEN) } else { FORGOTTEN };
         if self.pass.last_progress.elapsed() > limit {
             self.dismiss(Duration::ZERO);
-            self.collect(round);
-            self.pass.failure = None;
+            self.pass.collect(round);
         }
         let silence = || Error::new(ErrorKind::Connection, format!("the broker has not answered within {PATIENCE:?}"));
         let holdup = holdup.or_else(|| self.shared.stop.get().is_none().then(silence));
-        holdup.map_or(Ok(()), |error| Err(self.explain(error)))
-    }
-
-    fn explain(&self, error: Error) -> Holdup {
-        if error.kind() != ErrorKind::Config || self.pinned.is_none() {
-            return error.into();
-        }
-        Holdup::Pause(invalid("a spool drains into another cluster only if told to switch").caused_by(Some(error)))
+        holdup.map_or(Ok(()), |error| Err(error.into()))
     }
 }
 
@@ -292,14 +183,4 @@ impl Drop for Courier {
     fn drop(&mut self) {
         self.dismiss(Duration::ZERO);
     }
-}
-
-/// Whether the record itself is what was refused, so that sending it again cannot help.
-fn is_own_fault(error: &Error) -> bool {
-    let blamed = [InvalidRecord, InvalidTimestamp, CorruptMessage, InvalidTopicException].map(|it| Some(it.code()));
-    let own = match error.kind() {
-        ErrorKind::TooLarge | ErrorKind::InvalidRecord | ErrorKind::UnknownPartition => true,
-        kind => kind == ErrorKind::Broker && blamed.contains(&error.code()),
-    };
-    own && error.fate() == Fate::NotWritten
 }

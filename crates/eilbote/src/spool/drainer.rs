@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use eilbote_log::Finding;
 
-use super::courier::{Courier, Holdup, PATIENCE};
+use super::courier::{Courier, PATIENCE};
+use super::pass::Holdup;
 use super::round::{self, Round, Stage};
 use super::shared::{Shared, State, TICK};
 use super::store::{Store, failed};
@@ -126,7 +127,7 @@ impl Drainer {
             _ => None,
         });
         let Some((_, first)) = letters.clone().next() else { return Ok(()) };
-        self.store.dead_letters.append(letters.clone())?;
+        self.store.reserve.spend_on(|| self.store.dead_letters.append(letters.clone()))?;
         if self.last_logged.is_none_or(|time| time.elapsed() >= RETRY) {
             self.last_logged = Some(Instant::now());
             let (count, file) = (letters.clone().count(), self.store.dead_letters.path.display());

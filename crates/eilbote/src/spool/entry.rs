@@ -109,8 +109,19 @@ impl Stamping {
         }
     }
 
+    /// Gives `record` a timestamp, unless the caller did. `digits` holds the header's value, if one is needed.
+    pub fn apply<'a>(self, record: &mut Record<'a>, captured: i64, now: i64, digits: &'a mut itoa::Buffer) {
+        if record.timestamp.is_none() {
+            let replacement = self.replacement(captured, now);
+            record.timestamp = replacement.or(Some(captured));
+            if replacement.is_some() {
+                note_capture(record, digits.format(captured));
+            }
+        }
+    }
+
     /// The timestamp that replaces the capture time, if one has to.
-    pub fn replacement(self, captured: i64, now: i64) -> Option<i64> {
+    fn replacement(self, captured: i64, now: i64) -> Option<i64> {
         match self {
             _ if now < EARLIEST_PLAUSIBLE => Some(UNTIMED),
             Self::Captured if (now - FRESH_MS..=now).contains(&captured) => None,

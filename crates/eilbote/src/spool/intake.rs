@@ -103,7 +103,8 @@ impl Shared {
         if len > self.max_fields_len {
             let (topic, limit) = (&record.topic, self.max_fields_len);
             let message = format!(
-                "a record for topic {topic:?} takes {len} bytes, and max.request.size and buffer.memory allow {limit}"
+                "a record for topic {topic:?} takes {len} bytes, and the least of max.request.size, buffer.memory and \
+                 the spool's size limit allows {limit}"
             );
             return Err(self.refuse(record, Error::new(ErrorKind::TooLarge, message)));
         }

@@ -30,20 +30,25 @@ pub(super) struct Missing(HashMap<(String, Option<i32>), Absence>);
 
 impl Missing {
     /// Notes an absence, and says whether it has outlasted `grace`.
-    pub fn note(&mut self, topic: &str, partition: Option<i32>, error: &Error, grace: Duration) -> bool {
+    pub fn note(&mut self, topic: &str, partition: Option<i32>, error: Error, grace: Duration) -> bool {
         let now = Instant::now();
-        self.0.retain(|_, absence| now - absence.confirmed < FORGOTTEN);
         let new = Absence { since: now, confirmed: now, verdict: None };
         let absence = self.0.entry((topic.into(), partition)).or_insert(new);
         absence.confirmed = now;
-        absence.verdict = (now - absence.since >= grace).then(|| error.clone());
+        absence.verdict = (now - absence.since >= grace).then_some(error);
         absence.verdict.is_some()
     }
 
+    pub fn forget_old(&mut self) {
+        self.0.retain(|_, absence| absence.confirmed.elapsed() < FORGOTTEN);
+    }
+
     /// Why `record` need not be tried.
-    pub fn verdict(&mut self, record: &Record<'_>) -> Option<Error> {
-        let ((topic, _), _) = self.0.iter().find(|((topic, _), _)| *topic == record.topic)?;
-        let absences = [None, record.partition].map(|partition| self.0.get(&(topic.clone(), partition)));
-        absences.into_iter().flatten().find(|absence| absence.confirmed.elapsed() < TRUSTED)?.verdict.clone()
+    pub fn verdict(&self, record: &Record<'_>) -> Option<Error> {
+        if self.0.is_empty() {
+            return None;
+        }
+        let absences = [None, record.partition].map(|partition| self.0.get(&(record.topic.to_string(), partition)));
+        absences.into_iter().flatten().filter(|it| it.confirmed.elapsed() < TRUSTED).find_map(|it| it.verdict.clone())
     }
 }

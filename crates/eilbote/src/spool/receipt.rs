@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
-use super::shared::Shared;
+use super::shared::{Shared, ensure_not_our_thread};
 use crate::sync::Mutex;
 use crate::threads::block_on;
 use crate::{Ack, Error, ErrorKind, Fate, Result};
@@ -41,6 +41,7 @@ impl Receipt {
     /// and keeps the record for the next start.
     pub async fn in_kafka(&self) -> Result<Ack> {
         let Some((page, offset)) = &self.place else { return Ok(Ack::FILTERED) };
+        ensure_not_our_thread()?;
         self.on_disk().await?;
         let shared = &self.shared;
         let result = || page.lock().get((offset % PAGE_RECORDS) as usize).cloned().flatten();

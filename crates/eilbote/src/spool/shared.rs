@@ -2,6 +2,7 @@
 //!
 //! A record is known by its offset in the log. Three marks follow each other: accepted, synced and drained.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -26,6 +27,10 @@ pub(super) const TICK: Duration = Duration::from_millis(50);
 
 /// Stands in for timeouts that the clock cannot hold.
 const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+thread_local! {
+    static IS_OURS: Cell<bool> = const { Cell::new(false) };
+}
 
 pub(super) struct Shared {
     pub settings: Settings,
@@ -84,7 +89,8 @@ impl Shared {
         let drained_ahead = store.settled()?.len() as u64;
         let state =
             State { first: end, accepted: end, synced: end, drained, drained_ahead, stored, ..State::default() };
-        let limit = settings.max_request_size.min(settings.buffer_memory).min(eilbote_log::MAX_BATCH_BYTES / 2);
+        let room = options.max_bytes.min(eilbote_log::MAX_BATCH_BYTES as u64 / 2) as usize;
+        let limit = settings.max_request_size.min(settings.buffer_memory).min(room);
         Ok(Self {
             max_fields_len: limit.saturating_sub(super::intake::OVERHEAD + entry::CAPTURED_LEN),
             dir: store.dir().into(),
@@ -147,6 +153,7 @@ impl Shared {
     }
 
     pub async fn flush(&self) -> Result<()> {
+        ensure_not_our_thread()?;
         let (end, pauses) = {
             let state = self.lock();
             (state.accepted, state.pauses)
@@ -164,6 +171,7 @@ impl Shared {
 
     pub async fn close(&self, timeout: Duration) -> Result<()> {
         self.begin_close(Error::new(ErrorKind::Closed, "the spool is closed"), timeout);
+        ensure_not_our_thread()?;
         self.stopped.wait().await;
         let state = self.lock();
         if state.synced < state.accepted { Err(state.unsynced()) } else { Ok(()) }
@@ -192,7 +200,7 @@ impl Shared {
         self.stopped.get().is_some()
     }
 
-    /// Starts a thread whose panic closes the spool, and returns what `work` holds before `then` runs.
+    /// Starts a thread whose panic closes the spool. `then` runs either way, once all that `work` held is dropped.
     pub fn spawn(
         self: &Arc<Self>,
         name: &str,
@@ -201,6 +209,7 @@ impl Shared {
     ) -> Result<std::thread::JoinHandle<()>> {
         let (shared, panicked) = (self.clone(), format!("the spool's {name} panicked"));
         let run = move || {
+            IS_OURS.set(true);
             if std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).is_err() {
                 shared.begin_close(Error::new(ErrorKind::Crashed, panicked), Duration::ZERO);
             }
@@ -209,6 +218,12 @@ impl Shared {
         (std::thread::Builder::new().name(format!("eilbote-{name}")).spawn(run))
             .map_err(|cause| Error::new(ErrorKind::Crashed, "could not start a thread").caused_by(Some(cause)))
     }
+}
+
+/// Interceptors and partitioners run on the drainer's thread.
+pub(super) fn ensure_not_our_thread() -> Result<()> {
+    let message = "an interceptor or partitioner cannot wait for the spool that runs it; call from another thread";
+    if IS_OURS.get() { Err(Error::new(ErrorKind::WouldDeadlock, message)) } else { Ok(()) }
 }
 
 impl State {

@@ -8,6 +8,7 @@ use eilbote_log::storage::{Disk, Storage};
 use eilbote_log::{Folder, Format, Log};
 
 use super::dead_letters::DeadLetters;
+use super::reserve::Reserve;
 use crate::{Error, ErrorKind, Result};
 
 const FORMAT: Format = Format { name: "eilbote-spool", version: 1 };
@@ -26,6 +27,7 @@ pub(super) struct Store {
     folder: Folder,
     pub log: Log,
     pub dead_letters: DeadLetters,
+    pub reserve: Reserve,
 }
 
 impl Store {
@@ -36,6 +38,7 @@ impl Store {
         store.log.sync().map_err(failed)?;
         // Offsets that a damaged log has lost will be given out again, to records that are not settled.
         store.set_settled(&store.settled()?)?;
+        store.reserve.top_up();
         Ok(store)
     }
 
@@ -49,7 +52,9 @@ impl Store {
 
     fn new(disk: impl Storage, folder: Folder, segment_bytes: u64) -> Result<Self> {
         let log = Log::open(folder.child(RECORDS), eilbote_log::Options { segment_bytes }).map_err(failed)?;
-        Ok(Self { dead_letters: DeadLetters::new(Arc::new(disk), folder.path()), folder, log })
+        let disk = Arc::new(disk);
+        let reserve = Reserve::new(disk.clone(), folder.path(), segment_bytes);
+        Ok(Self { dead_letters: DeadLetters::new(disk, folder.path()), reserve, folder, log })
     }
 
     pub fn dir(&self) -> &Path {
@@ -77,7 +82,7 @@ impl Store {
     pub fn advance(&self, start: i64, settled: &[i64]) -> Result<()> {
         unless_full(self.log.delete_before(start))?;
         unless_full(self.log.sync().map(drop))?;
-        self.set_settled(settled)
+        self.set_settled(settled).inspect(|()| self.reserve.top_up())
     }
 
     fn set_settled(&self, offsets: &[i64]) -> Result<()> {
