@@ -22,6 +22,8 @@ pub enum Exit {
     Input,
     /// Records may or may not have been written.
     Unknown,
+    /// Records are safe in a spool, and not in Kafka yet.
+    Spooled,
     Signal(u8),
 }
 
@@ -33,6 +35,7 @@ impl Exit {
             Self::Usage => 2,
             Self::Input => 3,
             Self::Unknown => 4,
+            Self::Spooled => 5,
             Self::Signal(number) => 128 + number,
         }
     }
@@ -55,10 +58,16 @@ impl Failure {
         self.exit.because(format_args!("{subject}: {}", self.message))
     }
 
-    pub fn report(self) -> ExitCode {
-        if !self.message.is_empty() {
-            console::error(&self.message);
+    pub fn tell(&self) {
+        match self.exit {
+            _ if self.message.is_empty() => {}
+            Exit::Spooled => console::say(&self.message),
+            _ => console::error(&self.message),
         }
+    }
+
+    pub fn report(self) -> ExitCode {
+        self.tell();
         self.exit.code().into()
     }
 }

@@ -12,6 +12,7 @@ mod interrupt;
 mod parse;
 mod perf;
 mod produce;
+mod spool;
 
 use std::process::ExitCode;
 
@@ -28,7 +29,7 @@ Examples:
 
 Exit codes:
   0 done   1 not delivered   2 wrong usage or settings   3 bad input   4 fate unknown
-  130, 143 stopped by Ctrl-C or SIGTERM";
+  5 only in the spool   130, 143 stopped by Ctrl-C or SIGTERM";
 
 /// Sends files and pipes to Kafka, fast and without losing a record
 #[derive(Parser)]
@@ -49,6 +50,7 @@ enum Command {
     Produce(Box<produce::Args>),
     Consume(consume::Args),
     Perf(perf::Args),
+    Spool(spool::Args),
     Config(config::Args),
     Broker(broker::Args),
     /// Print a script that completes commands and flags in a shell
@@ -65,6 +67,7 @@ fn main() -> ExitCode {
         Command::Produce(args) => produce::run(&args),
         Command::Consume(args) => consume::run(&args),
         Command::Perf(args) => perf::run(&args),
+        Command::Spool(args) => spool::run(&args),
         Command::Config(args) => config::run(&args),
         Command::Broker(args) => broker::run(&args),
         Command::Completions { shell } => completions(shell),

@@ -16,6 +16,26 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     seconds.map(Duration::from_secs_f64).ok_or("expected seconds, from 0.001 to 1000000")
 }
 
+/// A number of bytes, perhaps with a unit.
+pub fn bytes(text: &str) -> Result<u64, &'static str> {
+    const UNITS: [(&str, u64); 10] = [
+        ("", 1),
+        ("B", 1),
+        ("kB", 1000),
+        ("MB", 1000_u64.pow(2)),
+        ("GB", 1000_u64.pow(3)),
+        ("TB", 1000_u64.pow(4)),
+        ("KiB", 1 << 10),
+        ("MiB", 1 << 20),
+        ("GiB", 1 << 30),
+        ("TiB", 1 << 40),
+    ];
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let factor = UNITS.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()));
+    let bytes = factor.zip(number.parse::<u64>().ok()).and_then(|((_, factor), number)| number.checked_mul(*factor));
+    bytes.filter(|bytes| *bytes > 0).ok_or("expected a size such as 1000000, 500MB or 4GiB")
+}
+
 /// Text with kcat's escapes.
 pub fn delimiter(text: &str) -> Result<Delimiter, &'static str> {
     const ESCAPES: &str = r"the escapes are \n, \r, \t, \0, \\ and \xNN";

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ValueEnum, value_parser};
+use clap::{ArgGroup, ValueEnum, value_parser};
 use memchr::memmem::Finder;
 
 use crate::cluster::ClusterArgs;
@@ -11,6 +11,7 @@ use crate::failure::{Exit, Result};
 use crate::format::{CsvOptions, Encoding, PlainOptions};
 use crate::input::{CSV_SEPARATORS, Framing};
 use crate::parse::{self, Delimiter};
+use crate::spool::DrainArgs;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -19,11 +20,12 @@ Examples:
   eilbote produce -F client.properties -t orders --format csv --key-field id orders.csv
   eilbote produce -b kafka:9092 -t images --whole *.png          one record per file
   echo | eilbote produce -b kafka:9092 -t users -k u-17 -Z       a tombstone
-  eilbote consume -b old:9092 -t a --format envelope | eilbote produce -b new:9092 -t a --format envelope";
+  sensor | eilbote produce -b kafka:9092 -t data --spool queue   outlasts outages
+  eilbote consume -b old -t a -J | eilbote produce -b new -t a --format envelope";
 
 /// Send files or standard input to a topic, one record per line
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, group = ArgGroup::new("draining").args(["drain_rate", "switch_cluster"]).multiple(true).requires("spool"))]
 pub struct Args {
     /// Files to read in turn; none, or `-`, is standard input
     #[arg(value_name = "FILE")]
@@ -106,6 +108,15 @@ pub struct Args {
     /// Print the closing report to stdout as JSON
     #[arg(long, help_heading = "Running")]
     pub json: bool,
+
+    /// Keep records in DIR until Kafka has them, so that they outlast an outage or a crash
+    #[arg(long, value_name = "DIR", help_heading = "Spool")]
+    pub spool: Option<PathBuf>,
+    /// The size at which the spool takes no more, such as 500MB [default: 4GiB]
+    #[arg(long, value_name = "BYTES", value_parser = parse::bytes, requires = "spool", help_heading = "Spool")]
+    pub spool_max_bytes: Option<u64>,
+    #[command(flatten)]
+    pub drain: DrainArgs,
 
     /// kcat needs -P and -l for what we do anyway.
     #[arg(short = 'P', short_alias = 'l', hide = true, action = clap::ArgAction::Count)]

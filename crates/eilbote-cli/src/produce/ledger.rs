@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use eilbote::spool::Stats;
 use eilbote::{Ack, Delivery, ErrorKind, Fate};
 use eilbote_wire::protocol::ResponseError;
 
@@ -18,6 +19,8 @@ pub struct Ledger<'a> {
     inputs: &'a Inputs,
     rejects: Option<Rejects>,
     pending: VecDeque<Pending>,
+    /// The records that a spool has taken and not yet synced.
+    unsynced: VecDeque<Place>,
     pub tally: Tally,
 }
 
@@ -30,12 +33,13 @@ struct Pending {
 
 impl<'a> Ledger<'a> {
     pub fn new(inputs: &'a Inputs, rejects: Option<Rejects>) -> Self {
-        Self { inputs, rejects, pending: VecDeque::new(), tally: Tally::default() }
+        Self { inputs, rejects, pending: VecDeque::new(), unsynced: VecDeque::new(), tally: Tally::default() }
     }
 
-    /// Notes a record that the producer took. `topic` is its index in the tally.
+    /// Notes a record that was taken. `topic` is its index in the tally.
     #[inline(always)]
-    pub fn sent(&mut self, input: usize, piece: Piece<'_>, topic: usize, delivery: Delivery) {
+    pub fn sent(&mut self, input: usize, piece: Piece<'_>, topic: usize, delivery: Option<Delivery>) {
+        let Some(delivery) = delivery else { return self.unsynced.push_back(Place { input, line: piece.line }) };
         self.pending.push_back(Pending { delivery, line: piece.line, input: input as u32, topic: topic as u32 });
         if let Some(rejects) = &mut self.rejects {
             rejects.keep(piece);
@@ -84,6 +88,24 @@ impl<'a> Ledger<'a> {
             self.await_oldest();
             self.settle();
         }
+    }
+
+    /// Books what a spool has synced and delivered.
+    pub fn follow_spool(&mut self, stats: &Stats) {
+        let synced = self.unsynced.len().saturating_sub((stats.accepted - stats.on_disk) as usize);
+        self.unsynced.drain(..synced);
+        self.tally.delivered = stats.written;
+    }
+
+    /// Books the last word of a spool that was closed.
+    pub fn settle_spool(&mut self, stats: &Stats) {
+        self.follow_spool(stats);
+        let unsynced = self.unsynced.len() as u64;
+        self.tally.failed += stats.dead_letters;
+        self.tally.unknown += unsynced;
+        self.tally.spooled = Some(stats.backlog.saturating_sub(unsynced));
+        let failure = Exit::Unknown.because("from here on, records may not have reached the disk");
+        self.tally.gap = self.unsynced.front().map(|&place| Gap { place, delivered_before: stats.written, failure });
     }
 
     fn await_oldest(&mut self) {

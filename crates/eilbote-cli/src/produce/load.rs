@@ -1,38 +1,18 @@
-//! The loop that reads the inputs and sends their records.
+//! The loop that reads the inputs and hands on their records.
 
-use std::borrow::Cow;
-use std::collections::HashMap;
-
-use eilbote::{Delivery, ErrorKind, Producer, Record, Transaction};
 use eilbote_wire::envelope;
 use indicatif::ProgressBar;
 
 use super::args::{Args, Decoding};
-use super::ledger::{Ledger, is_own_fault};
-use super::tally::{Place, TopicTally};
+use super::ledger::Ledger;
+use super::sender::{Outlet, Refusal, Sender};
+use super::tally::Place;
 use crate::cluster::Cluster;
+use crate::console;
 use crate::failure::{Exit, Failure, Result};
-use crate::format::{Bad, Csv, Decoded, Decoder, Entry, JsonLines, LengthPrefixed, Plain};
+use crate::format::{Bad, Csv, Decoded, Decoder, JsonLines, LengthPrefixed, Plain};
 use crate::input::{Inputs, Piece, Splitter};
 use crate::interrupt::Interrupt;
-use crate::{console, parse};
-
-/// Where records go.
-#[derive(Clone, Copy)]
-pub enum Outlet<'a> {
-    Producer(&'a Producer),
-    Transaction(&'a Transaction<'a>),
-}
-
-impl Outlet<'_> {
-    #[inline(always)]
-    fn send(self, record: &Record<'_>) -> eilbote::Result<Delivery> {
-        match self {
-            Self::Producer(producer) => producer.send_blocking(record),
-            Self::Transaction(transaction) => transaction.send_blocking(record),
-        }
-    }
-}
 
 /// Why reading ended before the input did, and the first line that was not dealt with.
 pub struct Stop {
@@ -53,11 +33,8 @@ pub struct Job<'a> {
 
 pub struct Load<'a, 'l> {
     job: Job<'a>,
-    outlet: Outlet<'a>,
+    sender: Sender<'a>,
     ledger: &'a mut Ledger<'l>,
-    headers: Vec<(&'a str, Option<&'a str>)>,
-    /// Each topic's index in the tally.
-    topics: HashMap<String, usize>,
     records_left: u64,
     input: usize,
     start_line: u64,
@@ -65,19 +42,9 @@ pub struct Load<'a, 'l> {
 
 impl<'a, 'l> Load<'a, 'l> {
     pub fn new(job: Job<'a>, outlet: Outlet<'a>, ledger: &'a mut Ledger<'l>) -> Self {
-        let args = job.args;
-        let header = |text: &'a String| text.split_once('=').map_or((&text[..], None), |(name, v)| (name, Some(v)));
-        ledger.tally.topics.extend(args.topic.clone().map(|name| TopicTally { name, partitions: Vec::new() }));
-        Self {
-            job,
-            outlet,
-            ledger,
-            headers: args.headers.iter().map(header).collect(),
-            topics: HashMap::new(),
-            records_left: args.count.unwrap_or(u64::MAX),
-            input: 0,
-            start_line: args.start_line,
-        }
+        let sender = Sender::new(job.args, job.cluster, outlet, &mut ledger.tally);
+        let (records_left, start_line) = (job.args.count.unwrap_or(u64::MAX), job.args.start_line);
+        Self { job, sender, ledger, records_left, input: 0, start_line }
     }
 
     /// Sends the inputs in turn. It does not wait for the last records' ends.
@@ -122,7 +89,7 @@ impl<'a, 'l> Load<'a, 'l> {
                     return Ok(());
                 }
             }
-            self.ledger.settle();
+            self.sender.outlet.report_to(self.ledger);
             self.show_progress();
         }
         self.check_start_was_reached(splitter.line())
@@ -140,7 +107,17 @@ impl<'a, 'l> Load<'a, 'l> {
             return Ok(());
         }
         match decoder.decode(piece) {
-            Ok(Decoded::Record(entry)) => return self.send(entry, piece),
+            Ok(Decoded::Record(entry)) => match self.sender.send(entry, &mut self.ledger.tally) {
+                Ok((topic, delivery)) => {
+                    self.ledger.sent(self.input, piece, topic, delivery);
+                    self.records_left -= 1;
+                }
+                Err(Refusal::OwnFault(cause)) => self.ledger.bad_line(self.input, piece, &cause)?,
+                Err(Refusal::Other(failure)) => {
+                    self.ledger.tally.failed += 1;
+                    return Err(failure);
+                }
+            },
             Ok(Decoded::Empty) => self.ledger.tally.skipped += u64::from(is_wanted),
             Ok(Decoded::Heading { note }) => {
                 note.inspect(|note| console::note(format_args!("{}: {note}", self.job.inputs.list[self.input])));
@@ -150,70 +127,6 @@ impl<'a, 'l> Load<'a, 'l> {
             Err(Bad::Input(cause)) => return Err(Exit::Input.because(cause)),
         }
         Ok(())
-    }
-
-    #[inline(always)]
-    fn send(&mut self, entry: Entry<'_>, piece: Piece<'_>) -> Result<()> {
-        let args = self.job.args;
-        let (topic, topic_index) = match (args.topic.as_deref(), entry.topic) {
-            (Some(topic), _) => (topic, 0),
-            (None, None) => return self.ledger.bad_line(self.input, piece, "the envelope names no topic; pass -t"),
-            (None, Some(topic)) => match self.topic_index(topic)? {
-                Ok(index) => (topic, index),
-                Err(rule) => return self.ledger.bad_line(self.input, piece, &format!("topic {topic:?}: {rule}")),
-            },
-        };
-        let mut record = Record::to(topic);
-        record.key = entry.fields.key.or(args.key.as_deref().map(str::as_bytes)).map(Cow::Borrowed);
-        record.value = entry.fields.value.map(Cow::Borrowed);
-        record.partition = args.partition.or(entry.partition).filter(|partition| *partition >= 0);
-        record.timestamp = entry.timestamp;
-        for (name, value) in entry.fields.headers {
-            let Ok(name) = str::from_utf8(name) else {
-                return self.ledger.bad_line(self.input, piece, "a header's name is not UTF-8");
-            };
-            record = with_header(record, name, value);
-        }
-        for &(name, value) in &self.headers {
-            record = with_header(record, name, value.map(str::as_bytes));
-        }
-        match self.outlet.send(&record) {
-            Ok(delivery) => self.ledger.sent(self.input, piece, topic_index, delivery),
-            Err(error) => return self.refused(piece, error),
-        }
-        self.records_left -= 1;
-        Ok(())
-    }
-
-    /// Makes sure of a topic that an envelope names. The inner error is a bad name, which spoils only this line.
-    fn topic_index(&mut self, name: &str) -> Result<std::result::Result<usize, &'static str>> {
-        if let Some(&index) = self.topics.get(name) {
-            return Ok(Ok(index));
-        }
-        let name = match parse::topic(name) {
-            Ok(name) => name,
-            Err(rule) => return Ok(Err(rule)),
-        };
-        self.job.cluster.prepare_topic(&name)?;
-        let index = self.topics.len();
-        self.topics.insert(name.clone(), index);
-        self.ledger.tally.topics.push(TopicTally { name, partitions: Vec::new() });
-        Ok(Ok(index))
-    }
-
-    #[cold]
-    fn refused(&mut self, piece: Piece<'_>, error: eilbote::Error) -> Result<()> {
-        let hint = match error.kind() {
-            ErrorKind::TooLarge if self.job.args.whole => "; without --whole, each line is a record",
-            ErrorKind::UnknownPartition => "; -p -1 leaves the choice to the partitioner",
-            _ => "",
-        };
-        let cause = format!("{error}{hint}");
-        if is_own_fault(&error) {
-            return self.ledger.bad_line(self.input, piece, &cause);
-        }
-        self.ledger.tally.failed += 1;
-        Err(Failure::from(error).exit.because(cause))
     }
 
     /// Starting just behind the last line is how a finished load resumes. Further down, it is the wrong file.
@@ -243,12 +156,5 @@ impl<'a, 'l> Load<'a, 'l> {
 
     fn stop_before(&self, line: u64, failure: Option<Failure>) -> Stop {
         Stop { place: Place { input: self.input, line: line.max(self.start_line) }, failure }
-    }
-}
-
-fn with_header<'a>(record: Record<'a>, name: &'a str, value: Option<&'a [u8]>) -> Record<'a> {
-    match value {
-        Some(value) => record.header(name, value),
-        None => record.null_header(name),
     }
 }

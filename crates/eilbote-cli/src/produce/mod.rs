@@ -5,6 +5,8 @@ mod ledger;
 mod load;
 mod rejects;
 mod report;
+mod sender;
+mod spooled;
 mod tally;
 mod transaction;
 
@@ -20,9 +22,10 @@ use crate::input::Inputs;
 use crate::interrupt::Interrupt;
 pub use args::Args;
 use ledger::Ledger;
-use load::{Job, Load, Outlet};
+use load::{Job, Load};
 use rejects::Rejects;
 use report::Report;
+use sender::Outlet;
 
 pub fn run(args: &Args) -> Result<()> {
     let inputs = Inputs::new(&args.files, args.framing());
@@ -44,11 +47,17 @@ fn start(args: &Args, inputs: &Inputs) -> Result<Report> {
     let create_rejects = |path| Rejects::create(path, inputs.framing.terminator(), inputs.list.len());
     let ledger = Ledger::new(inputs, args.rejects.as_deref().map(create_rejects).transpose()?);
     let cluster = Cluster::open(&args.cluster, config)?;
-    prepare_topic(args, &cluster)?;
+    if args.spool.is_none() {
+        prepare_topic(args, &cluster)?;
+    }
 
     let (interrupt, bar) = (&Interrupt::catch()?, &progress_bar(inputs, size));
     let job = Job { args, inputs, cluster: &cluster, interrupt, bar };
-    if is_transactional { transaction::deliver(job, ledger) } else { deliver(job, ledger) }
+    match &args.spool {
+        Some(dir) => spooled::deliver(job, dir, ledger),
+        None if is_transactional => transaction::deliver(job, ledger),
+        None => deliver(job, ledger),
+    }
 }
 
 fn prepare_topic(args: &Args, cluster: &Cluster) -> Result<()> {

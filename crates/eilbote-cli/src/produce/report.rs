@@ -21,7 +21,6 @@ const MAX_LISTED: usize = 16;
 pub struct Report {
     tally: Tally,
     elapsed: Duration,
-    /// The first decides the exit code.
     failures: Vec<Failure>,
     /// The first line that is neither acknowledged nor in the rejects file.
     resume: Option<Place>,
@@ -47,6 +46,11 @@ impl Report {
         Self { tally, elapsed, failures, resume, beyond_resume, started: true }
     }
 
+    /// Adds failures that belong to no line.
+    pub fn extend(&mut self, failures: Vec<Failure>) {
+        self.failures.extend(failures);
+    }
+
     /// Turns it into the report of a transaction that did not commit, and from which nothing can be resumed.
     pub fn uncommitted(mut self, failure: Failure) -> Self {
         self.tally.take_back(failure.exit == Exit::Unknown);
@@ -56,7 +60,7 @@ impl Report {
 
     pub fn print(self, args: &Args, inputs: &Inputs) -> Result<()> {
         let exit = self.exit();
-        self.failures.iter().for_each(|failure| console::error(&failure.message));
+        self.failures.iter().for_each(Failure::tell);
         if args.json {
             let printed = console::output(format!("{}\n", self.to_json(inputs)));
             exit.map_or(printed, |_| Ok(()))?;
@@ -68,17 +72,29 @@ impl Report {
         exit.map_or(Ok(()), |exit| Err(exit.because("")))
     }
 
+    /// The gravest of the reasons that there are.
     fn exit(&self) -> Option<Exit> {
-        let mut exits = self.failures.iter().map(|failure| failure.exit);
-        let signal = exits.clone().find(|exit| matches!(exit, Exit::Signal(_)));
-        let unknown = (self.tally.unknown > 0).then_some(Exit::Unknown);
-        let first = exits.next().map(|exit| if exit == Exit::Unknown { Exit::Failed } else { exit });
-        signal.or(unknown).or(first).or((self.tally.rejected > 0).then_some(Exit::Input))
+        let exits = self.failures.iter().map(|failure| match failure.exit {
+            // An abort settles the fate of records that were in doubt.
+            Exit::Unknown if self.tally.unknown == 0 => Exit::Failed,
+            exit => exit,
+        });
+        let counted = [(self.tally.unknown, Exit::Unknown), (self.tally.rejected, Exit::Input)];
+        let counted = counted.into_iter().filter(|(count, _)| *count > 0).map(|(_, exit)| exit);
+        exits.chain(counted).min_by_key(|exit| match exit {
+            Exit::Signal(_) => 0,
+            Exit::Unknown => 1,
+            Exit::Spooled => 3,
+            _ => 2,
+        })
     }
 
     fn counts(&self, args: &Args, inputs: &Inputs) -> String {
         let Tally { delivered, failed, unknown, rejected, skipped, bytes_read, .. } = self.tally;
         let mut text = format!("{delivered} delivered, {failed} failed, {unknown} unknown");
+        if let Some(spooled) = self.tally.spooled {
+            text += &format!(", {spooled} in the spool");
+        }
         text += &format!(" ({} in {:.2} s)", DecimalBytes(bytes_read), self.elapsed.as_secs_f64());
         let unit = inputs.framing.unit();
         if skipped > 0 {
@@ -113,7 +129,8 @@ impl Report {
     fn advice(&self, inputs: &Inputs) -> Vec<String> {
         let Some(Place { input, line }) = self.resume else { return Vec::new() };
         let (name, unit) = (&inputs.list[input], inputs.framing.unit());
-        let dealt_with = if self.tally.rejected > 0 { "acknowledged or rejected" } else { "acknowledged" };
+        let taken = if self.tally.spooled.is_some() { "spooled" } else { "acknowledged" };
+        let rejected = if self.tally.rejected > 0 { " or rejected" } else { "" };
         let files = if input > 0 { format!(" and leave out the files before {name}") } else { String::new() };
         let mut lines = Vec::new();
         if self.tally.bytes_held > 0 && !name.can_be_read_again() {
@@ -122,7 +139,7 @@ impl Report {
         if (input, line) != (0, 1) {
             let last =
                 if line == 1 { format!("before {name}") } else { format!("up to {unit} {} of {name}", line - 1) };
-            lines.push(format!("Everything {last} was {dealt_with}. To go on, pass --start-line {line}{files}."));
+            lines.push(format!("Everything {last} was {taken}{rejected}. To go on, pass --start-line {line}{files}."));
         }
         if self.beyond_resume > 0 {
             let count = counted(self.beyond_resume, "record");
@@ -148,6 +165,7 @@ impl Report {
             "failed": self.tally.failed,
             "unknown": self.tally.unknown,
             "rejected": self.tally.rejected,
+            "spooled": self.tally.spooled,
             "skipped": self.tally.skipped,
             "bytes": self.tally.bytes_read,
             "seconds": self.elapsed.as_secs_f64(),

@@ -28,19 +28,21 @@ pub struct Tally {
     pub unknown: u64,
     /// The failed ones that are in the rejects file.
     pub rejected: u64,
+    /// With a spool, the records that wait in it.
+    pub spooled: Option<u64>,
     /// Empty lines.
     pub skipped: u64,
     pub bytes_read: u64,
     /// Read when the load stopped, and never looked at.
     pub bytes_held: usize,
     pub gap: Option<Gap>,
-    pub topics: Vec<TopicTally>,
+    topics: Vec<TopicTally>,
 }
 
 #[derive(Debug)]
-pub struct TopicTally {
-    pub name: String,
-    pub partitions: Vec<PartitionTally>,
+struct TopicTally {
+    name: String,
+    partitions: Vec<PartitionTally>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -51,6 +53,12 @@ pub struct PartitionTally {
 }
 
 impl Tally {
+    /// Returns its index.
+    pub fn add_topic(&mut self, name: &str) -> usize {
+        self.topics.push(TopicTally { name: name.to_owned(), partitions: Vec::new() });
+        self.topics.len() - 1
+    }
+
     #[inline(always)]
     pub fn add(&mut self, topic: usize, ack: &Ack) {
         self.delivered += 1;

@@ -6,8 +6,9 @@ use eilbote::{Config, TransactionalProducer};
 
 use super::args::Args;
 use super::ledger::Ledger;
-use super::load::{Job, Load, Outlet};
+use super::load::{Job, Load};
 use super::report::Report;
+use super::sender::Outlet;
 use crate::failure::{Exit, Failure, Result};
 
 /// The most that brokers allow unless they are told otherwise. The library's minute is short for a large file.

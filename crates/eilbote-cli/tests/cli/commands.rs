@@ -48,7 +48,7 @@ fn perf_fails_if_records_do() {
 fn each_command_has_examples_and_completions() {
     let world = World::new();
     let script = world.run("completions bash", "").ok();
-    for command in ["produce", "consume", "perf", "config", "broker"] {
+    for command in ["produce", "consume", "perf", "spool", "config", "broker"] {
         assert!(world.run(&format!("{command} --help"), "").ok().text().contains("Examples:"), "{command}");
         assert!(script.text().contains(command));
     }

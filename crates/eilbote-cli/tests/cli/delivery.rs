@@ -1,16 +1,9 @@
 //! What `produce` says and returns when the cluster is slow, absent or unwilling.
 
-use std::net::TcpListener;
-
 use eilbote_broker::{ApiKey, ResponseError};
 use serde_json::json;
 
-use crate::support::World;
-
-/// A loopback address on which nothing listens.
-fn dead_address() -> String {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
-}
+use crate::support::{World, dead_address};
 
 #[test]
 fn with_no_cluster_named_the_error_names_both_ways() {

@@ -11,5 +11,6 @@ mod jsonl;
 mod lines;
 #[cfg(unix)]
 mod signals;
+mod spool;
 mod support;
 mod transactions;

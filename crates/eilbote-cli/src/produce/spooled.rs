@@ -1,0 +1,30 @@
+//! A load that goes by way of a spool.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use eilbote::Spool;
+use eilbote::spool::Options;
+
+use super::ledger::Ledger;
+use super::load::{Job, Load};
+use super::report::Report;
+use super::sender::Outlet;
+use crate::failure::Result;
+
+pub fn deliver(job: Job<'_>, dir: &Path, mut ledger: Ledger<'_>) -> Result<Report> {
+    let start = Instant::now();
+    let options = job.args.drain.options();
+    let options = Options { max_bytes: job.args.spool_max_bytes.unwrap_or(options.max_bytes), ..options };
+    let spool = Spool::open_with(dir, job.cluster.config.clone(), options)?;
+    let handle = spool.clone();
+    job.interrupt.insist(job.args.drain_timeout, move || _ = handle.close_blocking(Duration::ZERO));
+    let stop = Load::new(job, Outlet::Spool(&spool), &mut ledger).run().err();
+    job.bar.finish_and_clear();
+
+    let (stats, failures) = crate::spool::finish(&spool, dir, job.cluster.patience, job.interrupt);
+    ledger.settle_spool(&stats);
+    let mut report = Report::new(job, ledger.tally, stop, start.elapsed());
+    report.extend(failures);
+    Ok(report)
+}
