@@ -1,7 +1,11 @@
-//! Talking to brokers without a producer: one blocking [`Connection`] for any request.
+//! Talking to brokers without a producer: a readiness [`check()`], and a blocking [`Connection`] for any request.
 
+mod check;
 mod connection;
 
+pub use check::{Finding, Report, check, check_blocking};
 pub use connection::Connection;
 /// Kafka's request and response types.
 pub use eilbote_wire::protocol;
+
+pub use crate::net::Step;

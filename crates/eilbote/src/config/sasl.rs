@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::jaas::Jaas;
 use super::key::Key;
 use super::keys::*;
-use super::tls::{Store, Tls};
+use super::tls::Store;
 use super::{Config, Secret, invalid, needs_feature};
 use crate::auth::TokenProvider;
 use crate::error::Result;
@@ -59,7 +59,7 @@ pub(crate) struct Oidc {
     pub scope: Option<String>,
     pub audience: Option<String>,
     pub urlencode: bool,
-    pub tls: Tls,
+    pub trust: Option<Store>,
 }
 
 #[derive(Debug, Clone)]
@@ -243,7 +243,7 @@ impl Reader<'_> {
             scope: self.either(OAUTH_SCOPE, &["scope", "oauth.scope"])?,
             audience: self.option(&["oauth.audience"]),
             urlencode: self.config.value(OAUTH_URLENCODE),
-            tls: Tls { trust, ..Tls::default() },
+            trust,
         })))
     }
 

@@ -140,8 +140,8 @@ impl Config {
     /// Logs in by OAUTHBEARER with the tokens that `provider` returns. This does not switch [TLS](Self::tls) on.
     ///
     /// All connections share a token, and a new one is asked for when two thirds of its lifetime have passed.
-    /// The future runs on a thread of eilbote's, outside any runtime, and has a minute. One that needs tokio is
-    /// handed over with `handle.spawn(..).await?`.
+    /// The future runs on a thread of eilbote's, outside any runtime. One that needs tokio is handed over with
+    /// `handle.spawn(..).await?`.
     ///
     /// ```
     /// # use std::time::Duration;

@@ -7,7 +7,7 @@ use super::keys::*;
 use super::{Config, Secret, invalid, needs_feature};
 use crate::error::Result;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 #[cfg_attr(not(feature = "tls"), expect(dead_code))]
 pub(crate) struct Tls {
     /// Unset, the system's CAs.
@@ -22,9 +22,8 @@ pub(crate) struct Tls {
     pub cipher_suites: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Verify {
-    #[default]
     ChainAndName,
     Chain,
     Nothing,

@@ -126,7 +126,7 @@ impl Network {
             context: Context {
                 client_id: settings.client_id.clone().into(),
                 registry,
-                credentials: settings.sasl.clone().map(Credentials::new).transpose()?,
+                credentials: settings.sasl.clone().map(Credentials::new),
                 may_want_login: HashSet::new(),
                 scratch: vec![0; 32 << 10].into(),
                 events: Vec::new(),

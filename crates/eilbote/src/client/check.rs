@@ -1,0 +1,283 @@
+//! The readiness check: each step from a name to a topic, for every broker.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use eilbote_wire::protocol::ResponseError;
+use eilbote_wire::protocol::messages::metadata_request::MetadataRequestTopic;
+use eilbote_wire::protocol::messages::metadata_response::MetadataResponseTopic;
+use eilbote_wire::protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
+
+use super::Connection;
+use crate::config::{Address, Config, Settings};
+use crate::error::{Error, ErrorKind, Result};
+use crate::latch::Latch;
+use crate::net::Step;
+
+/// Brokers that are visited at the same time.
+const AT_ONCE: usize = 32;
+/// The bit for writing among a topic's authorized operations.
+const WRITE: i32 = 1 << 4;
+
+/// How one step went.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Finding {
+    /// What was tried.
+    pub step: Step,
+    /// The broker it was tried on.
+    pub address: Address,
+    /// What was found, or what failed and what to change.
+    pub outcome: Result<String>,
+}
+
+/// One line.
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.outcome {
+            Ok(found) => write!(f, "ok      {:<8}  {}: {found}", self.step, self.address),
+            Err(error) => write!(f, "FAILED  {:<8}  {error}", self.step),
+        }
+    }
+}
+
+/// What [`check`] found.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Report {
+    /// Broker by broker, up to the first step that failed on each. The topics come last.
+    pub steps: Vec<Finding>,
+}
+
+impl Report {
+    /// The first failure, if there is one.
+    pub fn result(&self) -> Result<()> {
+        self.steps.iter().try_for_each(|finding| finding.outcome.clone().map(drop))
+    }
+}
+
+/// A line for each step.
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.steps.iter().try_for_each(|finding| writeln!(f, "{finding}"))
+    }
+}
+
+/// Finds out whether a producer with `config` could write to `topics`, and if not, why. It writes and creates nothing.
+///
+/// It walks DNS, TCP, TLS, the login and metadata on each of `bootstrap.servers`, then on every broker that they
+/// advertise. `timeout` applies to each connection and each request. The call itself only fails for a configuration
+/// that cannot be used; what the cluster gets wrong is in the report.
+///
+/// It runs on any executor. If the future is dropped, the check ends in the background.
+///
+/// ```no_run
+/// # async fn example(config: eilbote::Config) -> eilbote::Result<()> {
+/// let report = eilbote::client::check(&config, &["orders"], std::time::Duration::from_secs(5)).await?;
+/// print!("{report}");
+/// report.result()
+/// # }
+/// ```
+pub async fn check(config: &Config, topics: &[&str], timeout: Duration) -> Result<Report> {
+    let (checker, report) = (Checker::new(config, topics, timeout)?, Arc::new(Latch::default()));
+    let outcome = report.clone();
+    let run = move || {
+        let caught = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| checker.run()));
+        outcome.set(caught.unwrap_or_else(|_| Err(Error::new(ErrorKind::Crashed, "the check panicked"))));
+    };
+    std::thread::Builder::new().name("eilbote-check".into()).spawn(run).map_err(no_thread)?;
+    report.wait().await
+}
+
+/// Like [`check`], on the calling thread.
+pub fn check_blocking(config: &Config, topics: &[&str], timeout: Duration) -> Result<Report> {
+    Checker::new(config, topics, timeout)?.run()
+}
+
+fn no_thread(cause: std::io::Error) -> Error {
+    Error::new(ErrorKind::Connection, "cannot start a thread").caused_by(Some(cause))
+}
+
+struct Checker {
+    settings: Arc<Settings>,
+    topics: Vec<String>,
+    timeout: Duration,
+}
+
+/// What one broker had to say.
+struct Visit {
+    address: Address,
+    steps: Vec<Finding>,
+    metadata: Option<MetadataResponse>,
+}
+
+impl Visit {
+    fn note(&mut self, step: Step, outcome: Result<String>) {
+        self.steps.push(Finding { step, address: self.address.clone(), outcome });
+    }
+}
+
+impl Checker {
+    fn new(config: &Config, topics: &[&str], timeout: Duration) -> Result<Self> {
+        Ok(Self {
+            settings: Arc::new(config.settings()?),
+            topics: topics.iter().map(|it| it.to_string()).collect(),
+            timeout,
+        })
+    }
+
+    fn run(self) -> Result<Report> {
+        let Settings { bootstrap, cluster_id, pin_cluster, .. } = &*self.settings;
+        let mut visits = self.visit_all(bootstrap)?;
+        let Some((source, metadata)) = visits.iter().find_map(|it| Some((it.address.clone(), it.metadata.clone()?)))
+        else {
+            return Ok(Report { steps: visits.into_iter().flat_map(|visit| visit.steps).collect() });
+        };
+        let advertised = metadata.brokers.iter().map(|it| Address { host: it.host.to_string(), port: it.port as u16 });
+        let others: Vec<_> = advertised.filter(|address| !bootstrap.contains(address)).collect();
+        visits.extend(self.visit_all(&others)?.into_iter().map(blame_advertisement));
+
+        let expected = cluster_id.as_deref().or(metadata.cluster_id.as_deref()).filter(|_| *pin_cluster);
+        let mut steps = Vec::new();
+        for mut visit in visits {
+            if let Some(metadata) = visit.metadata.take() {
+                visit.note(Step::Metadata, judge_cluster(&visit.address, &metadata, expected));
+            }
+            steps.append(&mut visit.steps);
+        }
+        let topics = metadata.topics.iter().filter(|_| !self.topics.is_empty());
+        steps.extend(topics.map(|it| Finding { step: Step::Topic, address: source.clone(), outcome: judge_topic(it) }));
+        Ok(Report { steps })
+    }
+
+    fn visit_all(&self, addresses: &[Address]) -> Result<Vec<Visit>> {
+        let mut visits = Vec::new();
+        for addresses in addresses.chunks(AT_ONCE) {
+            std::thread::scope(|scope| {
+                let start = |address| std::thread::Builder::new().spawn_scoped(scope, move || self.visit(address));
+                for thread in addresses.iter().map(start).collect::<Vec<_>>() {
+                    visits.push(
+                        thread.map_err(no_thread)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+                    );
+                }
+                Ok::<_, Error>(())
+            })?;
+        }
+        Ok(visits)
+    }
+
+    fn visit(&self, address: &Address) -> Result<Visit> {
+        let mut visit = Visit { address: address.clone(), steps: Vec::new(), metadata: None };
+        let mut connection = Connection::new(self.settings.clone(), address.clone(), self.timeout)?;
+        let outcome = connection.connect(self.timeout).map(drop).and_then(|()| {
+            // A missing login only shows at the first request.
+            let step =
+                |error: &Error| if error.kind() == ErrorKind::Authentication { Step::Sasl } else { Step::Metadata };
+            self.ask(&mut connection).map_err(|error| (step(&error), error))
+        });
+        let reached = outcome.as_ref().map_or_else(|(step, _)| *step, |_| Step::Metadata);
+        for (step, found) in self.successes(address).filter(|(step, _)| *step < reached) {
+            visit.note(step, Ok(found));
+        }
+        match outcome {
+            Ok(metadata) => visit.metadata = Some(metadata),
+            Err((step, error)) => visit.note(step, Err(advised(step, error))),
+        }
+        Ok(visit)
+    }
+
+    /// The steps of connecting that apply, each with what its success means.
+    fn successes(&self, address: &Address) -> impl Iterator<Item = (Step, String)> {
+        use crate::config::tls::Verify;
+        let target = self.settings.rewrites.apply(address);
+        let tls = self.settings.tls.as_ref().map(|tls| match tls.verify {
+            Verify::ChainAndName => "the certificate is trusted and names this host",
+            Verify::Chain => "the certificate is trusted; its host name is not checked",
+            Verify::Nothing => "encrypted, but the certificate is not checked",
+        });
+        let steps = [
+            (Step::Dns, target.host.parse::<std::net::IpAddr>().is_err().then(|| format!("{} resolves", target.host))),
+            (
+                Step::Tcp,
+                Some(if target == *address { "connected".into() } else { format!("connected through {target}") }),
+            ),
+            (Step::Tls, tls.map(Into::into)),
+            (Step::Kafka, Some("it speaks Kafka's protocol".into())),
+            (Step::Sasl, self.settings.sasl.as_ref().map(|_| "logged in".into())),
+        ];
+        steps.into_iter().filter_map(|(step, found)| Some((step, found?)))
+    }
+
+    fn ask(&self, connection: &mut Connection) -> Result<MetadataResponse> {
+        // Before version 4 a broker cannot be told not to create the topics.
+        let version = connection.version::<MetadataRequest>(4..=12)?;
+        let topic = |name: &String| MetadataRequestTopic::default().with_name(Some(TopicName(name.clone().into())));
+        let request = MetadataRequest::default()
+            .with_topics(Some(self.topics.iter().map(topic).collect()))
+            .with_allow_auto_topic_creation(false)
+            .with_include_topic_authorized_operations(version >= 8);
+        connection.call(&request, version..=version)
+    }
+}
+
+/// Errors of other kinds bring their own advice.
+fn advised(step: Step, error: Error) -> Error {
+    let advice = match step {
+        _ if error.kind() != ErrorKind::Connection => return error,
+        Step::Dns => "check the spelling, and that this machine can see the name",
+        Step::Tcp => "check that the broker runs, the port, and any firewall",
+        _ => "check that this is Kafka's port, and security.protocol",
+    };
+    Error::new(error.kind(), format!("{error}; {advice}"))
+}
+
+/// The commonest mistake of all: a broker that can be reached, and that names an address which cannot.
+fn blame_advertisement(mut visit: Visit) -> Visit {
+    if let Some(Finding { step: Step::Dns | Step::Tcp, outcome: Err(error), .. }) = visit.steps.last_mut() {
+        let advice = "the cluster advertises this address: correct advertised.listeners, or set broker.address.rewrite";
+        *error = Error::new(error.kind(), format!("{error}; {advice}"));
+    }
+    visit
+}
+
+fn judge_cluster(address: &Address, metadata: &MetadataResponse, expected: Option<&str>) -> Result<String> {
+    match (metadata.cluster_id.as_deref(), expected, metadata.brokers.len()) {
+        (Some(id), Some(expected), _) if id != expected => {
+            let message =
+                format!("{address} belongs to cluster {id}, not {expected}; check bootstrap.servers and cluster.id");
+            Err(Error::new(ErrorKind::Config, message))
+        }
+        (_, _, 0) => {
+            Err(Error::new(ErrorKind::Broker, format!("{address} lists no brokers; it may still be starting")))
+        }
+        (id, _, brokers) => {
+            Ok(format!("cluster {} with {}", id.unwrap_or("without an id"), counted(brokers, "broker")))
+        }
+    }
+}
+
+fn judge_topic(topic: &MetadataResponseTopic) -> Result<String> {
+    let name = topic.name.as_ref().map_or("", |name| name.as_str());
+    let leaderless = topic.partitions.iter().filter(|partition| *partition.leader_id < 0).count();
+    // The field holds `i32::MIN` if the broker does not say.
+    let may_write = topic.topic_authorized_operations == i32::MIN || topic.topic_authorized_operations & WRITE != 0;
+    match ResponseError::try_from_code(topic.error_code) {
+        Some(ResponseError::UnknownTopicOrPartition) => {
+            let message = format!("topic {name} does not exist; create it, unless brokers create topics on first use");
+            Err(Error::new(ErrorKind::Broker, message))
+        }
+        Some(_) => Err(Error::from_broker(format_args!("topic {name}"), topic.error_code, None)),
+        None if !may_write => Err(Error::new(ErrorKind::Authorization, format!("topic {name} may not be written to"))),
+        None if leaderless > 0 => {
+            let message =
+                format!("topic {name} has {} without a leader; a broker is down", counted(leaderless, "partition"));
+            Err(Error::new(ErrorKind::Broker, message))
+        }
+        None => Ok(format!("{name} has {}, each with a leader", counted(topic.partitions.len(), "partition"))),
+    }
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
