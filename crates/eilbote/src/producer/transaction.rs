@@ -95,7 +95,7 @@ impl TransactionalProducer {
     /// A producer without threads, whose sender the simulator drives.
     #[cfg(test)]
     pub(crate) fn around(shared: Arc<crate::accumulator::Shared>, stopped: Arc<Latch<()>>) -> Self {
-        Self { engine: Engine { intake: Intake::new(shared), stopped }, open: false }
+        Self { engine: Engine { intake: Intake::new(shared), stopped }, open: false, cancelled_commit: None }
     }
 
     /// Begins a transaction, within `max.block.ms`. The first one fences earlier producers with the same id and
