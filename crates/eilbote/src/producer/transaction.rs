@@ -93,7 +93,7 @@ impl TransactionalProducer {
     }
 
     /// A producer without threads, whose sender the simulator drives.
-    #[cfg(test)]
+    #[cfg(all(test, not(loom)))]
     pub(crate) fn around(shared: Arc<crate::accumulator::Shared>, stopped: Arc<Latch<()>>) -> Self {
         Self { engine: Engine { intake: Intake::new(shared), stopped }, open: false, cancelled_commit: None }
     }
