@@ -98,7 +98,7 @@ impl Sender {
         }
         if self.brokers.is_empty() {
             // The first answer on this connection must be the one that tells us which cluster it is.
-            self.refresh.invalidate();
+            self.refresh.invalidate_urgently();
             if link.failures == 0 {
                 link.address = address.clone();
                 self.shared.directory.set_connection_trouble(Some(link.holdup()));

@@ -40,6 +40,11 @@ impl Refresh {
         self.stale = true;
     }
 
+    /// Like [`invalidate`](Self::invalidate), but skips the backoff.
+    pub fn invalidate_urgently(&mut self) {
+        (self.stale, self.not_before) = (true, None);
+    }
+
     pub fn invalidate_at(&mut self, time: Instant) {
         self.stale_at = earliest(self.stale_at, Some(time));
     }
