@@ -45,6 +45,7 @@ pub(super) struct Entry {
     pub in_doubt: bool,
     /// How often it was refused for reasons of its own.
     failures: u32,
+    called_corrupt: u8,
 }
 
 /// Where a lane is queued.
@@ -171,8 +172,15 @@ impl Lane {
         self.entry_bytes += batch.raw_len;
         self.slot.set_taken(self.entry_bytes);
         self.next_serial += 1;
-        let entry =
-            Entry { batch, serial: self.next_serial, stage: Stage::Raw, stamp: None, in_doubt: false, failures: 0 };
+        let entry = Entry {
+            batch,
+            serial: self.next_serial,
+            stage: Stage::Raw,
+            stamp: None,
+            in_doubt: false,
+            failures: 0,
+            called_corrupt: 0,
+        };
         self.entries.insert(index, Box::new(entry));
     }
 

@@ -9,7 +9,7 @@ use crate::sender::answer::{Answer, Refusal, Remedy};
 use crate::{Error, ErrorKind, Fate};
 
 /// How often a batch is sent again as it is when the broker calls it corrupt.
-const CORRUPT_RETRIES: u32 = 2;
+const CORRUPT_RETRIES: u8 = 2;
 
 /// The present on both clocks, and the settings.
 #[derive(Clone, Copy)]
@@ -69,7 +69,8 @@ impl Lane {
         self.slot.set_trouble(Some(error.clone()));
         match remedy {
             Remedy::Retry | Remedy::Reroute => return self.retry(index, error, settings),
-            Remedy::RetryThenExpel if entry.failures < CORRUPT_RETRIES || entry.in_doubt => {
+            Remedy::RetryThenExpel if entry.called_corrupt < CORRUPT_RETRIES => {
+                entry.called_corrupt += 1;
                 return self.retry(index, error, settings);
             }
             Remedy::NewEpoch | Remedy::NewId if entry.in_doubt => entry.fail(unverifiable(&self.slot)),
@@ -85,7 +86,7 @@ impl Lane {
             Remedy::Expel(culprits) if entry.can_split() => self.expel(index, culprits),
             Remedy::RetryThenExpel if entry.can_split() => {
                 self.replace(index, Batch::halve);
-                self.entries.range_mut(index..index + 2).for_each(|half| half.failures = CORRUPT_RETRIES);
+                self.entries.range_mut(index..index + 2).for_each(|half| half.called_corrupt = CORRUPT_RETRIES);
             }
             Remedy::Expel(mut culprits) if !entry.in_doubt => entry.fail(culprits.pop().map_or(error, |(_, it)| it)),
             _ => entry.fail(error),
