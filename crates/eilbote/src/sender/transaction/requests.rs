@@ -160,7 +160,14 @@ impl Transactions {
     fn on_error(&mut self, now: Instant, step: &Step, code: ResponseError) {
         use ResponseError::*;
         let id = &self.config.id;
-        let error = Error::from_broker(format_args!("{} of transactional.id {id:?}", step.name()), code.code(), None);
+        let detail = match code {
+            InvalidTransactionTimeout => {
+                Some("transaction.timeout.ms is above the broker's transaction.max.timeout.ms")
+            }
+            InvalidTxnState if *step == Step::Commit => Some("it may have outlasted transaction.timeout.ms"),
+            _ => None,
+        };
+        let error = Error::from_broker(format_args!("{} of transactional.id {id:?}", step.name()), code.code(), detail);
         match code {
             CoordinatorNotAvailable | NotCoordinator | RequestTimedOut => {
                 self.coordinators.lose(step);
@@ -179,7 +186,9 @@ impl Transactions {
                 self.renewal = Renewal::AfterEnd;
                 self.finish_end();
             }
-            TransactionAbortable if *step == Step::Commit && !self.current.maybe_committed => self.fail(Some(error)),
+            TransactionAbortable | InvalidTxnState if *step == Step::Commit && !self.current.maybe_committed => {
+                self.fail(Some(error));
+            }
             _ => {
                 self.on_unknown_fate(step);
                 self.on_refusal(step, error);
