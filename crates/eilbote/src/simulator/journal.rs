@@ -57,6 +57,8 @@ pub struct Entry {
     pub result: Arc<OnceLock<Result<Ack>>>,
     /// The timestamp that it was sent with.
     pub sent_with: Option<i64>,
+    /// How often it has reached a broker.
+    pub attempts: u32,
 }
 
 impl Entry {
@@ -112,7 +114,18 @@ impl Journal {
         let timestamp = old.then(|| wall_clock() - fastrand::i64(0..100 * 3_600_000));
         let (bad, admission, result) = (!plain && shape.bad_records && one_in(12), Admission::None, Arc::default());
         let mut entries = self.entries.borrow_mut();
-        entries.push(Entry { topic, partition, form, bad, timestamp, filler, admission, result, sent_with: None });
+        entries.push(Entry {
+            topic,
+            partition,
+            form,
+            bad,
+            timestamp,
+            filler,
+            admission,
+            result,
+            sent_with: None,
+            attempts: 0,
+        });
         entries.len() - 1
     }
 
@@ -153,6 +166,7 @@ impl Journal {
             let (id, filler) = record.fields.value.unwrap().split_first_chunk().unwrap();
             let (id, timestamp) = (RecordId::from_be_bytes(*id), batch.header.timestamp_of(&record.position));
             let entry = &mut entries[id];
+            entry.attempts += 1;
             assert!(filler == entry.filler && record.position.offset_delta == index, "record {id} is damaged");
             assert_eq!(*entry.sent_with.get_or_insert(entry.timestamp.unwrap_or(timestamp)), timestamp);
             id

@@ -6,7 +6,7 @@ use super::journal::{Admission, Entry, Form, RecordId, Step, TransactionEnding};
 use super::scenario::Ending;
 use crate::accumulator::Shared;
 use crate::config::Acks;
-use crate::{Ack, Fate, Stats};
+use crate::{Ack, ErrorKind, Fate, Stats};
 
 struct Evidence<'a> {
     world: &'a World,
@@ -107,22 +107,28 @@ impl Evidence<'_> {
         let undecidable =
             error.fate() == Fate::PossiblyWritten && refusals && !(faults.is_empty() && shape.longest_value <= 2000);
         let has_reason = may_give_up || faults.is_harsh() || shape.ending == Ending::HastyClose;
-        assert!(has_reason || unfit(entry) || undecidable, "record {id} failed for no reason: {error:?}");
+        let met_stranger = error.kind() == ErrorKind::Config;
+        assert!(
+            has_reason || met_stranger || unfit(entry) || undecidable,
+            "record {id} failed for no reason: {error:?}"
+        );
     }
 
-    /// First copies are in the order in which they were accepted. One that is only possibly written may come late.
+    /// First copies are in the order in which they were accepted. One that is only possibly written may come late,
+    /// and so may a retry to a broker that has forgotten the producer since it took the later records.
     fn check_order(&self) {
         if self.world.scenario.settings.acks == Acks::None {
             return;
         }
         for log in self.logs {
-            let (mut seen, mut latest) = (vec![false; self.entries.len()], None);
-            for Stored { record: id, .. } in &log.records {
+            let (mut seen, mut latest) = (vec![false; self.entries.len()], (None, 0));
+            for Stored { record: id, lapses, .. } in &log.records {
                 let is_first = !std::mem::replace(&mut seen[*id], true);
                 if is_first && self.is_acknowledged_in(*id, log) {
                     let step = self.entries[*id].accepted_at();
-                    assert!(step > latest, "record {id} was overtaken");
-                    latest = step;
+                    let excused = *lapses > latest.1 && self.entries[*id].attempts > 1;
+                    assert!(step > latest.0 || excused, "record {id} was overtaken");
+                    latest = latest.max((step, *lapses));
                 }
             }
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use eilbote_wire::protocol::ResponseError::{self, *};
 
 use super::log::{Log, Name, Visibility};
-use crate::simulator::scenario::{Shape, up_to};
+use crate::simulator::scenario::{Shape, one_in, up_to};
 use crate::simulator::tasks::now;
 
 /// An id and an epoch.
@@ -76,7 +76,10 @@ impl Coordinator {
     /// Does what was due by now: aborting a transaction that has run out of time, and writing markers.
     pub fn catch_up(&mut self, logs: &mut [Log]) {
         if matches!(self.state, State::Ongoing { since } if now() - since > self.timeout) {
+            let producer = self.producer;
             self.fence();
+            // Newer brokers let the producer abort and go on.
+            self.previous = producer.filter(|_| one_in(2));
         }
         if matches!(self.state, State::Ending { done_at, .. } if done_at <= now()) {
             self.write_markers(logs);

@@ -167,6 +167,6 @@ fn validate(
         response.record_errors = culprits.into_iter().map(blame).collect();
         Err(code(pick(&[InvalidRecord, InvalidTimestamp])))
     } else {
-        Err(code(pick(&[CorruptMessage, InvalidTimestamp])))
+        Err(code(if culprits[0].1.is_multiple_of(2) { CorruptMessage } else { InvalidTimestamp }))
     }
 }
