@@ -1,6 +1,7 @@
 //! The `eilbote` command.
 
 mod broker;
+mod check;
 mod cluster;
 mod config;
 mod console;
@@ -49,6 +50,7 @@ struct Cli {
 enum Command {
     Produce(Box<produce::Args>),
     Consume(consume::Args),
+    Check(check::Args),
     Perf(perf::Args),
     Spool(spool::Args),
     Config(config::Args),
@@ -66,6 +68,7 @@ fn main() -> ExitCode {
     let result = match cli.command {
         Command::Produce(args) => produce::run(&args),
         Command::Consume(args) => consume::run(&args),
+        Command::Check(args) => check::run(&args),
         Command::Perf(args) => perf::run(&args),
         Command::Spool(args) => spool::run(&args),
         Command::Config(args) => config::run(&args),

@@ -38,6 +38,14 @@ impl Cluster {
         Ok(Self { config, patience: args.connect_timeout, _local: local })
     }
 
+    /// For commands that only look, and should not make a folder of a mistyped name.
+    pub fn open_existing(args: &ClusterArgs) -> Result<Self> {
+        match &args.local {
+            Some(dir) if !dir.is_dir() => Err(Exit::Failed.because("there is no such folder").about(dir.display())),
+            _ => Self::open(args, args.config.load()?),
+        }
+    }
+
     /// Waits until a broker answers.
     pub fn reach(&self) -> Result<()> {
         retry(self.patience, |left| Ok(Connection::bootstrap(&self.config, left).map(drop)?))

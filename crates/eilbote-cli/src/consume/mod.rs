@@ -8,7 +8,7 @@ mod start;
 use clap::value_parser;
 
 use crate::cluster::{Cluster, ClusterArgs};
-use crate::failure::{Exit, Result};
+use crate::failure::Result;
 use crate::{console, parse};
 use output::{Fetched, Output};
 use reader::Reader;
@@ -63,10 +63,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     args.output.check()?;
-    if let Some(dir) = args.cluster.local.as_ref().filter(|dir| !dir.is_dir()) {
-        return Err(Exit::Failed.because("there is no such folder").about(dir.display()));
-    }
-    let cluster = Cluster::open(&args.cluster, args.cluster.config.load()?)?;
+    let cluster = Cluster::open_existing(&args.cluster)?;
     let mut reader = Reader::open(&cluster, args)?;
     let mut left = args.count.unwrap_or(u64::MAX);
     let mut out = Vec::new();

@@ -11,7 +11,7 @@ use eilbote_wire::record::Fields;
 use crate::input::Piece;
 pub use csv::{Csv, CsvOptions};
 pub use jsonl::JsonLines;
-pub use plain::{Encoding, LengthPrefixed, Plain, PlainOptions};
+pub use plain::{Encoding, LengthPrefixed, Plain, PlainOptions, Skip};
 
 /// A record as the input gives it, before the command line adds its part.
 pub type Entry<'a> = Envelope<'a, Headers<'a>>;

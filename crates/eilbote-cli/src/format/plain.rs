@@ -45,12 +45,21 @@ fn decode_hex(text: &[u8], out: &mut Vec<u8>) -> Result<(), Bad> {
     hex::decode_to_slice(text, out).map_err(|error| Bad::Piece(format!("not hex: {error}")))
 }
 
+/// Which pieces are not records.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Skip {
+    Nothing,
+    Empty,
+    /// Those that look empty in an editor.
+    Blank,
+}
+
 pub struct PlainOptions {
     pub encoding: Encoding,
     pub key_delimiter: Option<Finder<'static>>,
     pub allow_missing_key: bool,
     pub empty_as_null: bool,
-    pub keep_empty: bool,
+    pub skip: Skip,
 }
 
 /// `VALUE` or `KEY<delimiter>VALUE`.
@@ -70,7 +79,7 @@ impl Decoder for Plain<'_> {
     #[inline(always)]
     fn decode<'a>(&'a mut self, piece: Piece<'a>) -> Result<Decoded<'a>, Bad> {
         let options = self.options;
-        if piece.content.is_empty() && !options.keep_empty {
+        if options.skips(piece.content) {
             return Ok(Decoded::Empty);
         }
         let (key, value) = options.split(piece.content)?;
@@ -82,6 +91,16 @@ impl Decoder for Plain<'_> {
 }
 
 impl PlainOptions {
+    #[inline(always)]
+    fn skips(&self, piece: &[u8]) -> bool {
+        let has_key = || self.key_delimiter.as_ref().is_some_and(|finder| finder.find(piece).is_some());
+        match self.skip {
+            Skip::Nothing => false,
+            Skip::Empty => piece.is_empty(),
+            Skip::Blank => piece.iter().all(|byte| matches!(byte, b' ' | b'\t')) && !has_key(),
+        }
+    }
+
     #[inline(always)]
     fn split<'a>(&self, line: &'a [u8]) -> Result<(Option<&'a [u8]>, &'a [u8]), Bad> {
         let Some(finder) = &self.key_delimiter else { return Ok((None, line)) };

@@ -8,7 +8,7 @@ use memchr::memmem::Finder;
 
 use crate::cluster::ClusterArgs;
 use crate::failure::{Exit, Result};
-use crate::format::{CsvOptions, Encoding, PlainOptions};
+use crate::format::{CsvOptions, Encoding, PlainOptions, Skip};
 use crate::input::{CSV_SEPARATORS, Framing};
 use crate::parse::{self, Delimiter};
 use crate::spool::DrainArgs;
@@ -78,7 +78,7 @@ pub struct Args {
     /// Send each file or pipe as one record
     #[arg(long, conflicts_with_all = ["delimiter", "rejects"], help_heading = "Input")]
     pub whole: bool,
-    /// Send empty lines as records, instead of skipping them
+    /// Send empty and blank lines as records, instead of skipping them
     #[arg(long, help_heading = "Input")]
     keep_empty: bool,
     /// What separates CSV fields [default: the one of , ; | and tab that the header has]
@@ -212,7 +212,11 @@ impl Args {
             key_delimiter: self.key_delimiter.as_ref().map(|delimiter| Finder::new(delimiter).into_owned()),
             allow_missing_key: self.allow_missing_key || self.key.is_some(),
             empty_as_null: self.empty_as_null,
-            keep_empty: self.keep_empty || wants_tombstones,
+            skip: match self.framing() {
+                _ if self.keep_empty || wants_tombstones => Skip::Nothing,
+                Framing::Lines => Skip::Blank,
+                _ => Skip::Empty,
+            },
         }))
     }
 }

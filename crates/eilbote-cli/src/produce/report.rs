@@ -60,16 +60,14 @@ impl Report {
 
     pub fn print(self, args: &Args, inputs: &Inputs) -> Result<()> {
         let exit = self.exit();
-        self.failures.iter().for_each(Failure::tell);
-        if args.json {
-            let printed = console::output(format!("{}\n", self.to_json(inputs)));
-            exit.map_or(printed, |_| Ok(()))?;
-        } else if self.started && (exit.is_some() || !console::is_quiet()) {
+        let printed = if args.json { console::output(format!("{}\n", self.to_json(inputs))) } else { Ok(()) };
+        if !args.json && self.started && (exit.is_some() || !console::is_quiet()) {
             console::say(self.counts(args, inputs));
             self.places(args.cluster.local.as_deref()).iter().for_each(console::note);
             self.advice(inputs).iter().for_each(console::say);
         }
-        exit.map_or(Ok(()), |exit| Err(exit.because("")))
+        self.failures.iter().for_each(Failure::tell);
+        exit.map_or(printed, |exit| Err(exit.because("")))
     }
 
     /// The gravest of the reasons that there are.

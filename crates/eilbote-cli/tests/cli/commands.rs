@@ -1,10 +1,10 @@
-//! The local broker, `perf`, and the help.
+//! The local broker, `check`, `perf`, and the help.
 
 use std::collections::HashSet;
 
 use eilbote_broker::{ApiKey, ResponseError};
 
-use crate::support::{World, sample};
+use crate::support::{World, dead_address, sample};
 
 #[test]
 fn a_local_folder_keeps_records_between_commands() {
@@ -14,6 +14,20 @@ fn a_local_folder_keeps_records_between_commands() {
     world.run(command, "").ok().says("Created topic hello").says("3 records at offsets 0 to 2").says("hello-0");
     world.run(command, "").ok().says("3 records at offsets 3 to 5");
     assert_eq!(world.run("consume --local data -t hello", "").ok().stdout, sample("greetings.txt").repeat(2));
+}
+
+#[test]
+fn check_visits_every_advertised_broker_and_names_the_step_that_fails() {
+    let (world, dead) = (World::with(2, 2, &[]), dead_address());
+    let command = format!("check -b {} -t t", world.cluster.address(0));
+    assert!(world.run(&command, "").ok().text().contains(&world.cluster.address(1).to_string()));
+    world.run(&format!("{command} -t typo"), "").exits(1).says("topic typo does not exist");
+    assert_eq!(world.cluster.partition_count("typo"), None);
+
+    world.cluster.advertise(1, &dead);
+    let report = world.run(&format!("{command} --json"), "").exits(1).says("advertised.listeners").json();
+    let failed = report["steps"].as_array().unwrap().iter().find(|step| step["ok"] == false).unwrap();
+    assert_eq!([&failed["step"], &failed["address"]], ["TCP", &dead]);
 }
 
 #[test]
@@ -48,7 +62,7 @@ fn perf_fails_if_records_do() {
 fn each_command_has_examples_and_completions() {
     let world = World::new();
     let script = world.run("completions bash", "").ok();
-    for command in ["produce", "consume", "perf", "spool", "config", "broker"] {
+    for command in ["produce", "consume", "check", "perf", "spool", "config", "broker"] {
         assert!(world.run(&format!("{command} --help"), "").ok().text().contains("Examples:"), "{command}");
         assert!(script.text().contains(command));
     }

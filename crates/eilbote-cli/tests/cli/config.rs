@@ -2,7 +2,7 @@ use eilbote_broker::ApiKey;
 
 use crate::support::World;
 
-const JAVA: &str = "\u{feff}# From the console\r\nsecurity.protocol=SASL_PLAINTEXT\r\nsasl.mechanism=PLAIN\r\n\
+const JAVA: &str = "\u{feff}# From the console\r\nsecurity.protocol=SASL_SSL\r\nsasl.mechanism=PLAIN\r\n\
     sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required \\\r\n\
       username='me' password='hunter2';\r\n";
 

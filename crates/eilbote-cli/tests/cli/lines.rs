@@ -5,9 +5,15 @@ use crate::support::World;
 #[test]
 fn empty_lines_are_skipped_and_counted_unless_wanted() {
     let world = World::new();
-    world.produce("", "a\n\n \n\r\nb\n").ok().says("3 delivered, 0 failed, 0 unknown").says("skipped 2 empty lines");
-    world.produce("--keep-empty", "c\n\nd\n").ok();
-    assert_eq!(world.pairs(), ["∅=a", "∅= ", "∅=b", "∅=c", "∅=", "∅=d"]);
+    world
+        .produce("", "a\n\n \t\n\r\n b \n")
+        .ok()
+        .says("2 delivered, 0 failed, 0 unknown")
+        .says("skipped 3 empty lines");
+    world.produce("--keep-empty", "\n \n").ok();
+    world.produce(r"-D \n", "\n \n").ok();
+    world.produce(r"-K \t", "\t\n").ok();
+    assert_eq!(world.pairs(), ["∅=a", "∅= b ", "∅=", "∅= ", "∅= ", "="]);
 }
 
 #[test]
