@@ -40,8 +40,11 @@ impl Lane {
         let in_flight = |entry: &super::Entry| entry.serial == serial && matches!(entry.stage, Stage::InFlight);
         let sequel = match (self.entries.iter().position(|entry| in_flight(entry)), answer) {
             (None, _) => Sequel::Nothing,
-            (Some(index), Ok(placed)) => {
-                self.entries[index].stage = Stage::Done(Ok(placed));
+            (Some(index), Ok(mut placed)) => {
+                let entry = &mut self.entries[index];
+                // Kafka answers a duplicate with the batch's newest timestamp as its append time, on any topic.
+                placed.append_time.take_if(|time| entry.in_doubt && *time == entry.batch.header.max_timestamp);
+                entry.stage = Stage::Done(Ok(placed));
                 // Only a broker that had forgotten us takes a batch ahead of one it refused. That one must not follow.
                 for overtaken in self.entries.range_mut(..index).filter(|entry| !entry.in_doubt) {
                     let message = format!("{}: later records were written first", self.slot);
