@@ -1,8 +1,5 @@
 //! `cargo xtask`: runs Apache Kafka, and the tests that need it.
 
-// Parts of the launcher wait for the suites that use them.
-#![allow(dead_code)]
-
 mod chaos;
 mod java;
 mod kafka;

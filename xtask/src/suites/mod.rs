@@ -13,8 +13,12 @@ use crate::kafka::Version;
 
 type Suite = fn(&mut Run) -> Result<()>;
 
-const SUITES: &[(&str, Suite)] =
-    &[("produce", produce::run), ("transactions", transactions::run), ("broker", broker::run)];
+const SUITES: &[(&str, Suite)] = &[
+    ("produce", produce::run),
+    ("transactions-v1", |run| transactions::run(run, 1)),
+    ("transactions-v2", |run| transactions::run(run, 2)),
+    ("broker", broker::run),
+];
 
 /// Which checks to run.
 #[derive(clap::Args)]
@@ -25,6 +29,9 @@ pub struct Selection {
     /// Run only the checks whose name contains this
     #[arg(long, value_name = "TEXT")]
     only: Option<String>,
+    /// Leave out the checks whose name contains this
+    #[arg(long, value_name = "TEXT")]
+    skip: Vec<String>,
     /// The suites to run; all if none is named
     #[arg(value_name = "SUITE", value_parser = PossibleValuesParser::new(SUITES.iter().map(|(name, _)| name)))]
     suites: Vec<String>,
@@ -32,7 +39,13 @@ pub struct Selection {
 
 impl Selection {
     pub fn run(self) -> Result<()> {
-        let mut run = Run { kafka: self.kafka, only: self.only.unwrap_or_default(), passed: 0, failed: Vec::new() };
+        let mut run = Run {
+            kafka: self.kafka,
+            only: self.only.unwrap_or_default(),
+            skip: self.skip,
+            passed: 0,
+            failed: Vec::new(),
+        };
         for (name, suite) in SUITES {
             if self.suites.is_empty() || self.suites.iter().any(|wanted| wanted == name) {
                 println!("suite {name}, Kafka {}", self.kafka);
@@ -43,7 +56,7 @@ impl Selection {
         }
         println!("{} passed, {} failed", run.passed, run.failed.len());
         ensure!(run.failed.is_empty(), "failed: {} (the brokers' logs are in target/kafka)", run.failed.join("; "));
-        ensure!(run.passed > 0, "no check has `{}` in its name", run.only);
+        ensure!(run.passed > 0, "no check was selected");
         Ok(())
     }
 }
@@ -53,6 +66,7 @@ pub struct Run {
     /// The release to test against.
     pub kafka: Version,
     only: String,
+    skip: Vec<String>,
     passed: usize,
     failed: Vec<String>,
 }
@@ -60,7 +74,7 @@ pub struct Run {
 impl Run {
     /// Runs one check. If it fails, the suite goes on and the run fails at the end.
     pub fn check(&mut self, name: &str, check: impl FnOnce() -> Result<()>) {
-        if !name.contains(&self.only) {
+        if !name.contains(&self.only) || self.skip.iter().any(|text| name.contains(text)) {
             return;
         }
         let start = Instant::now();

@@ -8,7 +8,7 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::worker::{SPAN, TOPIC, size};
+use super::worker::{SPAN, TOPIC, record, size};
 use crate::kafka::{Cluster, Fault};
 use crate::process::Dialogue;
 use crate::readback::{self, Isolation};
@@ -85,7 +85,7 @@ impl Journal {
         let mut latest = HashMap::new();
         readback::read(bootstrap, TOPIC, Isolation::Committed, |stored| {
             let number = samples::number(&stored)?;
-            ensure!(samples::same(&samples::record(TOPIC, number), &stored), "{stored:?} was not sent like this");
+            ensure!(samples::same(&record(number), &stored), "{stored:?} was not sent like this");
             ensure!(latest.insert(stored.partition, number) < Some(number), "{stored:?} is out of order");
             visible.get_mut(number / SPAN).context("a record of no known transaction")?.push(number % SPAN);
             Ok(())

@@ -11,22 +11,23 @@ use crate::kafka::{Cluster, Spec, Version};
 use crate::ledger::config;
 use crate::readback;
 
-pub fn run(run: &mut Run) -> Result<()> {
-    // Before 4.0 there is only the first generation, and no feature to choose it by.
-    let selectable = run.kafka >= Version(4, 0, 0);
-    for generation in 1..=if selectable { 2 } else { 1 } {
-        let mut spec = Spec::new(run.kafka).nodes(3);
-        if selectable {
-            spec = spec.format_with("--feature", &format!("transaction.version={generation}"));
-        }
-        let mut cluster = spec.start()?;
-        let name = |sentence: &str| format!("version {generation}: {sentence}");
-        run.check(&name("a dropped transaction aborts"), || dropped(&cluster));
-        run.check(&name("a refused record makes the commit fail"), || refused_record(&cluster));
-        run.check(&name("offsets count only if committed"), || offsets(&cluster));
-        run.check(&name("a successor fences its predecessor"), || fencing(&cluster));
-        run.check(&name("all or nothing while brokers and the producer are killed"), || crashes::run(&mut cluster));
+/// The first release with a second generation, and with a feature to choose by.
+const BOTH_SINCE: Version = Version(4, 0, 0);
+
+pub fn run(run: &mut Run, generation: u8) -> Result<()> {
+    let mut spec = Spec::new(run.kafka).nodes(3);
+    if run.kafka >= BOTH_SINCE {
+        spec = spec.format_with("--feature", &format!("transaction.version={generation}"));
+    } else if generation > 1 {
+        println!("  nothing to check before Kafka {BOTH_SINCE}");
+        return Ok(());
     }
+    let mut cluster = spec.start()?;
+    run.check("a dropped transaction aborts", || dropped(&cluster));
+    run.check("a refused record makes the commit fail", || refused_record(&cluster));
+    run.check("offsets count only if committed", || offsets(&cluster));
+    run.check("a successor fences its predecessor", || fencing(&cluster));
+    run.check("all or nothing while brokers and the producer are killed", || crashes::run(&mut cluster));
     Ok(())
 }
 

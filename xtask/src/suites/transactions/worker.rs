@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use eilbote::{Fate, TransactionalProducer};
+use eilbote::{Fate, Record, TransactionalProducer};
 
 use crate::samples;
 
@@ -16,6 +16,13 @@ pub const SPAN: usize = 1000;
 /// How many records a transaction has.
 pub fn size(transaction: usize) -> usize {
     fastrand::Rng::with_seed(transaction as u64).usize(1..SPAN)
+}
+
+/// The samples' own timestamps would differ from process to process.
+pub fn record(sample: usize) -> Record<'static> {
+    let mut record = samples::record(TOPIC, sample);
+    record.timestamp = None;
+    record
 }
 
 #[derive(clap::Args)]
@@ -38,7 +45,7 @@ fn transact(producer: &mut TransactionalProducer, number: usize) -> Result<()> {
     println!("{number} open");
     let first = number * SPAN;
     for sample in first..first + size(number) {
-        transaction.send_blocking(samples::record(TOPIC, sample))?;
+        transaction.send_blocking(record(sample))?;
         // Spreads a transaction over several requests, so that some of it is in the log when it ends.
         if sample % 200 == 0 {
             thread::sleep(Duration::from_millis(10));
