@@ -1,5 +1,6 @@
 //! The log: opening, appending, syncing and deleting. Reading is in [`read`](crate::read).
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -43,7 +44,8 @@ impl Default for Options {
 pub struct Retention {
     /// Old segments may go as long as this many bytes remain.
     pub bytes: Option<u64>,
-    /// Old segments may go if all their timestamps, in milliseconds, are before this.
+    /// Old segments may go if all their timestamps, in milliseconds, are before this. One without any timestamp goes
+    /// with the next that has one.
     pub since: Option<i64>,
 }
 
@@ -88,14 +90,17 @@ impl Log {
     pub fn open(folder: Folder, options: Options) -> Result<Self> {
         let names = folder.list()?;
         let named = |suffix| names.iter().filter_map(move |name| parse_file_name(name, suffix));
-        let (bases, start_file) = (named("log").collect::<Vec<_>>(), named(START).max());
+        let (stored, start_file) = (named("log").collect::<BTreeSet<_>>(), named(START).max());
+        // We delete a segment's indexes first, so one that stands alone tells of a segment that somebody else removed.
+        let bases: BTreeSet<_> = named("index").chain(stored.iter().copied()).collect();
         let (segments, mut findings, mut budget) = (Segments::default(), Vec::new(), CHECKED_AT_OPEN);
-        for (at, &base) in bases.iter().enumerate() {
-            let next = bases.get(at + 1).copied();
+        for &base in &bases {
+            let next = bases.range(base + 1..).next().copied();
             let mut recovery = Recovery { folder: &folder, base, next, findings: &mut findings };
+            let start = start_file.unwrap_or(0);
+            let segment = if stored.contains(&base) { recovery.open(start, &mut budget) } else { recovery.lost(start) };
             // Beside a writer, a segment may be deleted between listing and opening.
-            if let Some(segment) = if_found(recovery.open(&mut budget))? {
-                recovery.check_gap(segment.tip().end.max(start_file.unwrap_or(0)))?;
+            if let Some(segment) = if_found(segment)? {
                 segments.put(segment);
             }
         }
@@ -288,13 +293,17 @@ impl Log {
 
     /// The offset before which whole segments have outlived `retention`, for [`delete_before`](Self::delete_before).
     pub fn expired_before(&self, retention: Retention) -> i64 {
-        let mut remaining = self.size();
-        let expired = self.segments.iter().map(|segment| segment.tip()).take_while(|tip| {
+        let (mut remaining, mut before) = (self.size(), self.start_offset());
+        for tip in self.segments.iter().map(|segment| segment.tip()) {
             remaining = remaining.saturating_sub(tip.size);
             let too_old = retention.since.is_some_and(|since| (0..since).contains(&tip.newest.key));
-            too_old || retention.bytes.is_some_and(|bytes| remaining >= bytes)
-        });
-        expired.last().map_or(0, |tip| tip.end).max(self.start_offset())
+            if too_old || retention.bytes.is_some_and(|bytes| remaining >= bytes) {
+                before = before.max(tip.end);
+            } else if tip.newest.key >= 0 {
+                break;
+            }
+        }
+        before
     }
 
     /// Replaces a segment in which a reader met damage with what is intact of it.

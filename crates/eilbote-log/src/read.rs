@@ -74,7 +74,8 @@ impl Slice {
         if position == self.bytes.end { Ok(chunk) } else { Err(self.file.damaged(position)) }
     }
 
-    /// Writes the batches to a blocking socket; on Linux without copying them through this process.
+    /// Writes the batches to a blocking socket; on Linux without copying them through this process. There a
+    /// closed socket raises `SIGPIPE`, which a Rust program ignores unless it has asked for it.
     pub fn send_to(&self, mut socket: &TcpStream) -> io::Result<()> {
         #[cfg(target_os = "linux")]
         if let Some(file) = self.file.file.as_std() {

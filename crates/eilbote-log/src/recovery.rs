@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::index::{Index, Kind};
-use crate::scanner::Scanner;
+use crate::scanner::{Scanner, Stretch};
 use crate::segment::{Segment, file_name, remove_indexes};
 use crate::storage::Access;
 use crate::{Folder, Result};
@@ -14,7 +14,7 @@ use crate::{Folder, Result};
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Finding {
-    /// The last write before a crash was incomplete, and was cut off. No sync had covered it.
+    /// The last write before a crash was incomplete, and was cut off.
     TornTail {
         /// The segment.
         path: PathBuf,
@@ -36,7 +36,8 @@ pub enum Finding {
     Missing {
         /// The log's folder.
         path: PathBuf,
-        /// The offsets between two segments.
+        /// The offsets between two segments. Behind the last they are those that its index names, so more may be gone,
+        /// and they are given out again.
         offsets: Range<i64>,
     },
 }
@@ -73,24 +74,44 @@ pub(crate) struct Recovery<'a> {
 }
 
 impl Recovery<'_> {
-    /// Reports the offsets from `end` to the next segment, unless damage that was reported explains them.
-    pub fn check_gap(&mut self, end: i64) -> Result<()> {
-        let Some(next) = self.next.filter(|&next| end < next) else { return Ok(()) };
-        let reported = self.findings.iter().any(|f| matches!(f, Finding::Damage { offset, .. } if *offset == end));
-        if !reported && !self.folder.list()?.contains(&damage_name(end, 1)) {
-            self.findings.push(Finding::Missing { path: self.folder.path().into(), offsets: end..next });
-        }
-        Ok(())
-    }
-
     /// Trusts the stored indexes if they fit the file, and scans only what they do not cover. A segment that fits into
-    /// `budget` is checked whole, and uses that much of it up.
-    pub fn open(&mut self, budget: &mut u64) -> Result<Segment> {
-        let mut scanner = self.scanner()?;
-        match self.resume(&mut scanner, budget)? {
+    /// `budget` is checked whole, and uses that much of it up. The offsets before `start` are not missed.
+    pub fn open(&mut self, start: i64, budget: &mut u64) -> Result<Segment> {
+        // Beside a writer, an index that is read later could be ahead of the file's size.
+        let offsets = Index::load(self.folder, Kind::Offset, self.base)?;
+        let (indexed, mut scanner) = (offsets.as_ref().and_then(Index::last), self.scanner()?);
+        let segment = match self.resume(offsets, &mut scanner, budget)? {
             Some(segment) => self.finish(segment, scanner),
             None => self.rebuild(),
+        }?;
+        // Only synced batches are indexed. An index has no checksum, so offset and position must both lie outside.
+        let tip = segment.tip();
+        let cut_off = indexed.filter(|entry| u64::from(entry.value) >= tip.size);
+        self.check_gap(tip.end.max(start), cut_off.map_or(0, |entry| self.base + entry.key + 1))?;
+        Ok(segment)
+    }
+
+    /// Puts an empty segment in the place of one of which only indexes are left, so that offsets do not run back.
+    pub fn lost(&mut self, start: i64) -> Result<Segment> {
+        // Beside a writer that is deleting the segment, the index is gone by now.
+        self.folder.file(&Kind::Offset.file_name(self.base), Access::Read)?;
+        let indexed = Index::load(self.folder, Kind::Offset, self.base)?.and_then(|offsets| offsets.last());
+        self.check_gap(self.base.max(start), self.base + indexed.map_or(0, |entry| entry.key) + 1)?;
+        if !self.folder.is_writable() {
+            return Ok(Segment::new(self.base));
         }
+        self.folder.file(&self.name(), Access::Write)?;
+        self.rebuild()
+    }
+
+    /// Reports the offsets from `end` to the next segment, or in the last to `promised`, unless damage explains them.
+    fn check_gap(&mut self, end: i64, promised: i64) -> Result<()> {
+        let offsets = end..self.next.unwrap_or(promised);
+        let reported = || self.findings.iter().any(|f| matches!(f, Finding::Damage { offset, .. } if *offset == end));
+        if !offsets.is_empty() && !reported() && !self.folder.list()?.contains(&damage_name(end, 1)) {
+            self.findings.push(Finding::Missing { path: self.folder.path().into(), offsets });
+        }
+        Ok(())
     }
 
     /// Checks every batch and makes new indexes.
@@ -112,9 +133,10 @@ impl Recovery<'_> {
         Scanner::new(self.folder.file(&self.name(), Access::Read)?, ceiling)
     }
 
-    fn resume(&self, scanner: &mut Scanner, budget: &mut u64) -> Result<Option<Segment>> {
-        let load = |kind| Index::load(self.folder, kind, self.base);
-        let (Some(offsets), Some(times)) = (load(Kind::Offset)?, load(Kind::Time)?) else { return Ok(None) };
+    fn resume(&self, offsets: Option<Index>, scanner: &mut Scanner, budget: &mut u64) -> Result<Option<Segment>> {
+        let Some((offsets, times)) = offsets.zip(Index::load(self.folder, Kind::Time, self.base)?) else {
+            return Ok(None);
+        };
         let mut segment = Segment::new(self.base);
         let mut tip = segment.tip();
         tip.newest = times.last().unwrap_or(tip.newest);
@@ -138,12 +160,14 @@ impl Recovery<'_> {
     }
 
     /// Deals with whatever follows the last intact batch.
-    fn finish(&mut self, segment: Segment, mut scanner: Scanner) -> Result<Segment> {
+    fn finish(&mut self, mut segment: Segment, mut scanner: Scanner) -> Result<Segment> {
         let (tip, path) = (segment.tip(), self.folder.path().join(self.name()));
         let bytes = scanner.size - tip.size;
         let damaged = bytes > 0 && (self.next.is_some() || !scanner.is_torn(tip.size, tip.end)?);
         if !self.folder.is_writable() {
-            self.findings.extend(damaged.then_some(Finding::Damage { path, offset: tip.end, bytes, kept_in: None }));
+            if damaged {
+                self.look_past_damage(&mut segment, scanner)?;
+            }
             return Ok(segment);
         }
         if damaged {
@@ -164,22 +188,32 @@ impl Recovery<'_> {
 
     /// Moves each stretch of bad bytes to a file of its own, and then replaces the segment with the rest.
     fn set_aside(&mut self, mut scanner: Scanner) -> Result<()> {
-        let (mut intact, mut next) = (Vec::new(), Some((0, self.base)));
-        while let Some((start, floor)) = next {
-            let (bad, offset) = scanner.follow(start, floor, |_| ())?;
-            intact.push(start..bad);
-            next = scanner.next_intact(bad, offset..i64::MAX)?.map(|(start, header)| (start, header.base_offset));
-            let damage = bad..next.map_or(scanner.size, |(start, _)| start);
-            if !damage.is_empty() {
-                let name = self.unused_name(offset)?;
-                self.folder.replace(&name, |file| scanner.copy(std::slice::from_ref(&damage), file))?;
-                let (path, kept_in) = (self.folder.path().join(self.name()), Some(self.folder.path().join(name)));
-                self.findings.push(Finding::Damage { path, offset, bytes: damage.end - bad, kept_in });
-            }
+        let stretches = scanner.survey(self.base)?;
+        for stretch in stretches.iter().filter(|stretch| !stretch.bad.is_empty()) {
+            let name = self.unused_name(stretch.end)?;
+            self.folder.replace(&name, |file| scanner.copy([stretch.bad.clone()], file))?;
+            self.report(stretch, Some(self.folder.path().join(name)));
         }
         remove_indexes(self.folder, self.base)?;
         self.folder.sync()?;
-        self.folder.replace(&self.name(), |file| scanner.copy(&intact, file))
+        self.folder.replace(&self.name(), |file| scanner.copy(stretches.iter().map(|it| it.intact.clone()), file))
+    }
+
+    /// Leaves the bad bytes where they are, and counts the batches behind them too.
+    fn look_past_damage(&mut self, segment: &mut Segment, mut scanner: Scanner) -> Result<()> {
+        for stretch in scanner.survey(self.base)? {
+            let tip = segment.tip.get_mut();
+            (tip.size, tip.end) = (stretch.intact.end, stretch.end);
+            if !stretch.bad.is_empty() {
+                self.report(&stretch, None);
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, Stretch { end, bad, .. }: &Stretch, kept_in: Option<PathBuf>) {
+        let path = self.folder.path().join(self.name());
+        self.findings.push(Finding::Damage { path, offset: *end, bytes: bad.end - bad.start, kept_in });
     }
 
     fn unused_name(&self, offset: i64) -> Result<String> {

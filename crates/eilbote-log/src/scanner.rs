@@ -9,6 +9,14 @@ use crate::{MAX_BATCH_BYTES, Result};
 
 const READ_AHEAD: usize = 256 << 10;
 
+/// A run of intact batches, and the bad bytes behind it. Either may be empty.
+pub(crate) struct Stretch {
+    pub intact: Range<u64>,
+    /// The offset behind the intact batches.
+    pub end: i64,
+    pub bad: Range<u64>,
+}
+
 pub(crate) struct Scanner {
     file: Handle,
     pub size: u64,
@@ -71,8 +79,19 @@ impl Scanner {
         Ok((position, floor))
     }
 
+    /// Divides the whole file, whose first offset is `base`.
+    pub fn survey(&mut self, base: i64) -> Result<Vec<Stretch>> {
+        let (mut stretches, mut next) = (Vec::new(), Some((0, base)));
+        while let Some((start, floor)) = next {
+            let (bad, end) = self.follow(start, floor, |_| ())?;
+            next = self.next_intact(bad, end..i64::MAX)?.map(|(start, header)| (start, header.base_offset));
+            stretches.push(Stretch { intact: start..bad, end, bad: bad..next.map_or(self.size, |(start, _)| start) });
+        }
+        Ok(stretches)
+    }
+
     /// The first intact batch behind the bad bytes at `position`, whose offset is in `offsets`.
-    pub fn next_intact(&mut self, position: u64, offsets: Range<i64>) -> Result<Option<(u64, Header)>> {
+    fn next_intact(&mut self, position: u64, offsets: Range<i64>) -> Result<Option<(u64, Header)>> {
         for candidate in position + 1..self.size {
             let Some(header) = self.header(candidate, offsets.start)? else { continue };
             if offsets.contains(&header.base_offset) && self.batch(candidate, header.base_offset)?.is_some() {
@@ -107,7 +126,7 @@ impl Scanner {
     }
 
     /// Copies ranges of the file, back to back, into an empty one.
-    pub fn copy(&mut self, ranges: &[Range<u64>], to: &Handle) -> Result<()> {
+    pub fn copy(&mut self, ranges: impl IntoIterator<Item = Range<u64>>, to: &Handle) -> Result<()> {
         let mut written = 0;
         for range in ranges {
             for position in range.clone().step_by(READ_AHEAD) {

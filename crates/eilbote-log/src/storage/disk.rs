@@ -19,8 +19,8 @@ pub enum Disk {
 
 impl Storage for Disk {
     fn create_dir(&self, path: &Path) -> io::Result<()> {
-        if path.is_dir() {
-            return Ok(());
+        if let Ok(found) = path.metadata() {
+            return if found.is_dir() { Ok(()) } else { Err(io::ErrorKind::NotADirectory.into()) };
         }
         let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
         if !parent.exists() && parent != path {

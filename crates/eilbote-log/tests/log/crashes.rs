@@ -15,7 +15,10 @@ fn a_cut_at_any_byte_keeps_every_whole_batch() {
         let disk = edited(&disk, &path(0, "log"), |bytes| bytes.truncate(cut));
         let (log, whole) = (open(&disk, HUGE), (cut / size) as i64);
         let torn = Finding::TornTail { path: path(0, "log"), bytes: (cut % size) as u64 };
-        assert_eq!(log.take_findings(), Vec::from_iter((cut % size > 0).then_some(torn)), "cut at {cut}");
+        // The stored index names the batch at offset 8, which proves that it had been synced.
+        let missing = Finding::Missing { path: "data".into(), offsets: whole..9 };
+        let expected = [(cut % size > 0).then_some(torn), (whole < 9).then_some(missing)];
+        assert_eq!(log.take_findings(), Vec::from_iter(expected.into_iter().flatten()), "cut at {cut}");
         fill(&log, 1, 20);
         assert_eq!(contents(&open(&disk.after_kill(), HUGE)), range(0..whole + 1), "cut at {cut}");
     }

@@ -79,6 +79,30 @@ fn a_lost_segment_is_reported() {
 }
 
 #[test]
+fn a_lost_first_or_last_segment_is_reported_and_its_base_is_kept() {
+    let whole = MemoryDisk::default();
+    fill(&open(&whole, 1), 3, 10);
+    for (base, rest, end) in [(0, [1, 2], 3), (2, [0, 1], 2)] {
+        let (disk, missing) = (whole.after_kill(), [Finding::Missing { path: "data".into(), offsets: base..base + 1 }]);
+        disk.remove(&path(base, "log")).unwrap();
+        assert_eq!(inspect(&disk).take_findings(), missing);
+        let log = open(&disk, 1);
+        assert_eq!((log.take_findings(), contents(&log), log.end_offset()), (missing.into(), rest.into(), end));
+        fill(&log, 1, 10);
+        assert_eq!(contents(&open(&disk.after_kill(), 1)), [rest[0], rest[1], end]);
+    }
+}
+
+#[test]
+fn inspecting_counts_the_batches_behind_damage() {
+    let (disk, size) = (MemoryDisk::default(), numbered(0, 100).len());
+    fill(&open(&disk, HUGE), 5, 100);
+    let log = inspect(&edited(&disk, &path(0, "log"), |bytes| bytes[size + 100] ^= 1));
+    let damage = Finding::Damage { path: path(0, "log"), offset: 1, bytes: size as u64, kept_in: None };
+    assert_eq!((log.take_findings(), log.end_offset(), log.size()), (vec![damage], 5, 5 * size as u64));
+}
+
+#[test]
 fn bad_indexes_are_rebuilt_as_they_were() {
     let disk = MemoryDisk::default();
     fill(&open(&disk, 1_500_000), 400, 5000);

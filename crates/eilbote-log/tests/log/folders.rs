@@ -16,6 +16,12 @@ fn a_folder_opens_once_until_its_last_log_is_dropped() {
 }
 
 #[test]
+fn a_file_is_no_folder() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    assert!(Folder::open(Disk::Synced, file.path(), FORMAT).unwrap_err().to_string().ends_with("not a directory"));
+}
+
+#[test]
 fn a_newer_format_or_another_programs_folder_is_refused() {
     let disk = MemoryDisk::default();
     let open = |name, version| Folder::open(disk.clone(), "data", Format { name, version }).map(drop);
@@ -48,7 +54,7 @@ fn inspecting_beside_a_writer_changes_nothing() {
     file.write_at(file.size().unwrap(), &[&12_i64.to_be_bytes(), &numbered(12, 1000)[8..500]]).unwrap();
 
     disk.break_after(Some(0));
-    let reader = Log::open(Folder::inspect(disk.clone(), "data", FORMAT).unwrap(), Options::default()).unwrap();
+    let reader = inspect(&disk);
     assert_eq!((contents(&reader), reader.size(), reader.take_findings()), (range(5..12), writer.size(), vec![]));
     assert!(matches!((reader.append(&numbered(12, 1)), reader.delete_before(6)), (Err(Error::ReadOnly(_)), Err(_))));
     assert!(Folder::inspect(disk, "elsewhere", FORMAT).unwrap_err().is_not_found());

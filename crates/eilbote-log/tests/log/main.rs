@@ -23,6 +23,10 @@ fn open(disk: &MemoryDisk, segment_bytes: u64) -> Log {
     try_open(disk, segment_bytes).unwrap()
 }
 
+fn inspect(disk: &MemoryDisk) -> Log {
+    Log::open(Folder::inspect(disk.clone(), "data", FORMAT).unwrap(), Options::default()).unwrap()
+}
+
 fn batch_of(records: &[(i64, &[u8])]) -> Vec<u8> {
     let mut batch = Builder::default();
     for &(timestamp, value) in records {

@@ -113,6 +113,16 @@ fn retention_goes_by_whole_segments() {
 }
 
 #[test]
+fn a_segment_without_timestamps_expires_with_the_next() {
+    let log = open(&MemoryDisk::default(), 1);
+    for timestamp in [-1, 10, -1, 20, -1] {
+        log.append(&numbered(timestamp, 10)).unwrap();
+    }
+    let expired = |since| log.expired_before(Retention { bytes: None, since: Some(since) });
+    assert_eq!([10, 11, 99].map(expired), [0, 2, 4]);
+}
+
+#[test]
 fn only_one_whole_batch_is_appended() {
     let (log, batch) = (open(&MemoryDisk::default(), HUGE), numbered(0, 10));
     for bad in [&batch[1..], &batch[..70], &batch.repeat(2), &batch_of(&[]), &[]] {
