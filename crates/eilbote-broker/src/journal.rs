@@ -80,6 +80,8 @@ impl State {
 impl Journal {
     pub fn open(root: &Folder) -> Result<Self> {
         let log = Log::open(root.child(FOLDER), Options::default())?;
+        // A killed broker leaves changes that were never synced, and none may be acted on that a power cut could undo.
+        log.sync()?;
         let (mut state, mut offset) = (State::default(), log.start_offset());
         while offset < log.end_offset() {
             let chunk = log.read(offset, CHUNK_BYTES)?;

@@ -6,6 +6,11 @@ pub const REQUEST_BYTES: usize = 100 << 20;
 pub const OTHER_REQUEST_BYTES: usize = 8 << 20;
 /// The most that a request's numbers and lengths take up, apart from its strings and records. More closes the connection.
 pub const REQUEST_FIELD_BYTES: usize = 4 << 20;
+/// The most that a request about a group's offsets takes once its names are spelled out for each partition. More closes
+/// the connection.
+pub const OFFSET_NAME_BYTES: usize = 64 << 20;
+/// The most records that one Produce response blames, and beyond that one for each refused batch.
+pub const BLAMED_RECORDS: usize = 200_000;
 /// The most that one batch may decompress to. More gets `MESSAGE_TOO_LARGE`.
 pub const DECOMPRESSED_BYTES: usize = 128 << 20;
 /// The most records that one Fetch returns, in bytes, as Kafka's `fetch.max.bytes`.

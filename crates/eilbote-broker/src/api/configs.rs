@@ -8,7 +8,7 @@ use eilbote_wire::protocol::messages::incremental_alter_configs_request::Alterab
 use eilbote_wire::protocol::messages::*;
 use eilbote_wire::protocol::protocol::StrBytes;
 
-use super::{Api, Call};
+use super::{Api, Call, distinct};
 use crate::ResponseError::*;
 use crate::limits;
 use crate::refusal::{Stated, Verdict, refuse};
@@ -37,7 +37,8 @@ impl Api for DescribeConfigsRequest {
     type Answer = DescribeConfigsResponse;
 
     fn serve(self, call: &Call) -> DescribeConfigsResponse {
-        let results = self.resources.into_iter().map(|resource| {
+        let resources = distinct(self.resources, |resource| (resource.resource_type, resource.resource_name.clone()));
+        let results = resources.map(|resource| {
             let mut configs = call.attempt(Scope::Request, || describe(call, &resource));
             if let (Ok(configs), Some(keys @ [_, ..])) = (&mut configs, resource.configuration_keys.as_deref()) {
                 configs.retain(|config| keys.contains(&config.name));

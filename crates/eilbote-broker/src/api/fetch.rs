@@ -83,9 +83,11 @@ fn find(call: &Call, topic: &str, wanted: &FetchPartition, isolation: Isolation,
     let partition = call.led_partition(topic, wanted.partition, wanted.current_leader_epoch)?;
     let (marks, offset) = (partition.marks(), wanted.fetch_offset);
     let records = partition.log.slice(offset..marks.visible_end(isolation), room)?;
-    let aborted = (isolation == Isolation::Committed).then(|| {
-        records.iter().flat_map(|records| partition.producers().aborted(offset, records.next_offset())).collect()
-    });
+    let aborted = match (isolation, &records) {
+        (Isolation::Uncommitted, _) => None,
+        (Isolation::Committed, None) => Some(Vec::new()),
+        (Isolation::Committed, Some(records)) => Some(partition.aborted(offset..records.next_offset())?),
+    };
     Ok(Found { marks, aborted, records })
 }
 

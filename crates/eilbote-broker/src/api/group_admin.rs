@@ -8,7 +8,7 @@ use eilbote_wire::protocol::messages::list_groups_response::ListedGroup;
 use eilbote_wire::protocol::messages::*;
 use eilbote_wire::protocol::protocol::StrBytes;
 
-use super::{Api, Call};
+use super::{Api, Call, distinct};
 use crate::ResponseError::*;
 use crate::groups::Group;
 use crate::journal::Change;
@@ -58,7 +58,7 @@ impl Api for DescribeGroupsRequest {
     type Answer = DescribeGroupsResponse;
 
     fn serve(self, call: &Call) -> DescribeGroupsResponse {
-        let groups = self.groups.into_iter().map(|id| {
+        let groups = distinct(self.groups, Clone::clone).map(|id| {
             let described = match call.coordinate(|| find(call, &id)) {
                 Ok(group) => describe(group),
                 // Before version 6, an unknown group is a dead one and no error.

@@ -1,13 +1,12 @@
 //! Metadata: nodes, topics and leaders. Asking for an unknown topic may create it.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use eilbote_wire::protocol::messages::metadata_request::MetadataRequestTopic;
 use eilbote_wire::protocol::messages::metadata_response::*;
 use eilbote_wire::protocol::messages::*;
 
-use super::{Api, Call};
+use super::{Api, Call, distinct};
 use crate::ResponseError::*;
 use crate::partition::Partition;
 use crate::refusal::{Stated, Verdict};
@@ -41,13 +40,10 @@ impl Api for MetadataRequest {
     }
 }
 
-/// Each topic once, so that a short request cannot ask for an endless reply.
 fn wanted(request: &MetadataRequest, call: &Call) -> Vec<MetadataRequestTopic> {
     match &request.topics {
         Some(topics) if !topics.is_empty() || call.version > 0 => {
-            let mut seen = HashSet::new();
-            let is_new = |topic: &&MetadataRequestTopic| seen.insert(name_of(topic).cloned().ok_or(topic.topic_id));
-            topics.iter().filter(is_new).cloned().collect()
+            distinct(topics, |topic| name_of(topic).cloned().ok_or(topic.topic_id)).cloned().collect()
         }
         _ => {
             let by_name = |topic: &Arc<Topic>| MetadataRequestTopic::default().with_name(Some(topic.wire_name()));

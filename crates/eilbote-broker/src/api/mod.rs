@@ -15,6 +15,8 @@ mod reply;
 mod topic_admin;
 mod transactions;
 
+use std::collections::HashSet;
+use std::hash::Hash;
 use std::ops::RangeInclusive;
 use std::time::Instant;
 
@@ -28,6 +30,7 @@ pub(crate) use self::call::Peer;
 use self::reply::Answer;
 pub(crate) use self::reply::{Hangup, Reply};
 use crate::cluster::Cluster;
+use crate::limits;
 use crate::testing::{SeenRequest, Subject, Trouble};
 
 /// A request that the broker serves.
@@ -35,6 +38,11 @@ trait Api: Request {
     type Answer: Answer;
 
     fn serve(self, call: &Call) -> Self::Answer;
+
+    /// The bytes of the names that it gives once and that serving it repeats for each partition.
+    fn repeated_bytes(&self) -> usize {
+        0
+    }
 
     /// The topics and partitions it names, for a test cluster's faults and its list of requests.
     fn subjects(&self, _call: &Call) -> Vec<Subject> {
@@ -118,6 +126,9 @@ fn run<R: Api>(peer: &Peer, frame: Bytes, version: i16) -> Result<Reply, Hangup>
     let mut body = Body::new(frame.clone());
     let header = RequestHeader::decode(&mut body, R::header_version(version)).map_err(Hangup::malformed)?;
     let request = R::decode(&mut body, version).map_err(Hangup::malformed)?;
+    if request.repeated_bytes() > limits::OFFSET_NAME_BYTES {
+        return Err(Hangup::Refused("a request has too many partitions for names of such a length".into()));
+    }
     let mut call = Call { peer, version, client_id: header.client_id.unwrap_or_default(), trouble: Trouble::default() };
     call.trouble = observe(peer, R::KEY, version, &frame, |seen| {
         (seen.client_id, seen.subjects) = (call.client_id.to_string(), request.subjects(&call));
@@ -127,6 +138,12 @@ fn run<R: Api>(peer: &Peer, frame: Bytes, version: i16) -> Result<Reply, Hangup>
     let mut answer = request.serve(&call);
     answer.throttle(call.trouble.throttle_ms());
     call.trouble.before_reply(answer.into_reply(version, header.correlation_id)?)
+}
+
+/// Each of a request's `items` once, so that a short request cannot ask for an endless reply.
+fn distinct<T, K: Hash + Eq>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> impl Iterator<Item = T> {
+    let mut seen = HashSet::new();
+    items.into_iter().filter(move |item| seen.insert(key(item)))
 }
 
 /// Shows a request to the test cluster, if this is one, and returns what is to go wrong with it.

@@ -9,7 +9,7 @@ use eilbote_wire::protocol::messages::txn_offset_commit_response::*;
 use eilbote_wire::protocol::messages::*;
 
 use super::transactions::{as_data_error, version_since};
-use super::{Api, Call};
+use super::{Api, Call, distinct};
 use crate::ResponseError::*;
 use crate::groups::{Caller, Phase};
 use crate::offsets::{self, Committed, Place};
@@ -51,6 +51,11 @@ macro_rules! commit {
     }};
 }
 
+/// What the [`Place`]s take, from each topic's name and count of partitions.
+fn name_bytes<'a>(group: &str, topics: impl Iterator<Item = (&'a TopicName, usize)>) -> usize {
+    topics.map(|(topic, count)| count.saturating_mul(group.len() + topic.len())).fold(0, usize::saturating_add)
+}
+
 /// Has the valid offsets stored together, and returns the error code of each.
 fn commit(call: &Call, offsets: Offsets, store: impl FnOnce(Offsets) -> Verdict<()>) -> Vec<i16> {
     let check = |(place, committed): &(Place, Committed)| match committed.metadata.len() {
@@ -83,6 +88,10 @@ impl Api for OffsetCommitRequest {
         commit!(self, call, store, OffsetCommitResponse, OffsetCommitResponseTopic, OffsetCommitResponsePartition)
     }
 
+    fn repeated_bytes(&self) -> usize {
+        name_bytes(&self.group_id, self.topics.iter().map(|topic| (&topic.name, topic.partitions.len())))
+    }
+
     fn subjects(&self, _: &Call) -> Vec<Subject> {
         offsets_in!(self).map(|(place, _)| Subject::partition(&place.topic, place.partition)).collect()
     }
@@ -112,6 +121,10 @@ impl Api for TxnOffsetCommitRequest {
         )
     }
 
+    fn repeated_bytes(&self) -> usize {
+        name_bytes(&self.group_id, self.topics.iter().map(|topic| (&topic.name, topic.partitions.len())))
+    }
+
     fn subjects(&self, _: &Call) -> Vec<Subject> {
         offsets_in!(self).map(|(place, _)| Subject::partition(&place.topic, place.partition)).collect()
     }
@@ -135,9 +148,10 @@ impl Api for OffsetFetchRequest {
     fn serve(self, call: &Call) -> OffsetFetchResponse {
         let verdict = call.coordinate(|| Ok(()));
         // Looked at before the offsets, so that a commit in between is not missed by both.
-        let pending = if self.require_stable { call.transactions.pending_offsets(&self.group_id) } else { Vec::new() };
+        let pending =
+            self.require_stable.then(|| call.transactions.pending_offsets(&self.group_id)).unwrap_or_default();
         let mut topics = BTreeMap::<_, Vec<_>>::new();
-        for place in wanted(&self, call) {
+        for place in distinct(wanted(&self, call), Clone::clone) {
             let stable = if pending.contains(&place) { Err(UnstableOffsetCommit.into()) } else { verdict.clone() };
             let nothing = Committed { offset: -1, leader_epoch: -1, metadata: String::new() };
             let committed = call.journal.committed(&place).filter(|_| stable.is_ok()).unwrap_or(nothing);
@@ -153,6 +167,10 @@ impl Api for OffsetFetchRequest {
             OffsetFetchResponseTopic::default().with_name(TopicName(name.into())).with_partitions(partitions)
         });
         OffsetFetchResponse::default().with_error_code(verdict.code()).with_topics(topics.collect())
+    }
+
+    fn repeated_bytes(&self) -> usize {
+        name_bytes(&self.group_id, self.topics.iter().flatten().map(|t| (&t.name, t.partition_indexes.len())))
     }
 }
 

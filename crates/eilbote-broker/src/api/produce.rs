@@ -19,7 +19,7 @@ use crate::refusal::{Refusal, Stated, Verdict, refuse};
 use crate::testing::{Scope, Subject};
 use crate::topics::Topic;
 use crate::transactions::{Identity, Member};
-use crate::{Durability, TransactionVersion};
+use crate::{Durability, TransactionVersion, limits};
 
 const FIRST_WITH_ABORTABLE: i16 = 11;
 const FIRST_WITH_IMPLICIT_ADD: i16 = 12;
@@ -59,7 +59,8 @@ impl Api for ProduceRequest {
     type Answer = Produced;
 
     fn serve(self, call: &Call) -> Produced {
-        let mut producing = Producing { call, request: &self, unsynced: Vec::new(), hinted: BTreeSet::new() };
+        let mut producing =
+            Producing { call, request: &self, unsynced: Vec::new(), hinted: BTreeSet::new(), blamed: 0 };
         let responses = self.topic_data.iter().map(|data| producing.topic(data)).collect();
         SCRATCH.with_borrow_mut(|scratch| {
             scratch.truncate(KEPT_SCRATCH_BYTES);
@@ -100,6 +101,8 @@ struct Producing<'a> {
     unsynced: Vec<(i64, Arc<Partition>)>,
     /// The nodes that the response names as new leaders.
     hinted: BTreeSet<i32>,
+    /// How many records the response blames.
+    blamed: usize,
 }
 
 impl Producing<'_> {
@@ -187,12 +190,20 @@ impl Producing<'_> {
             Err(refusal) if matches!(refusal.error, NotLeaderOrFollower | FencedLeaderEpoch) => {
                 response.current_leader = partition.and_then(|partition| self.hint(partition)).unwrap_or_default();
             }
-            Err(refusal) => response.record_errors.extend(refusal.records.into_iter().map(|(index, reason)| {
-                let blame = BatchIndexAndErrorMessage::default().with_batch_index(index);
-                blame.with_batch_index_error_message(Some(reason.into()))
-            })),
+            Err(refusal) => response.record_errors = self.blame(refusal),
         }
         response
+    }
+
+    /// A few compressed bytes can hold millions of bad records. Those that are not named are when they come again.
+    fn blame(&mut self, refusal: Refusal) -> Vec<BatchIndexAndErrorMessage> {
+        let room = limits::BLAMED_RECORDS.saturating_sub(self.blamed).max(1);
+        self.blamed += refusal.records.len();
+        let blame = |(index, reason): (i32, &'static str)| {
+            let blame = BatchIndexAndErrorMessage::default().with_batch_index(index);
+            blame.with_batch_index_error_message(Some(reason.into()))
+        };
+        refusal.records.into_iter().take(room).map(blame).collect()
     }
 
     /// Names the new leader, which spares the producer a round trip (KIP-951).

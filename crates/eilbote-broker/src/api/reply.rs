@@ -34,6 +34,8 @@ pub(crate) enum Hangup {
     Wire(#[from] eilbote_wire::Error),
     #[error("{0}")]
     Refused(String),
+    #[error("a fault was injected")]
+    Injected,
 }
 
 impl Hangup {

@@ -5,6 +5,7 @@ pub(crate) mod producers;
 mod sync;
 pub(crate) mod validate;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use eilbote_log::{Folder, Log, Result, Retention};
@@ -12,7 +13,7 @@ use eilbote_wire::batch::Batch;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use self::marker::Outcome;
-use self::producers::{Producers, Written};
+use self::producers::{Aborted, Producers, Written};
 pub(crate) use self::sync::sync_all;
 use self::validate::Valid;
 use crate::ResponseError::*;
@@ -121,6 +122,12 @@ impl Partition {
         MutexGuard::map(self.state.lock(), |state| &mut state.producers)
     }
 
+    /// The aborted transactions that reach into `offsets`, unless those were deleted and the transactions forgotten.
+    pub fn aborted(&self, offsets: Range<i64>) -> Verdict<Vec<Aborted>> {
+        let aborted = self.producers().aborted(offsets.start, offsets.end);
+        if offsets.start < self.log.start_offset() { Err(OffsetOutOfRange.into()) } else { Ok(aborted) }
+    }
+
     /// Stores a producer's batch, unless it is a repeat. Either way says where it is.
     pub fn append(&self, batch: &Valid) -> Verdict<Written> {
         let mut state = self.state.lock();
@@ -128,10 +135,11 @@ impl Partition {
             return Err(UnknownTopicOrPartition.into());
         }
         self.log.check_health()?;
-        match state.producers.check(&batch.header)? {
-            Some(written) => Ok(written),
-            None => Ok(self.store(&mut state, Batch { header: batch.header, bytes: &batch.bytes })?),
+        if let Some(written) = state.producers.check(&batch.header)? {
+            return Ok(written);
         }
+        let stored = self.store(&mut state, Batch { header: batch.header, bytes: &batch.bytes });
+        Ok(stored.inspect_err(|_| state.producers.expect(&batch.header, now_ms()))?)
     }
 
     /// Ends a producer's transaction here. The caller syncs.
@@ -193,7 +201,6 @@ impl Partition {
         if offset <= self.log.start_offset() || state.deleted {
             return Ok(());
         }
-        state.producers.forget_aborted_before(offset);
         // The producers must outlive their batches, but a full disk must not keep space from being freed.
         let snapshot = self.snapshot(&mut state);
         if offset >= self.log.end_offset() {
@@ -201,6 +208,8 @@ impl Partition {
         }
         self.log.delete_before(offset)?;
         self.log.sync()?;
+        // Any earlier, and a crash would leave aborted records that pass for committed.
+        state.producers.forget_aborted_before(offset);
         snapshot.or_else(|_| self.snapshot(&mut state))
     }
 

@@ -79,6 +79,15 @@ impl Producers {
         }
     }
 
+    /// Takes note of a batch that could not be stored. If it was its producer's first, the next would otherwise pass for
+    /// that of a forgotten producer, and overtake it.
+    pub fn expect(&mut self, header: &Header, now_ms: i64) {
+        if header.producer_id >= 0 && header.base_sequence == 0 {
+            let new = Producer { epoch: header.producer_epoch, recent: VecDeque::new(), seen_ms: now_ms };
+            self.by_id.entry(header.producer_id).or_insert(new);
+        }
+    }
+
     pub fn knows(&self, producer_id: i64) -> bool {
         self.by_id.contains_key(&producer_id)
     }

@@ -91,6 +91,7 @@ fn check_records(batch: &Batch, config: &Config, now: i64, scratch: &mut Vec<u8>
         false => now.saturating_sub(config.timestamp_before_ms)..=now.saturating_add(config.timestamp_after_ms),
     };
     let (mut count, mut newest, mut blamed) = (0, -1, Vec::new());
+    let mut blame = |index, reason| blamed.extend((blamed.len() < limits::BLAMED_RECORDS).then_some((index, reason)));
     for record in batch.records(scratch, limits::DECOMPRESSED_BYTES).or_else(unreadable)? {
         let record = record.or_else(unreadable)?;
         if record.position.offset_delta != count {
@@ -98,9 +99,9 @@ fn check_records(batch: &Batch, config: &Config, now: i64, scratch: &mut Vec<u8>
         }
         let timestamp = batch.header.base_timestamp.wrapping_add(record.position.timestamp_delta);
         if config.needs_keys && record.fields.key.is_none() {
-            blamed.push((count, NO_KEY));
+            blame(count, NO_KEY);
         } else if !allowed.contains(&timestamp) && timestamp != -1 {
-            blamed.push((count, BAD_TIME));
+            blame(count, BAD_TIME);
         }
         (count, newest) = (count + 1, newest.max(timestamp));
     }

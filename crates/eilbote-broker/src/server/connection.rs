@@ -8,7 +8,6 @@ use bytes::Bytes;
 use super::gate::Gate;
 use super::{Acceptor, outbox};
 use crate::api::{self, Hangup, Peer};
-
 use crate::{ApiKey, limits};
 
 /// A buffer that one large request has grown is not kept beyond this.

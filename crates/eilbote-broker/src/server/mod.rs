@@ -15,6 +15,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use self::gate::Gate;
+use crate::api::Hangup;
 use crate::cluster::Cluster;
 use crate::{Error, Result, limits};
 
@@ -140,8 +141,11 @@ impl Acceptor {
         thread::Builder::new().name("broker-serve".into()).spawn_scoped(scope, move || {
             // Even after a panic the client must see its connection close.
             let serve = || connection::serve(self, id, &served);
-            if let Ok(Err(reason)) = catch_unwind(AssertUnwindSafe(serve)) {
-                tracing::debug!(%reason, "the broker closed a connection");
+            match catch_unwind(AssertUnwindSafe(serve)) {
+                // The client sees only a closed socket, so this is the one place where the cause shows.
+                Ok(Err(Hangup::Refused(reason))) => tracing::warn!("the broker closed a connection: {reason}"),
+                Ok(Err(reason)) => tracing::debug!(%reason, "a connection ended"),
+                Ok(Ok(())) | Err(_) => {}
             }
             self.shared.sockets.lock().open.remove(&id);
         })?;

@@ -195,7 +195,7 @@ impl Trouble {
             rule.update(|progress| progress.hits += 1);
             match rule.effect {
                 Effect::Wait(_, limit) => rule.pause(limit),
-                Effect::Disconnect(_) => return Err(Hangup::Refused("a fault was injected".into())),
+                Effect::Disconnect(_) => return Err(Hangup::Injected),
                 _ => {}
             }
         }

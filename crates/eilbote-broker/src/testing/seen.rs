@@ -50,7 +50,8 @@ pub struct Subject {
 
 impl Subject {
     pub(crate) fn topic(topic: &str) -> Self {
-        Self { topic: topic.into(), partition: None, batch: None }
+        // The name is repeated for each partition, and no legal one is longer.
+        Self { topic: topic.chars().take(255).collect(), partition: None, batch: None }
     }
 
     pub(crate) fn partition(topic: &str, partition: i32) -> Self {

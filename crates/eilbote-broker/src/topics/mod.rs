@@ -75,6 +75,7 @@ pub(crate) struct Topics {
 struct Table {
     by_name: BTreeMap<String, Arc<Topic>>,
     by_id: HashMap<Uuid, Arc<Topic>>,
+    by_folded_name: HashMap<String, String>,
     partitions: usize,
 }
 
@@ -84,6 +85,7 @@ impl Table {
         self.remove(&topic.name);
         self.partitions += topic.partitions.len();
         self.by_id.insert(topic.id, topic.clone());
+        self.by_folded_name.insert(fold(&topic.name), topic.name.clone());
         self.by_name.insert(topic.name.clone(), topic.clone());
         topic
     }
@@ -91,6 +93,7 @@ impl Table {
     fn remove(&mut self, name: &str) {
         if let Some(topic) = self.by_name.remove(name) {
             self.by_id.remove(&topic.id);
+            self.by_folded_name.remove(&fold(name));
             self.partitions -= topic.partitions.len();
         }
     }
@@ -133,7 +136,8 @@ impl Topics {
         for (name, count) in counts {
             let adopted = match self.get(&name) {
                 Ok(_) => self.grow(&name, count, Run::Apply),
-                Err(_) => self.create(&name, count, Overrides::new(), Run::Apply),
+                // Its settings are unknown, and the default retention would delete its old records unasked.
+                Err(_) => self.create(&name, count, [("retention.ms".into(), "-1".into())].into(), Run::Apply),
             };
             if let Err(refusal) = adopted {
                 tracing::warn!(%refusal, "the folders of {name} are not served");
@@ -173,21 +177,11 @@ impl Topics {
         if self.get(name).is_ok() {
             return refuse(TopicAlreadyExists, format!("the topic {name} exists already"));
         }
-        if let Some(other) = self.table.read().by_name.keys().find(|other| Self::collide(name, other)) {
+        if let Some(other) = self.table.read().by_folded_name.get(&fold(name)) {
             return refuse(InvalidTopicException, format!("the name {name} collides with that of the topic {other}"));
         }
         let config = Config::new(overrides)?;
         self.extend(Topic { name: name.into(), id: Uuid::new_v4(), config, partitions: Vec::new() }, partitions, run)
-    }
-
-    /// Kafka takes `.` and `_` for the same. The usual file systems of macOS and Windows do that with letter case.
-    fn collide(one: &str, other: &str) -> bool {
-        let fold = |byte: u8| match byte {
-            b'.' => b'_',
-            _ if cfg!(any(target_os = "macos", windows)) => byte.to_ascii_lowercase(),
-            _ => byte,
-        };
-        one.len() == other.len() && one.bytes().map(fold).eq(other.bytes().map(fold))
     }
 
     pub fn grow(&self, name: &str, partitions: i32, run: Run) -> Verdict<Arc<Topic>> {
@@ -256,6 +250,12 @@ impl Topics {
             }
         }
     }
+}
+
+/// Kafka takes `.` and `_` for the same. The usual file systems of macOS and Windows do that with letter case.
+fn fold(name: &str) -> String {
+    let name = name.replace('.', "_");
+    if cfg!(any(target_os = "macos", windows)) { name.to_ascii_lowercase() } else { name }
 }
 
 /// Strict, so that a folder of somebody's own log files is not taken for a partition.

@@ -138,7 +138,7 @@ impl Transactions {
     }
 
     /// Where open transactions are about to commit offsets of `group`.
-    pub fn pending_offsets(&self, group: &str) -> Vec<Place> {
+    pub fn pending_offsets(&self, group: &str) -> HashSet<Place> {
         let offsets = self.all().into_iter().flat_map(|(_, state)| state.lock().offsets.clone());
         offsets.map(|(place, _)| place).filter(|place| place.group == group).collect()
     }

@@ -71,6 +71,12 @@ pub fn fetch_request(offset: i64) -> FetchRequest {
     FetchRequest::default().with_topics(vec![topic])
 }
 
+/// Asks so many `times` for the settings of [`TOPIC`].
+pub fn describe_configs_request(times: usize) -> DescribeConfigsRequest {
+    let topic = describe_configs_request::DescribeConfigsResource::default().with_resource_type(2);
+    DescribeConfigsRequest::default().with_resources(vec![topic.with_resource_name(text(TOPIC)); times])
+}
+
 /// The values in fetched batches, and the offset behind them.
 pub fn values(mut batches: &[u8]) -> (Vec<String>, Option<i64>) {
     let (mut values, mut next) = (Vec::new(), None);

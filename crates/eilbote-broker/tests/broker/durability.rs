@@ -132,6 +132,58 @@ fn a_full_disk_is_an_error_that_a_retry_overcomes() {
 }
 
 #[test]
+fn a_batch_does_not_overtake_its_producers_first_on_a_full_disk() {
+    let (disk, large) = (MemoryDisk::default(), "x".repeat(1000));
+    let (_broker, mut client) = start_on(&disk);
+    disk.set_capacity(Some(disk.used() + 500));
+    let mut both = || [(0, &*large), (1, "b")].map(|(at, value)| client.produce(sequenced(PRODUCER, at, &[value])));
+    assert_eq!(both(), [Err(KafkaStorageError), Err(OutOfOrderSequenceNumber)]);
+    disk.set_capacity(None);
+    assert_eq!(both(), [Ok(0), Ok(1)]);
+}
+
+#[test]
+fn a_crash_while_records_are_deleted_shows_no_aborted_one() {
+    let partition = delete_records_request::DeleteRecordsPartition::default().with_offset(2);
+    let topic = delete_records_request::DeleteRecordsTopic::default().with_name(text(TOPIC));
+    let request = DeleteRecordsRequest::default().with_topics(vec![topic.with_partitions(vec![partition])]);
+    for steps in 0.. {
+        let disk = MemoryDisk::default();
+        let (_broker, ref mut client) = start_on(&disk);
+        let mut producer = Producer::init(client, "id", TransactionVersion::V2);
+        producer.write(client, "aborted").and_then(|()| producer.end(client, false)).unwrap();
+        client.produce(batch(&["plain"])).unwrap();
+        disk.break_after(Some(steps));
+        if client.call(&request, 2).topics[0].partitions[0].error_code == 0 {
+            break;
+        }
+        let (_broker, ref mut client) = start_on(&disk.after_power_cut());
+        assert_eq!(client.read_committed(0), ["plain"], "step {steps}");
+    }
+}
+
+#[test]
+fn a_commit_that_a_killed_broker_left_unsynced_is_synced_before_its_markers() {
+    let disk = MemoryDisk::default();
+    let (broker, ref mut client) = start_on(&disk);
+    let mut producer = Producer::init(client, "id", TransactionVersion::V2);
+    producer.write(client, "a").and_then(|()| producer.commit_offset(client, 5)).unwrap();
+    disk.break_after(Some(1));
+    producer.end(client, true).unwrap_err();
+    drop(broker);
+
+    // The same disk, on which the outcome is written and not synced. Each start gets a step further.
+    for steps in 0..30 {
+        disk.break_after(Some(steps));
+        drop(Broker::start_on(disk.clone(), Options::new("data")));
+        let (_broker, ref mut client) = start_on(&disk.after_power_cut());
+        Producer::init(client, "id", TransactionVersion::V2);
+        let found = (client.read_committed(0).len(), client.read_committed(1).len(), client.stable_offset());
+        assert!(found == (1, 1, Ok(5)) || found == (0, 0, Ok(-1)), "step {steps}: {found:?}");
+    }
+}
+
+#[test]
 fn the_brokers_own_state_does_not_grow_with_each_commit() {
     let disk = MemoryDisk::default();
     let (_broker, mut client) = start_on(&disk);
@@ -183,6 +235,9 @@ fn damage_is_reported_and_the_rest_is_served_even_without_the_brokers_state() {
         matches!(&broker.take_findings()[..], [Finding::Damage { offset: 0, kept_in: Some(file), .. }] if file.exists())
     );
     assert_eq!(client.read_committed(0), ["b", "c"]);
+    let configs = client.call(&describe_configs_request(1), 4).results.remove(0).configs;
+    let retention = configs.iter().find(|config| config.name.as_str() == "retention.ms").unwrap();
+    assert_eq!(retention.value.as_deref(), Some("-1"), "nothing expires from a topic whose settings are lost");
 }
 
 #[test]

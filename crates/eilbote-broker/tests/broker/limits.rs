@@ -29,6 +29,7 @@ fn topics_that_kafka_refuses_are_refused() {
     client.create_topic("a.b", 1, &[]).unwrap();
     assert_eq!(client.create_topic("a.b", 1, &[]), Err(TopicAlreadyExists));
     assert_eq!(client.create_topic("a_b", 1, &[]), Err(InvalidTopicException));
+    client.delete_topic("a.b").and_then(|()| client.create_topic("a_b", 1, &[])).unwrap();
     assert_eq!(client.create_topic("c", 0, &[]), Err(InvalidPartitions));
     assert_eq!(client.create_topic("c", limits::PARTITIONS as i32, &[]), Err(PolicyViolation));
     for setting in [("retention", "1"), ("retention.ms", "soon"), ("cleanup.policy", "compact,never")] {
@@ -61,6 +62,27 @@ fn an_oversized_or_unknown_request_closes_only_its_connection() {
         assert!(client.is_closed());
     }
     assert_eq!(other.produce(batch(&["a"])), Ok(0));
+}
+
+#[test]
+fn a_short_request_cannot_ask_for_an_endless_reply() {
+    let (_cluster, mut client) = start(&[]);
+    assert_eq!(client.call(&describe_configs_request(1000), 4).results.len(), 1);
+    assert_eq!(client.call(&DescribeGroupsRequest::default().with_groups(vec![text(GROUP); 1000]), 5).groups.len(), 1);
+    let topic = offset_fetch_request::OffsetFetchRequestTopic::default().with_name(text(TOPIC));
+    let offsets = OffsetFetchRequest::default().with_topics(Some(vec![topic.with_partition_indexes(vec![0; 3000])]));
+    assert_eq!(client.call(&offsets, 7).topics[0].partitions.len(), 1);
+    client.send(&offsets.with_group_id(text(&"g".repeat(30_000))), 7).unwrap();
+    assert!(client.is_closed());
+}
+
+#[test]
+fn a_response_blames_only_so_many_records() {
+    let (_cluster, mut client) = start(&[("cleanup.policy", "compact"), ("max.message.bytes", "9000000")]);
+    let request = produce_request(&[0, 1], batch(&vec![""; limits::BLAMED_RECORDS + 1]).finish());
+    let partitions = client.call(&request, 9).responses.remove(0).partition_responses;
+    let blamed: Vec<_> = partitions.iter().map(|partition| partition.record_errors.len()).collect();
+    assert_eq!(blamed, [limits::BLAMED_RECORDS, 1]);
 }
 
 #[test]
