@@ -149,7 +149,7 @@ impl Api for OffsetFetchRequest {
         let verdict = call.coordinate(|| Ok(()));
         // Looked at before the offsets, so that a commit in between is not missed by both.
         let pending =
-            self.require_stable.then(|| call.transactions.pending_offsets(&self.group_id)).unwrap_or_default();
+            if self.require_stable { call.transactions.pending_offsets(&self.group_id) } else { Default::default() };
         let mut topics = BTreeMap::<_, Vec<_>>::new();
         for place in distinct(wanted(&self, call), Clone::clone) {
             let stable = if pending.contains(&place) { Err(UnstableOffsetCommit.into()) } else { verdict.clone() };
