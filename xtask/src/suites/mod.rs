@@ -2,6 +2,7 @@
 
 mod broker;
 mod produce;
+mod security;
 pub mod transactions;
 
 use std::time::Instant;
@@ -18,6 +19,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("transactions-v1", |run| transactions::run(run, 1)),
     ("transactions-v2", |run| transactions::run(run, 2)),
     ("broker", broker::run),
+    ("security", security::run),
 ];
 
 /// Which checks to run.

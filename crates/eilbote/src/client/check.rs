@@ -170,11 +170,13 @@ impl Checker {
     fn visit(&self, address: &Address) -> Result<Visit> {
         let mut visit = Visit { address: address.clone(), steps: Vec::new(), metadata: None };
         let mut connection = Connection::new(self.settings.clone(), address.clone(), self.timeout)?;
-        let outcome = connection.connect(self.timeout).map(drop).and_then(|()| {
-            // A missing login only shows at the first request.
-            let step =
-                |error: &Error| if error.kind() == ErrorKind::Authentication { Step::Sasl } else { Step::Metadata };
-            self.ask(&mut connection).map_err(|error| (step(&error), error))
+        let outcome = connection.connect(self.timeout).map(drop);
+        let outcome = outcome.and_then(|()| self.ask(&mut connection).map_err(|error| (Step::Metadata, error)));
+        // A missing login or client certificate only shows at the next request.
+        let outcome = outcome.map_err(|(step, error)| match error.kind() {
+            ErrorKind::Tls if step <= Step::Kafka => (Step::Tls, error),
+            ErrorKind::Authentication => (Step::Sasl, error),
+            _ => (step, error),
         });
         let reached = outcome.as_ref().map_or_else(|(step, _)| *step, |_| Step::Metadata);
         for (step, found) in self.successes(address).filter(|(step, _)| *step < reached) {
