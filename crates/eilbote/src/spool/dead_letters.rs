@@ -10,7 +10,7 @@ use eilbote_log::storage::{Access, File, Storage};
 use eilbote_wire::envelope::Envelope;
 
 use super::entry::{self, Entry};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 const FILE: &str = "dead-letters.jsonl";
 /// How much is read or written at a time.
@@ -29,6 +29,12 @@ impl DeadLetters {
 
     pub fn size(&self) -> Result<u64> {
         self.measure(|file| file.size())
+    }
+
+    /// An envelope can be many times its record, so a backlog within the limit could still fill the disk as dead letters.
+    pub fn ensure_below(&self, limit: u64) -> Result<()> {
+        let size = self.size()?;
+        if size < limit { Ok(()) } else { Err(in_the_way(&self.dir, size)) }
     }
 
     pub fn count(&self) -> Result<u64> {
@@ -62,6 +68,11 @@ impl DeadLetters {
     fn failed(&self, cause: io::Error) -> Error {
         super::store::failed(eilbote_log::Error::Io { path: self.path.clone(), cause })
     }
+}
+
+pub(super) fn in_the_way(dir: &Path, size: u64) -> Error {
+    let message = format!("{} takes {size} bytes of the spool's size limit: move it away", dir.join(FILE).display());
+    Error::new(ErrorKind::SpoolFull, message)
 }
 
 fn write<'a>(file: &dyn File, mut at: u64, letters: impl Iterator<Item = (Entry<'a>, &'a Error)>) -> io::Result<()> {

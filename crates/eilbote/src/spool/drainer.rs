@@ -4,8 +4,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use eilbote_log::Finding;
-
 use super::courier::{Courier, PATIENCE};
 use super::pass::Holdup;
 use super::round::{self, Round, Stage};
@@ -94,7 +92,11 @@ impl Drainer {
 
     /// Puts the round's new results on disk, and only then lets anybody know.
     fn record(&mut self, round: &mut Round<'_>) -> Result<()> {
-        self.bury(round)?;
+        let buried = self.bury(round);
+        self.advance(round).and(buried)
+    }
+
+    fn advance(&self, round: &mut Round<'_>) -> Result<()> {
         let (start, mut ahead) = round.progress();
         ahead.extend(self.recorded.iter().filter(|offset| **offset >= round.end));
         let known = {
@@ -127,6 +129,7 @@ impl Drainer {
             _ => None,
         });
         let Some((_, first)) = letters.clone().next() else { return Ok(()) };
+        self.store.dead_letters.ensure_below(self.shared.options.max_bytes)?;
         self.store.reserve.spend_on(|| self.store.dead_letters.append(letters.clone()))?;
         if self.last_logged.is_none_or(|time| time.elapsed() >= RETRY) {
             self.last_logged = Some(Instant::now());
@@ -163,8 +166,7 @@ impl Drainer {
 
     /// Reports what the log has set aside, and the `lost` records that it turned out to hold.
     fn report_damage(&self, lost: u64) {
-        let findings = self.store.log.take_findings();
-        let damage = findings.iter().filter(|it| !matches!(it, Finding::TornTail { .. })).map(|it| (0, it.to_string()));
+        let damage = self.store.take_damage().map(|message| (0, message));
         let gap = (lost > 0).then(|| (lost, format!("{lost} record(s) are missing from the spool's files")));
         for (records, message) in damage.chain(gap) {
             log_loss(format_args!("{message}"));

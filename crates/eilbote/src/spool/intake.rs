@@ -8,6 +8,7 @@ use eilbote_wire::record::MAX_POSITION_LEN;
 use eilbote_wire::topic;
 
 use super::buffer::CAPACITY;
+use super::dead_letters::in_the_way;
 use super::shared::{Shared, State, TICK};
 use super::{Receipt, entry};
 use crate::clock::Clock;
@@ -161,7 +162,9 @@ impl Shared {
             }
             None => {
                 let message = format!("the spool {dir} has no room for the record: it holds {held} of {limit} bytes");
-                Error::new(ErrorKind::SpoolFull, message).caused_by(state.kafka_trouble.clone())
+                let letters =
+                    (state.dead_letter_bytes > held / 2).then(|| in_the_way(&self.dir, state.dead_letter_bytes));
+                Error::new(ErrorKind::SpoolFull, message).caused_by(letters.or(state.kafka_trouble.clone()))
             }
         }
     }

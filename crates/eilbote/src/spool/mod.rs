@@ -39,7 +39,7 @@ use self::shared::Shared;
 use self::store::Store;
 use crate::outcome::log_loss;
 use crate::threads::block_on;
-use crate::{Config, Failures, Record, Result};
+use crate::{Config, ErrorKind, Failures, Record, Result};
 
 /// Sends records to Kafka by way of a folder on disk. Clones are cheap and share everything.
 ///
@@ -205,6 +205,7 @@ impl Drop for Owner {
         let was_open = self.0.lock().closed.is_none();
         if let Err(error) = block_on(self.0.close(Duration::ZERO))
             && was_open
+            && error.kind() != ErrorKind::WouldDeadlock
         {
             log_loss(format_args!("the spool was dropped: {error}"));
         }

@@ -64,11 +64,12 @@ impl<'a> Round<'a> {
         (self.first_open < self.items.len()).then_some(self.first_open)
     }
 
-    /// The offset before which all is settled, and the offsets behind it that are too.
-    pub fn progress(&mut self) -> (i64, Vec<i64>) {
-        let Some(first) = self.first_open() else { return (self.end, Vec::new()) };
-        let ahead = self.items[first..].iter().filter(|item| !item.is_open()).map(|item| item.offset);
-        (self.items[first].offset, ahead.collect())
+    /// The offset before which the log is no longer needed, and the offsets behind it that are not either.
+    pub fn progress(&self) -> (i64, Vec<i64>) {
+        let is_needed = |item: &&Item| matches!(item.stage, Stage::Open | Stage::Settled(Err(_)));
+        let mut items = self.items.iter();
+        let start = items.find(is_needed).map_or(self.end, |item| item.offset);
+        (start, items.filter(|item| !is_needed(item)).map(|item| item.offset).collect())
     }
 }
 

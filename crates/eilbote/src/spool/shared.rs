@@ -12,7 +12,7 @@ use futures_lite::future::or;
 
 use super::buffer::Buffer;
 use super::receipt::Pages;
-use super::store::Store;
+use super::store::{Size, Store};
 use super::wait::within;
 use super::{Options, entry};
 use crate::clock::{TimestampCache, earliest};
@@ -67,6 +67,8 @@ pub(super) struct State {
     pub drained_ahead: u64,
     /// The bytes on disk and in the writer's hands.
     pub stored: u64,
+    /// How many of those are dead letters.
+    pub dead_letter_bytes: u64,
     pub writer_due: Option<Instant>,
     /// Whether a send has met the size limit since the writer's last turn.
     pub starved: bool,
@@ -85,10 +87,10 @@ pub(super) struct State {
 
 impl Shared {
     pub fn new(settings: Settings, hooks: Hooks, options: Options, store: &Store) -> Result<Self> {
-        let (end, drained, stored) = (store.log.end_offset(), store.log.start_offset(), store.size()?);
+        let (end, drained) = (store.log.end_offset(), store.log.start_offset());
         let drained_ahead = store.settled()?.len() as u64;
-        let state =
-            State { first: end, accepted: end, synced: end, drained, drained_ahead, stored, ..State::default() };
+        let mut state = State { first: end, accepted: end, synced: end, drained, drained_ahead, ..State::default() };
+        state.set_size(store.size()?, 0);
         let room = options.max_bytes.min(eilbote_log::MAX_BATCH_BYTES as u64 / 2) as usize;
         let limit = settings.max_request_size.min(settings.buffer_memory).min(room);
         Ok(Self {
@@ -231,6 +233,10 @@ impl State {
         (self.accepted - self.drained) as u64 - self.drained_ahead
     }
 
+    pub fn set_size(&mut self, size: Size, unwritten: usize) {
+        (self.stored, self.dead_letter_bytes) = (size.total + unwritten as u64, size.dead_letters);
+    }
+
     fn unsynced(&self) -> Error {
         let cause = self.disk_trouble.clone().or(self.closed.clone());
         let message = format!("{} record(s) are not safe on disk", self.accepted - self.synced);
@@ -250,7 +256,10 @@ impl State {
 
     fn check_failures(&self) -> Result<()> {
         let Some(first) = self.failures.causes.first() else { return Ok(()) };
-        let error = Error::new(ErrorKind::RecordsFailed, format!("{} record(s) failed", self.failures.not_written));
+        let error = match self.failures.not_written {
+            0 => Error::new(ErrorKind::RecordsFailed, "an unknown number of records is lost"),
+            count => Error::new(ErrorKind::RecordsFailed, format!("{count} record(s) failed")),
+        };
         Err(error.caused_by(Some(first.error.clone())).with_fate(Fate::NotWritten))
     }
 }

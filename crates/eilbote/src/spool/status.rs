@@ -59,6 +59,8 @@ pub struct Status {
     pub dead_letter_file: PathBuf,
     /// Files with bytes that were found damaged and set aside.
     pub damaged_files: Vec<PathBuf>,
+    /// Damage that is in plain sight and has not been set aside yet, in words. The rest is found while draining.
+    pub damage: Vec<String>,
     /// The cluster that the spool belongs to, once it has reached one.
     pub cluster_id: Option<String>,
     /// What last kept records from Kafka, unless they have flowed since.
@@ -71,12 +73,13 @@ impl Status {
         let damaged = folder.list().map_err(failed)?.into_iter().filter(|name| name.ends_with(".damaged"));
         Ok(Self {
             records: (log.end_offset() - log.start_offset()) as u64 - store.settled()?.len() as u64,
-            bytes: store.size()?,
+            bytes: store.size()?.total,
             // A running spool may delete the record before it is read.
             oldest: log.find_time(0).ok().flatten().map(|stamp| stamp.timestamp),
             dead_letters: store.dead_letters.count()?,
             dead_letter_file: store.dead_letters.path.clone(),
             damaged_files: damaged.map(|name| folder.path().join(name)).collect(),
+            damage: store.take_damage().collect(),
             cluster_id: store.cluster_id()?,
             trouble: store.trouble()?,
         })

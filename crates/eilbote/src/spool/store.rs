@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
 use eilbote_log::storage::{Disk, Storage};
-use eilbote_log::{Folder, Format, Log};
+use eilbote_log::{Finding, Folder, Format, Log};
 
 use super::dead_letters::DeadLetters;
 use super::reserve::Reserve;
@@ -23,6 +23,12 @@ const SETTLED: &str = "settled";
 const MIN_SEGMENTS: u64 = 8;
 const MAX_SEGMENT_BYTES: u64 = 64 << 20;
 
+/// The bytes that count against the size limit.
+pub(super) struct Size {
+    pub total: u64,
+    pub dead_letters: u64,
+}
+
 pub(super) struct Store {
     folder: Folder,
     pub log: Log,
@@ -32,6 +38,7 @@ pub(super) struct Store {
 
 impl Store {
     pub fn open(disk: impl Storage + Clone, dir: &Path, max_bytes: u64) -> Result<Self> {
+        ensure_nobody_elses(&disk, dir)?;
         let folder = Folder::open(disk.clone(), dir, FORMAT).map_err(failed)?;
         let store = Self::new(disk, folder, (max_bytes / MIN_SEGMENTS).min(MAX_SEGMENT_BYTES))?;
         // A killed process leaves records that were never synced, and nothing may be in Kafka that is not on disk.
@@ -61,9 +68,8 @@ impl Store {
         self.folder.path()
     }
 
-    /// What counts against the size limit.
-    pub fn size(&self) -> Result<u64> {
-        Ok(self.log.size() + self.dead_letters.size()?)
+    pub fn size(&self) -> Result<Size> {
+        self.dead_letters.size().map(|dead_letters| Size { total: self.log.size() + dead_letters, dead_letters })
     }
 
     /// Frees the last segment too, if all of it is delivered. Only the writer may call this.
@@ -104,6 +110,12 @@ impl Store {
         Ok(offsets.filter(|offset| (self.log.start_offset()..self.log.end_offset()).contains(offset)).collect())
     }
 
+    /// What the log has newly found wrong, beyond the torn tail that any crash may leave.
+    pub fn take_damage(&self) -> impl Iterator<Item = String> {
+        let findings = self.log.take_findings().into_iter();
+        findings.filter(|finding| !matches!(finding, Finding::TornTail { .. })).map(|finding| finding.to_string())
+    }
+
     pub fn cluster_id(&self) -> Result<Option<String>> {
         self.line(CLUSTER_ID)
     }
@@ -126,6 +138,19 @@ impl Store {
 
     fn line(&self, name: &str) -> Result<Option<String>> {
         Ok(self.folder.read(name).map_err(failed)?.map(|bytes| String::from_utf8_lossy(&bytes).trim().into()))
+    }
+}
+
+/// A spool overwrites and deletes files by name, so it starts only in an empty folder.
+fn ensure_nobody_elses(disk: &impl Storage, dir: &Path) -> Result<()> {
+    let names = disk.list(dir).unwrap_or_default();
+    let harmless = |name: &&String| name.starts_with('.') || name.starts_with(FORMAT_FILE) || *name == "lost+found";
+    match names.iter().find(|name| !harmless(name)).filter(|_| !names.iter().any(|name| name == FORMAT_FILE)) {
+        Some(name) => Err(Error::new(
+            ErrorKind::Disk,
+            format!("{} is no spool and holds {name:?}: name a new or empty folder", dir.display()),
+        )),
+        None => Ok(()),
     }
 }
 

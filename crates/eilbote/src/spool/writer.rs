@@ -73,7 +73,9 @@ impl Writer {
         let (synced, size) = (store.log.sync(), store.size());
 
         let mut state = shared.lock();
-        state.stored = size.map_or(state.stored, |size| size + self.held.len() as u64);
+        if let Ok(size) = size {
+            state.set_size(size, self.held.len());
+        }
         state.disk_trouble = appended.and(synced.map(|end| state.synced = end)).err().map(super::store::failed);
         if state.disk_trouble.is_some() {
             shared.call_writer(&mut state, TICK);
@@ -112,7 +114,7 @@ impl Drop for Writer {
         }
         self.store.shed_delivered();
         if let Ok(size) = self.store.size() {
-            self.shared.lock().stored = size;
+            self.shared.lock().set_size(size, 0);
         }
     }
 }

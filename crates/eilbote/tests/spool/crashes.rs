@@ -30,10 +30,10 @@ fn batches(cluster: &TestCluster, count: u64) -> (MemoryDisk, Vec<usize>) {
 
 #[test]
 fn a_cut_at_any_byte_keeps_every_whole_record_and_takes_new_ones() {
-    let cluster = stopped_cluster();
+    let cluster = broken_cluster();
     let (whole, ends) = batches(&cluster, 3);
     let segment = read(&whole, SEGMENT);
-    cluster.restart(0);
+    cluster.clear_faults();
     for cut in 0..=segment.len() {
         let disk = whole.after_kill();
         write(&disk, SEGMENT, &segment[..cut]);
@@ -48,12 +48,12 @@ fn a_cut_at_any_byte_keeps_every_whole_record_and_takes_new_ones() {
 
 #[test]
 fn damage_is_set_aside_and_reported_while_the_rest_drains() {
-    let cluster = stopped_cluster();
+    let cluster = broken_cluster();
     let (disk, ends) = batches(&cluster, 3);
     let mut segment = read(&disk, SEGMENT);
     segment[ends[1] - 3] ^= 1;
     write(&disk, SEGMENT, &segment);
-    cluster.restart(0);
+    cluster.clear_faults();
     let spool = open_tiny(&disk, &cluster);
     let error = spool.flush_blocking().unwrap_err();
     assert!(error.kind() == ErrorKind::RecordsFailed && error.to_string().contains(".damaged"), "{error}");
@@ -95,10 +95,10 @@ fn a_power_cut_after_a_flush_repeats_nothing() {
 #[test]
 fn a_power_cut_at_any_step_of_draining_loses_no_dead_letter() {
     let cluster = compacted_cluster();
-    cluster.stop_unnoticed(0);
+    cluster.on_any().drop_request();
     let filled = MemoryDisk::default();
     open_tiny(&filled, &cluster).enqueue_blocking(keyless(0)).unwrap();
-    cluster.restart(0);
+    cluster.clear_faults();
     for steps in 0.. {
         let disk = filled.after_kill();
         disk.break_after(Some(steps));

@@ -30,14 +30,14 @@ fn a_record_arrives_as_it_was_given() {
 
 #[test]
 fn records_are_safe_on_disk_before_any_broker_was_seen() {
-    let (disk, cluster) = (MemoryDisk::default(), stopped_cluster());
+    let (disk, cluster) = (MemoryDisk::default(), broken_cluster());
     let spool = open(&disk, &cluster);
     let receipts: Vec<_> = (0..3000).map(|number| spool.send_blocking(numbered(number)).unwrap()).collect();
     receipts[2999].on_disk_blocking().unwrap();
     eventually(|| spool.stats().trouble.is_some_and(|it| it.to_string().contains(&cluster.bootstrap())));
     assert_eq!((spool.stats().on_disk, spool.stats().backlog), (3000, 3000));
 
-    cluster.restart(0);
+    cluster.clear_faults();
     spool.flush_blocking().unwrap();
     assert_once_in_order(&cluster, 0..3000);
     let stored = [0, 1, 2].map(|partition| cluster.records(TOPIC, partition));
@@ -50,7 +50,7 @@ fn records_are_safe_on_disk_before_any_broker_was_seen() {
 
 #[test]
 fn the_backlog_goes_first_at_the_next_start_and_is_then_deleted() {
-    let (disk, cluster) = (MemoryDisk::default(), stopped_cluster());
+    let (disk, cluster) = (MemoryDisk::default(), broken_cluster());
     let spool = open(&disk, &cluster);
     enqueue(&spool, 0..79_999);
     let last = spool.send_blocking(numbered(79_999)).unwrap();
@@ -59,7 +59,7 @@ fn the_backlog_goes_first_at_the_next_start_and_is_then_deleted() {
     assert_eq!(spool.flush_blocking().unwrap_err().kind(), ErrorKind::Closed);
     assert_eq!(spool.try_enqueue(numbered(0)).unwrap_err().kind(), ErrorKind::Closed);
 
-    cluster.restart(0);
+    cluster.clear_faults();
     let spool = open(&disk, &cluster);
     enqueue(&spool, 80_000..81_000);
     let stats = spool.close_blocking(LONG).unwrap();
@@ -70,7 +70,8 @@ fn the_backlog_goes_first_at_the_next_start_and_is_then_deleted() {
 
 #[test]
 fn replay_starts_without_any_call() {
-    let (disk, cluster) = (MemoryDisk::default(), stopped_cluster());
+    let (disk, cluster) = (MemoryDisk::default(), cluster());
+    cluster.stop_unnoticed(0);
     enqueue(&open(&disk, &cluster), 0..10);
     cluster.restart(0);
     let _spool = open(&disk, &cluster);
@@ -117,19 +118,19 @@ fn lost_replies_and_moving_leaders_keep_each_threads_order() {
 
 #[test]
 fn what_other_partitions_took_during_one_outage_is_not_sent_again() {
-    let (disk, cluster) = (MemoryDisk::default(), stopped_cluster());
-    enqueue(&open(&disk, &cluster), 0..1000);
-    cluster.restart(0);
-    cluster.remove_leader(TOPIC, 1);
+    let (disk, cluster) = (MemoryDisk::default(), broken_cluster());
     let spool = open(&disk, &cluster);
-    eventually(|| spool.stats().written > 0);
-    let killed = disk.after_kill();
-    let stats = spool.close_blocking(Duration::ZERO).unwrap();
-    assert!(stats.backlog > 0 && stats.backlog + stats.written == 1000, "{stats:?}");
+    (0..3).for_each(|number| spool.enqueue_blocking(numbered(number).partition(number as i32)).unwrap());
+    spool.sync_blocking().unwrap();
+    cluster.remove_leader(TOPIC, 1);
+    cluster.clear_faults();
+    eventually(|| spool.stats().written == 2);
+    let cut = disk.after_power_cut();
+    assert_eq!(spool.close_blocking(Duration::ZERO).unwrap().backlog, 1);
 
     cluster.move_leader(TOPIC, 1, 0);
-    assert_eq!(open(&killed, &cluster).close_blocking(LONG).unwrap().written, stats.backlog);
-    assert_once_in_order(&cluster, 0..1000);
+    assert_eq!(open(&cut, &cluster).close_blocking(LONG).unwrap().written, 1);
+    assert_once_in_order(&cluster, 0..3);
 }
 
 #[test]
@@ -241,13 +242,14 @@ fn a_panic_in_the_partitioner_hangs_nobody_and_loses_nothing() {
 
 #[test]
 fn the_folder_is_private_locked_and_open_to_inspection() {
-    let (temp, cluster) = (tempfile::tempdir().unwrap(), stopped_cluster());
+    let (temp, cluster) = (tempfile::tempdir().unwrap(), broken_cluster());
     let dir = temp.path().join("spool");
     assert!(Spool::inspect(&dir).is_err() && Spool::inspect(temp.path()).is_err());
     let spool = Spool::open(&dir, config(&cluster)).unwrap();
     enqueue(&spool, 0..50);
     spool.sync_blocking().unwrap();
     assert!(Spool::open(&dir, config(&cluster)).unwrap_err().to_string().contains("in use"));
+    assert!(Spool::open(temp.path(), config(&cluster)).unwrap_err().to_string().contains("new or empty"));
 
     eventually(|| Spool::inspect(&dir).unwrap().trouble.is_some());
     let status = Spool::inspect(&dir).unwrap();
@@ -259,7 +261,7 @@ fn the_folder_is_private_locked_and_open_to_inspection() {
         assert_eq!(mode & 0o077, 0, "{entry:?}");
     }
 
-    cluster.restart(0);
+    cluster.clear_faults();
     spool.flush_blocking().unwrap();
     let status = Spool::inspect(&dir).unwrap();
     assert_eq!((status.records, status.oldest, status.trouble), (0, None, None));

@@ -20,14 +20,14 @@ fn fill(spool: &Spool, record: fn(u64) -> Record<'static>) -> u64 {
 
 #[test]
 fn at_the_limit_sends_fail_and_nothing_is_dropped() {
-    let (disk, cluster) = (MemoryDisk::default(), stopped_cluster());
+    let (disk, cluster) = (MemoryDisk::default(), broken_cluster());
     let spool = open_small(&disk, &cluster, Duration::from_millis(100));
     let accepted = fill(&spool, numbered);
     let error = spool.try_send(numbered(accepted)).unwrap_err();
     assert!(error.kind() == ErrorKind::SpoolFull && error.to_string().contains("200000"), "{error}");
     assert!((LIMIT - 500..=LIMIT).contains(&spool.close_blocking(Duration::ZERO).unwrap().bytes));
 
-    cluster.restart(0);
+    cluster.clear_faults();
     open_with(&disk, config(&cluster), Options { max_bytes: 1000, ..Options::default() }).flush_blocking().unwrap();
     assert_once_in_order(&cluster, 0..accepted);
 }
@@ -45,7 +45,7 @@ fn sends_that_wait_at_the_limit_go_on_as_it_drains() {
 
 #[test]
 fn a_close_releases_sends_that_wait() {
-    let (disk, cluster) = (MemoryDisk::default(), stopped_cluster());
+    let (disk, cluster) = (MemoryDisk::default(), broken_cluster());
     let spool = open_small(&disk, &cluster, 10 * LONG);
     std::thread::scope(|scope| {
         let sender = scope.spawn(|| fill(&spool, numbered));
@@ -57,34 +57,54 @@ fn a_close_releases_sends_that_wait() {
 #[test]
 fn dead_letters_count_until_they_are_taken_away() {
     let (disk, cluster) = (MemoryDisk::default(), compacted_cluster());
-    let spool = open_small(&disk, &cluster, Duration::from_millis(100));
-    let accepted = fill(&spool, keyless);
-    eventually(|| spool.stats().dead_letters == accepted && spool.stats().bytes > LIMIT);
-    assert_eq!(spool.enqueue_blocking(numbered(0)).unwrap_err().kind(), ErrorKind::SpoolFull);
+    let spool = open_small(&disk, &cluster, Duration::ZERO);
+    let bury =
+        |number| spool.send_blocking(keyless(number).header("h", vec![0xff; 4000])).map(|it| it.in_kafka_blocking());
+    let error = (0..).find_map(|number| bury(number).err()).unwrap();
+    assert!(error.kind() == ErrorKind::SpoolFull && error.to_string().contains("dead-letters.jsonl"), "{error}");
     disk.remove(refusals::FILE.as_ref()).unwrap();
-    eventually(|| spool.try_enqueue(numbered(0)).is_ok());
+    eventually(|| spool.try_enqueue(numbered(0).value(vec![0; 100_000])).is_ok());
+}
+
+#[test]
+fn dead_letters_at_the_limit_pause_the_spool_and_repeat_nothing() {
+    let (disk, cluster) = (MemoryDisk::default(), compacted_cluster());
+    cluster.on_any().drop_request();
+    let spool = open(&disk, &cluster);
+    spool.enqueue_blocking(keyless(0)).unwrap();
+    enqueue(&spool, 1..10);
+    drop(spool);
+    write(&disk, refusals::FILE, &[b'\n'; LIMIT as usize]);
+    cluster.clear_faults();
+    let spool = open_small(&disk, &cluster, LONG);
+    assert_eq!(spool.flush_blocking().unwrap_err().kind(), ErrorKind::SpoolFull);
+    drop(spool);
+
+    disk.remove(refusals::FILE.as_ref()).unwrap();
+    assert_eq!(open(&disk, &cluster).close_blocking(LONG).unwrap().dead_letters, 1);
+    assert_once_in_order(&cluster, 1..10);
 }
 
 #[test]
 fn a_full_disk_is_an_error_that_loses_nothing() {
-    let (disk, cluster) = (MemoryDisk::default(), stopped_cluster());
+    let (disk, cluster) = (MemoryDisk::default(), broken_cluster());
     disk.set_capacity(Some(LIMIT / 2));
     let spool = open_small(&disk, &cluster, Duration::from_millis(100));
     let accepted = fill(&spool, numbered);
     assert_eq!(spool.sync_blocking().unwrap_err().kind(), ErrorKind::SpoolFull);
     assert!(spool.stats().on_disk < accepted);
 
-    cluster.restart(0);
+    cluster.clear_faults();
     eventually(|| spool.stats().backlog == 0);
     assert_once_in_order(&cluster, 0..accepted);
 }
 
 #[test]
 fn opening_and_draining_need_no_free_space() {
-    let (disk, cluster) = (MemoryDisk::default(), stopped_cluster());
+    let (disk, cluster) = (MemoryDisk::default(), broken_cluster());
     enqueue(&open(&disk, &cluster), 0..5000);
     disk.set_capacity(Some(0));
-    cluster.restart(0);
+    cluster.clear_faults();
     assert_eq!(open(&disk, &cluster).close_blocking(LONG).unwrap().bytes, 0);
     assert_once_in_order(&cluster, 0..5000);
 }
@@ -92,14 +112,14 @@ fn opening_and_draining_need_no_free_space() {
 #[test]
 fn a_dead_letter_on_a_full_disk_is_kept_and_blocks_nothing() {
     let (disk, cluster) = (MemoryDisk::default(), compacted_cluster());
-    cluster.stop_unnoticed(0);
+    cluster.on_any().drop_request();
     let spool = open_small(&disk, &cluster, LONG);
     spool.enqueue_blocking(keyless(0)).unwrap();
     enqueue(&spool, 1..1000);
     spool.close_blocking(Duration::ZERO).unwrap();
     disk.set_capacity(Some(disk.used()));
 
-    cluster.restart(0);
+    cluster.clear_faults();
     assert_eq!(open(&disk, &cluster).close_blocking(LONG).unwrap().backlog, 0);
     assert_eq!(refusals::dead_letters(&disk), [0]);
     assert_once_in_order(&cluster, 1..1000);
@@ -107,7 +127,7 @@ fn a_dead_letter_on_a_full_disk_is_kept_and_blocks_nothing() {
 
 #[test]
 fn a_broken_disk_fails_every_call_that_needs_it() {
-    let (disk, cluster) = (MemoryDisk::default(), stopped_cluster());
+    let (disk, cluster) = (MemoryDisk::default(), broken_cluster());
     let spool = open(&disk, &cluster);
     let safe = spool.send_blocking(numbered(0)).unwrap();
     safe.on_disk_blocking().unwrap();
@@ -122,9 +142,9 @@ fn a_broken_disk_fails_every_call_that_needs_it() {
 
 #[test]
 fn a_drain_rate_holds_the_backlog_back() {
-    let (disk, cluster) = (MemoryDisk::default(), stopped_cluster());
+    let (disk, cluster) = (MemoryDisk::default(), broken_cluster());
     enqueue(&open(&disk, &cluster), 0..5000);
-    cluster.restart(0);
+    cluster.clear_faults();
     let spool = open_with(&disk, config(&cluster), Options { drain_rate: Some(1), ..Options::default() });
     eventually(|| spool.stats().written > 0);
     assert!(spool.close_blocking(Duration::from_millis(300)).unwrap().written < 1000);

@@ -29,10 +29,10 @@ fn cluster() -> TestCluster {
     cluster
 }
 
-/// A [`cluster`] that refuses connections until node 0 is restarted.
-fn stopped_cluster() -> TestCluster {
+/// A [`cluster`] that hangs up on everybody until its faults are cleared. A stopped one could lose its port to another test.
+fn broken_cluster() -> TestCluster {
     let cluster = cluster();
-    cluster.stop_unnoticed(0);
+    cluster.on_any().drop_request();
     cluster
 }
 

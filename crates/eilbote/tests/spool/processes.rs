@@ -133,7 +133,7 @@ fn drain(records: u64, size: usize) {
 }
 
 fn build_backlog(dir: &str, records: u64, size: usize) {
-    let (cluster, value) = (stopped_cluster(), vec![b'x'; size]);
+    let (cluster, value) = (broken_cluster(), vec![b'x'; size]);
     let spool = Spool::open(dir, config(&cluster)).unwrap();
     let (before, began) = (HEAP.stats(), Instant::now());
     for number in 0..records {

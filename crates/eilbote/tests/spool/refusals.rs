@@ -121,6 +121,18 @@ fn a_refused_acl_pauses_the_spool_until_it_is_granted() {
 }
 
 #[test]
+fn a_login_that_cannot_succeed_pauses_the_spool() {
+    let (disk, cluster) = (MemoryDisk::default(), cluster());
+    let mut config = config(&cluster);
+    config.login(eilbote::Mechanism::Plain, "nobody", "wrong").set("security.protocol", "SASL_PLAINTEXT").unwrap();
+    let spool = open_with(&disk, config, Options::default());
+    enqueue(&spool, 0..5);
+    assert!(spool.flush_blocking().unwrap_err().kind().is_misconfiguration());
+    let stats = spool.close_blocking(Duration::MAX).unwrap();
+    assert_eq!((stats.backlog, stats.dead_letters), (5, 0));
+}
+
+#[test]
 fn in_strict_mode_a_bad_record_pauses_the_spool() {
     let (disk, cluster) = (MemoryDisk::default(), compacted_cluster());
     let mut config = config(&cluster);
@@ -169,7 +181,7 @@ fn a_topic_that_stays_away_does_not_block_the_others_for_good() {
 
 #[test]
 fn what_no_broker_would_take_is_refused_at_once() {
-    let (disk, cluster) = (MemoryDisk::default(), stopped_cluster());
+    let (disk, cluster) = (MemoryDisk::default(), broken_cluster());
     let spool = open(&disk, &cluster);
     for (record, kind) in [
         (Record::to("../up"), ErrorKind::InvalidRecord),

@@ -37,10 +37,10 @@ fn spool_of_version_1(captures: &[i64]) -> MemoryDisk {
 
 #[test]
 fn a_fresh_record_has_its_capture_time_as_its_timestamp() {
-    let (disk, cluster, before) = (MemoryDisk::default(), stopped_cluster(), now());
+    let (disk, cluster, before) = (MemoryDisk::default(), broken_cluster(), now());
     enqueue(&open(&disk, &cluster), 0..1);
     let after = now();
-    cluster.restart(0);
+    cluster.clear_faults();
     open(&disk, &cluster).flush_blocking().unwrap();
     let record = &cluster.all_records(TOPIC)[0];
     assert!((before..=after).contains(&record.timestamp) && record.headers.is_empty(), "{record:?}");
