@@ -81,8 +81,11 @@ mod tests {
         let url = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(&token.value.0).unwrap()).unwrap();
         assert!(url.starts_with("https://kafka.eu-west-1.amazonaws.com/?Action=kafka-cluster%3AConnect&"), "{url}");
         assert!(url.contains("&X-Amz-Security-Token=a%2Fb%2Bc%3D&"), "{url}");
-        // As botocore signs the same request.
-        assert!(url.contains("&X-Amz-Signature=SIG&"), "{url}");
+        // What Amazon's own signer for Python gives for the same input.
+        assert!(
+            url.contains("&X-Amz-Signature=9c793d705bb23a488dd8118b86ef1d479bbbebd8907ff26d4229d66e456c953d&"),
+            "{url}"
+        );
         assert_eq!(token.lifetime, LIFETIME / 3);
     }
 }

@@ -17,6 +17,7 @@ mod panics;
 mod partitioning;
 mod records;
 mod retries;
+mod security;
 mod sends;
 mod serializers;
 mod shutdown;

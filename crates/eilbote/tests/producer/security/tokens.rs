@@ -1,0 +1,182 @@
+use std::io::{BufRead, BufReader, Read};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, mpsc};
+
+use eilbote::Token;
+use eilbote::client::Connection;
+
+use super::gate::{Gate, Server, State, secured};
+use super::pki::Authority;
+use super::*;
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn bearer(state: State) -> Gate {
+    Gate::start(State { mechanism: Some("OAUTHBEARER"), ..state })
+}
+
+/// Hands out `t0`, `t1` and so on, and counts them.
+fn counting(gate: &Gate, lifetime: Duration) -> (Config, Arc<AtomicUsize>) {
+    let (mut config, calls) = (gate.config(&[]), Arc::new(AtomicUsize::new(0)));
+    let counter = calls.clone();
+    config.token_provider(move || {
+        let number = counter.fetch_add(1, SeqCst);
+        async move {
+            futures_lite::future::yield_now().await;
+            Ok(Token::new(format!("t{number}"), lifetime))
+        }
+    });
+    (config, calls)
+}
+
+#[test]
+fn connections_share_one_token() {
+    let gate = bearer(State::default());
+    let (config, calls) = counting(&gate, HOUR);
+    assert_delivers(config);
+    let logins = &gate.state().logins;
+    assert!(logins.len() > 1 && logins.iter().all(|login| login == "n,,\x01auth=Bearer t0\x01\x01"), "{logins:?}");
+    assert_eq!(calls.load(SeqCst), 1);
+}
+
+#[test]
+fn renewals_take_a_new_token_once_the_old_one_ages() {
+    let gate = bearer(State { lifetime_ms: 100, ..State::default() });
+    let producer = Producer::new(counting(&gate, Duration::ZERO).0).unwrap();
+    eventually(|| {
+        deliver(&producer, record(0)).unwrap();
+        gate.state().logins.iter().any(|login| login.contains("Bearer t1"))
+    });
+    assert_eq!(producer.stats().retries, 0);
+}
+
+#[test]
+fn a_refused_token_is_not_used_again() {
+    let gate = bearer(State { refusals: vec![(0, "expired")], ..State::default() });
+    let producer = Producer::new(counting(&gate, HOUR).0).unwrap();
+    eventually(|| deliver(&producer, record(0)).is_ok());
+    assert!(gate.state().logins[1].contains("Bearer t1"));
+}
+
+#[test]
+fn a_provider_that_fails_panics_or_returns_rubbish_is_named() {
+    let gate = bearer(State::default());
+    let named = |provider: fn() -> Result<Token, eilbote::BoxError>, words| {
+        let config = gate.config(&[]).token_provider(move || async move { provider() }).clone();
+        assert_error(&first_error(config), ErrorKind::Authentication, &[words]);
+    };
+    named(|| Err("the vault is sealed".into()), "the vault is sealed");
+    named(|| panic!("on purpose"), "panicked");
+    named(|| Ok(Token::new("a\x01admin=true", HOUR)), "printable");
+    assert!(gate.state().logins.is_empty());
+}
+
+#[test]
+fn a_provider_that_hangs_holds_up_nothing_else() {
+    let (gate, (_release, released)) = (bearer(State::default()), mpsc::channel::<()>());
+    let (mut config, released) = (gate.config(&[("max.block.ms", "100")]), Arc::new(Mutex::new(released)));
+    config.token_provider(move || std::future::ready(Err(released.lock().unwrap().recv().unwrap_err().into())));
+    let producer = Producer::new(config).unwrap();
+    assert_eq!(deliver(&producer, record(0)).unwrap_err().kind(), ErrorKind::NoMetadata);
+    finish(producer.close(HOUR)).unwrap();
+}
+
+/// A token endpoint on HTTPS that gives one answer, and the requests it got.
+fn endpoint(ca: &Authority, status: u16, body: &'static str) -> (Server, mpsc::Receiver<String>) {
+    let (tls, (seen, requests)) = (ca.server("127.0.0.1"), mpsc::channel());
+    let server = Server::start(move |socket| {
+        let (mut stream, mut request) = (BufReader::new(secured(socket, tls.clone())), String::new());
+        while stream.read_line(&mut request)? > "\r\n".len() {}
+        let len = request.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        stream.by_ref().take(len.unwrap_or(0)).read_to_string(&mut request)?;
+        drop(seen.send(request));
+        write!(stream.get_mut(), "HTTP/1.1 {status} X\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+    });
+    (server, requests)
+}
+
+/// As Confluent Cloud hands it out.
+fn oidc(gate: &Gate, endpoint: &Server, ca: &Authority) -> Config {
+    let properties = format!(
+        "security.protocol=SASL_PLAINTEXT
+         sasl.mechanism=OAUTHBEARER
+         sasl.oauthbearer.token.endpoint.url=https://{}/token
+         sasl.login.callback.handler.class=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginCallbackHandler
+         sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required \\
+           clientId='id' clientSecret='hunter2' scope='a b&c' extension_logicalCluster='lkc-1';",
+        endpoint.address
+    );
+    gate.config(&[("https.ca.location", &ca.file())]).load_str(&properties).unwrap().clone()
+}
+
+#[test]
+fn client_credentials_get_a_token_from_the_endpoint() {
+    let (gate, ca) = (bearer(State::default()), Authority::new());
+    let (endpoint, requests) = endpoint(&ca, 200, r#"{"access_token":"abc.def","expires_in":"3600"}"#);
+    assert_delivers(oidc(&gate, &endpoint, &ca));
+    let [request] = &requests.try_iter().collect::<Vec<_>>()[..] else { panic!("not exactly one request") };
+    assert!(request.starts_with("POST /token ") && request.contains("Basic aWQ6aHVudGVyMg==\r\n"), "{request}");
+    assert!(request.ends_with("\r\n\r\ngrant_type=client_credentials&scope=a+b%26c"), "{request}");
+    assert_eq!(gate.state().logins[0], "n,,\x01auth=Bearer abc.def\x01logicalCluster=lkc-1\x01\x01");
+}
+
+#[test]
+fn an_endpoint_that_refuses_is_told_from_one_that_is_down() {
+    let (gate, ca) = (bearer(State::default()), Authority::new());
+    for (status, body, trusted, kind, words) in [
+        (401, r#"{"error":"invalid_client","echo":"hunter2"}"#, &ca, ErrorKind::Authentication, "401: invalid_client"),
+        (200, "<html>", &ca, ErrorKind::Authentication, "without an access_token"),
+        (503, "", &ca, ErrorKind::Connection, "503"),
+        (200, "", &Authority::new(), ErrorKind::Tls, "https.ca.location"),
+    ] {
+        let (endpoint, _) = endpoint(&ca, status, body);
+        let error = Connection::bootstrap(&oidc(&gate, &endpoint, trusted), PATIENCE).unwrap_err();
+        assert_error(&error, kind, &["token endpoint", words]);
+        assert!(!error.to_string().contains("hunter2"));
+    }
+}
+
+#[test]
+fn a_token_may_come_from_a_file() {
+    let (gate, folder) = (bearer(State::default()), Authority::new());
+    let url = format!("file://{}", folder.save("token", "abc\r\n"));
+    let settings = [
+        ("security.protocol", "SASL_PLAINTEXT"),
+        ("sasl.mechanism", "OAUTHBEARER"),
+        ("sasl.oauthbearer.token.endpoint.url", &url),
+    ];
+    assert_delivers(gate.config(&settings));
+    assert_eq!(gate.state().logins[0], "n,,\x01auth=Bearer abc\x01\x01");
+}
+
+/// The AWS SDK reads the environment, so this runs itself again with static credentials and nothing else.
+#[cfg(feature = "msk-iam")]
+#[test]
+fn msk_gets_a_url_signed_with_the_environments_credentials() {
+    use base64::prelude::*;
+    if std::env::var("AWS_ACCESS_KEY_ID").as_deref() != Ok("STATIC") {
+        let output = std::process::Command::new(std::env::current_exe().unwrap())
+            .args(["--exact", std::thread::current().name().unwrap()])
+            .env_clear()
+            .envs([
+                ("AWS_ACCESS_KEY_ID", "STATIC"),
+                ("AWS_SECRET_ACCESS_KEY", "x"),
+                ("AWS_EC2_METADATA_DISABLED", "true"),
+            ])
+            .output();
+        let stdout = String::from_utf8(output.unwrap().stdout).unwrap();
+        return assert!(stdout.contains("ok. 1 passed"), "{stdout}");
+    }
+    let gate = bearer(State::default());
+    let mut config = gate.config(&[]);
+    let properties = "bootstrap.servers=b-1.demo.abc123.c2.kafka.eu-west-1.amazonaws.com:9098
+        security.protocol=SASL_PLAINTEXT
+        sasl.mechanism=AWS_MSK_IAM
+        sasl.jaas.config=software.amazon.msk.auth.iam.IAMLoginModule required;
+        sasl.client.callback.handler.class=software.amazon.msk.auth.iam.IAMClientCallbackHandler";
+    assert_delivers(config.load_str(properties).unwrap().clone());
+    let login = gate.state().logins[0].clone();
+    let url = BASE64_URL_SAFE_NO_PAD.decode(login.trim_end_matches('\x01').rsplit(' ').next().unwrap()).unwrap();
+    let url = String::from_utf8(url).unwrap();
+    assert!(url.contains("X-Amz-Credential=STATIC%2F") && url.contains("%2Feu-west-1%2Fkafka-cluster%2F"), "{url}");
+}
