@@ -24,5 +24,7 @@ mod manual {
         readme "../README.md"
         library "../docs/library.md"
         spool "../docs/spool.md"
+        broker "../docs/broker.md"
+        testing "../docs/testing.md"
     }
 }
