@@ -164,7 +164,7 @@ impl Courier {
         if self.is_strict() { Duration::MAX } else { self.shared.options.missing_topic_grace }
     }
 
-    /// Takes back what certainly is not in Kafka. A batch in doubt stays, since only it can be retried without a repeat.
+    /// Takes back what certainly is not in Kafka. A batch in doubt stays: only as it is can it not repeat.
     fn stall(&mut self, producer: &Producer, round: &mut Round<'_>, index: usize) -> Result<(), Holdup> {
         let holdup = producer.holdup(&round.items[index].entry.record().topic);
         producer.recall();

@@ -31,7 +31,7 @@ impl DeadLetters {
         self.measure(|file| file.size())
     }
 
-    /// An envelope can be many times its record, so a backlog within the limit could still fill the disk as dead letters.
+    /// An envelope can be many times its record, so a backlog within the limit could fill the disk.
     pub fn ensure_below(&self, limit: u64) -> Result<()> {
         let size = self.size()?;
         if size < limit { Ok(()) } else { Err(in_the_way(&self.dir, size)) }

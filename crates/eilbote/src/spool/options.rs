@@ -21,7 +21,7 @@ pub struct Options {
     /// How long everything waits for a topic that the cluster says it does not have, before that topic's records
     /// become dead letters. The default is five minutes; [`Duration::MAX`] waits for good.
     pub missing_topic_grace: Duration,
-    /// Whether to drain into the configured cluster even if the spool belongs to another, and belong to it from then on.
+    /// Whether to drain into the configured cluster even if the spool belongs to another, and then stay with it.
     pub switch_cluster: bool,
 }
 

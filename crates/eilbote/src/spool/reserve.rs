@@ -1,4 +1,4 @@
-//! A file that only takes up space, so that a dead letter can be written on a full disk and does not block its draining.
+//! A file that only takes up space, so that a dead letter cannot block the draining of a full disk.
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! A stretch of the log that is dealt with in full before the next is read. That bounds memory, and what a crash repeats.
+//! A stretch of the log that is dealt with in full before the next is read. That bounds memory and repeats.
 
 use std::ops::Range;
 

@@ -29,7 +29,7 @@ fn cluster() -> TestCluster {
     cluster
 }
 
-/// A [`cluster`] that hangs up on everybody until its faults are cleared. A stopped one could lose its port to another test.
+/// A [`cluster`] that hangs up on everybody until its faults are cleared. A stopped one could lose its port.
 fn broken_cluster() -> TestCluster {
     let cluster = cluster();
     cluster.on_any().drop_request();
