@@ -22,6 +22,7 @@ mod manual {
 
     pages! {
         readme "../README.md"
+        guarantees "../docs/guarantees.md"
         library "../docs/library.md"
         spool "../docs/spool.md"
         broker "../docs/broker.md"

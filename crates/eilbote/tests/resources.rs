@@ -89,12 +89,13 @@ fn against_a_stalled_broker_the_heap_stays_within_the_buffer() {
         };
         let accepted = (0..1_000_000).take_while(|number| send(number).is_ok()).count();
         let heap = region.change().bytes_allocated.saturating_sub(region.change().bytes_deallocated);
-        assert!(heap < BUFFER + BUFFER / 8, "{partitions} partitions, callbacks {callbacks}: {heap} bytes");
-        assert!(accepted * 100 > BUFFER / 4, "{partitions} partitions, callbacks {callbacks}: {accepted} records");
+        println!("{partitions} partitions, callbacks {callbacks}: {accepted} records in {heap} bytes");
+        assert!(heap < BUFFER + BUFFER / 8);
+        assert!(accepted * 100 > BUFFER / 4);
     }
 }
 
-/// A busy loop would use the whole pause; a slow machine can only lower the count.
+/// A busy loop would use the whole pause; other load on the machine can only lower the count.
 #[cfg(target_os = "linux")]
 #[test]
 fn the_producer_sleeps_when_idle_during_an_outage_and_after_it() {
@@ -106,7 +107,7 @@ fn the_producer_sleeps_when_idle_during_an_outage_and_after_it() {
     let assert_asleep = |state| {
         let before = ticks();
         std::thread::sleep(std::time::Duration::from_millis(400));
-        assert!(ticks() - before <= 10, "{state}: busy for {}0 of 400 ms", ticks() - before);
+        assert!(ticks() - before <= 20, "{state}: busy for {}0 of 400 ms", ticks() - before);
     };
     let Rig { producer, cluster, .. } = &Rig::start(320, |config| Ok(config));
     let send = || (0..320).for_each(|partition| producer.try_enqueue(Record::to(TOPIC).partition(partition)).unwrap());

@@ -26,9 +26,10 @@ impl Intake {
         arrival: Arrival<'_>,
         watch: &mut W,
     ) -> Option<W::Output> {
-        let from = ways[0].slot.partition as usize;
+        // When no broker answers, any of them may be the first to come back.
+        let (from, choosy) = (ways[0].slot.partition as usize, ways[0].slot.is_available());
         for slot in slots.iter().cycle().skip(from + 1).take(REACH.min(slots.len() - 1)) {
-            if !slot.is_available() || ways.iter().any(|way| way.slot.shares_account_with(slot)) {
+            if choosy && !slot.is_available() || ways.iter().any(|way| way.slot.shares_account_with(slot)) {
                 continue;
             }
             match slot.append(&self.shared, arrival, watch) {

@@ -80,8 +80,8 @@ fn a_delivery_that_is_kept_holds_no_memory() {
 }
 
 /// Three brokers, of which the leader of partition 0 freezes once all have been written to.
-fn with_a_frozen_broker() -> Rig {
-    let mut rig = Rig::start(3, 3, &[("buffer.memory", "500000")]);
+fn with_a_frozen_broker(keyless: &str) -> Rig {
+    let mut rig = Rig::start(3, 3, &[("buffer.memory", "500000"), ("partitioner.keyless", keyless)]);
     (0..3).for_each(|partition| rig.write(partition));
     rig.width = 1000;
     rig.cluster.stall(0);
@@ -90,7 +90,7 @@ fn with_a_frozen_broker() -> Rig {
 
 #[test]
 fn a_frozen_broker_leaves_memory_for_the_others() {
-    let Rig { producer, cluster, .. } = &with_a_frozen_broker();
+    let Rig { producer, cluster, .. } = &with_a_frozen_broker("sticky");
     let stuck = fill(producer, &kilobyte().partition(0));
     let waiting = start(producer.enqueue(kilobyte().partition(0)));
     (0..4000).for_each(|number| finish(producer.enqueue(kilobyte().partition(1 + number % 2))).unwrap());
@@ -103,7 +103,7 @@ fn a_frozen_broker_leaves_memory_for_the_others() {
 
 #[test]
 fn keyless_records_flow_around_a_frozen_broker_and_return_to_it() {
-    let mut rig = with_a_frozen_broker();
+    let mut rig = with_a_frozen_broker("sticky");
     (0..5000).for_each(|_| _ = rig.send_as(|record| record));
     rig.cluster.resume(0);
     rig.assert_all_written();
@@ -114,4 +114,14 @@ fn keyless_records_flow_around_a_frozen_broker_and_return_to_it() {
         (0..50).for_each(|_| _ = rig.send_as(|record| record));
         rig.cluster.end_offset(TOPIC, 0) > before
     });
+}
+
+#[test]
+fn a_keyless_record_that_waits_for_memory_takes_whichever_broker_has_some_first() {
+    let Rig { producer, cluster, .. } = &with_a_frozen_broker("round_robin");
+    (1..3).for_each(|node| cluster.stall(node));
+    (0..3).for_each(|partition| _ = fill(producer, &kilobyte().partition(partition)));
+    let one_for_each = [(); 3].map(|()| start(producer.enqueue(Record::to(TOPIC).value(vec![0; 30_000]))));
+    (1..3).for_each(|node| cluster.resume(node));
+    one_for_each.into_iter().for_each(|send| finish(send).unwrap());
 }

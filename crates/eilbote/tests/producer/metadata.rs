@@ -180,6 +180,17 @@ fn when_all_known_brokers_are_gone_the_bootstrap_list_leads_to_new_ones() {
 }
 
 #[test]
+fn a_broker_can_send_the_producer_back_to_the_bootstrap_list() {
+    let cluster = cluster(2, 1);
+    let producer = producer(&cluster, &[OFTEN_REFRESHED, ("bootstrap.servers", &cluster.address(1).to_string())]);
+    let insisting = cluster.on(ApiKey::Metadata).fail(ResponseError::RebootstrapRequired);
+    insisting.wait_for_hits(10);
+    insisting.clear();
+    cluster.grow_topic(TOPIC, 2);
+    eventually(|| producer.partition_count_blocking(TOPIC).unwrap() == 2);
+}
+
+#[test]
 fn when_the_bootstrap_server_is_gone_the_known_brokers_serve() {
     let cluster = cluster(2, 1);
     let bootstrap = cluster.address(0).to_string();

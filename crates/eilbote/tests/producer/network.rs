@@ -58,14 +58,14 @@ fn a_reply_that_stops_halfway_runs_into_the_request_timeout() {
 
 #[test]
 fn the_request_timeout_covers_a_write_that_the_broker_stops_reading() {
-    let mut rig = Rig::start(1, 1, &[("request.timeout.ms", "200"), ("send.buffer.bytes", "4096")]);
+    let mut rig = Rig::start(1, 1, &[("request.timeout.ms", "200"), ("send.buffer.bytes", "4096"), ("retries", "0")]);
     rig.write(0);
-    let retries = rig.producer.stats().retries;
     rig.cluster.stall_after(0, 1000);
-    rig.send_as(|record| record.header("luggage", vec![0; 1_000_000]));
-    eventually(|| rig.producer.stats().retries > retries);
+    let stuck = rig.send_as(|record| record.header("luggage", vec![0; 1_000_000]));
+    assert_error(&rig.result(stuck).unwrap_err(), ErrorKind::Expired, &["did not answer within 200ms"]);
     rig.cluster.resume(0);
-    rig.assert_all_written();
+    rig.write(0);
+    rig.audit();
 }
 
 #[test]

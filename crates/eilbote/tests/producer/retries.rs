@@ -191,14 +191,12 @@ fn a_batch_that_expires_half_written_keeps_its_bytes() {
     rig.write(0);
     let large = |topic, byte| Record::to(topic).value(vec![byte; 1_000_000]);
     rig.cluster.stall_after(0, 1000);
-    deliver(&rig.producer, large(TOPIC, b'a')).unwrap_err();
+    eventually(|| deliver(&rig.producer, large(TOPIC, b'a')).unwrap_err().fate() == Fate::PossiblyWritten);
     let _other = rig.producer.send_blocking(large("other", b'b')).unwrap();
     rig.cluster.resume(0);
-    eventually(|| deliver(&rig.producer, record("last")).is_ok());
 
-    // A buffer that was reused too early would fail the checksum, and the broker would have nothing to store.
-    assert!(values(&rig.cluster, 0).iter().all(|value| !value.contains('b')));
-    assert!(rig.cluster.all_records("other").iter().all(|record| !record.text().contains('a')));
+    // Had the other record been given the same buffers, this one would arrive changed or fail its checksum.
+    eventually(|| values(&rig.cluster, 0).contains(&"a".repeat(1_000_000)));
 }
 
 #[test]

@@ -16,13 +16,13 @@ fn all_nine_sends_share_one_order() {
         let heard = heard.clone();
         move |result: Result<Ack>| heard.send(result.unwrap().offset.unwrap()).unwrap()
     };
-    let deliveries =
-        [finish(producer.send(record(0))), producer.send_blocking(&record(1)), producer.try_send(record(2))];
-    finish(producer.enqueue(&record(3))).unwrap();
+    let lent = [1, 3, 5, 7].map(record);
+    let deliveries = [finish(producer.send(record(0))), producer.send_blocking(&lent[0]), producer.try_send(record(2))];
+    finish(producer.enqueue(&lent[1])).unwrap();
     producer.enqueue_blocking(record(4)).unwrap();
-    producer.try_enqueue(&record(5)).unwrap();
+    producer.try_enqueue(&lent[2]).unwrap();
     finish(producer.send_with(record(6), callback())).unwrap();
-    producer.send_with_blocking(&record(7), callback()).unwrap();
+    producer.send_with_blocking(&lent[3], callback()).unwrap();
     producer.try_send_with(record(8), callback()).unwrap();
     producer.flush_blocking().unwrap();
 

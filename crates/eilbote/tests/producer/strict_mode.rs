@@ -85,7 +85,6 @@ fn a_record_refused_before_it_has_a_partition_halts_its_topic() {
 #[test]
 fn a_send_that_waited_in_vain_halts_but_a_try_send_may_be_repeated() {
     let Rig { producer, cluster, .. } = &Rig::start(1, 1, &[STRICT, SMALL_BUFFER, ("max.block.ms", "50")]);
-    producer.resume(TOPIC);
     cluster.stall(0);
     fill(producer, &kilobyte());
     let large = Record::to(TOPIC).value(vec![0; 60_000]);
