@@ -96,6 +96,22 @@ fn a_partition_that_may_not_be_added_fails_the_commit() {
 }
 
 #[test]
+fn a_transaction_that_the_broker_timed_out_does_not_commit() {
+    in_both_generations(|cluster, _| {
+        for sends_again in [false, true] {
+            let mut producer = transactional(cluster, &[]);
+            let transaction = begin_written(&mut producer, "slow");
+            cluster.time_out_transactions();
+            if sends_again {
+                send_unwatched(&transaction, 0);
+            }
+            assert_eq!(finish(transaction.commit()).unwrap_err().fate(), Fate::NotWritten);
+            assert!(committed(cluster).is_empty());
+        }
+    });
+}
+
+#[test]
 fn a_producer_whose_id_the_coordinator_has_forgotten_is_finished() {
     in_both_generations(|cluster, _| {
         let mut producer = transactional(cluster, &[]);
@@ -118,7 +134,7 @@ fn a_begin_that_is_refused_says_why_and_may_be_tried_again() {
         commit_one(&mut producer, "granted");
 
         let mut producer = transactional(cluster, &[("transaction.timeout.ms", "2000000000")]);
-        assert_error(&finish(producer.begin()).unwrap_err(), ErrorKind::Broker, &["InvalidTransactionTimeout"]);
+        assert_error(&finish(producer.begin()).unwrap_err(), ErrorKind::Broker, &["transaction.timeout.ms"]);
     });
 }
 
