@@ -8,6 +8,7 @@ use eilbote::Spool;
 use eilbote::spool::{Options, Stats};
 use indicatif::DecimalBytes;
 use serde_json::json;
+use tracing::subscriber::NoSubscriber;
 
 use crate::cluster::{Cluster, ClusterArgs};
 use crate::console::{self, counted};
@@ -118,29 +119,39 @@ fn status(dir: &Path, as_json: bool) -> Result<()> {
 }
 
 fn drain(dir: &Path, options: &DrainArgs, cluster: &ClusterArgs, as_json: bool) -> Result<()> {
-    // Opening would make a new spool of a mistyped name.
-    Spool::inspect(dir)?;
+    // Opening would make a new spool of a mistyped name. It logs any damage itself, so this look need not.
+    tracing::subscriber::with_default(NoSubscriber::new(), || Spool::inspect(dir))?;
     let cluster = Cluster::open(cluster, cluster.config.load()?)?;
     let interrupt = Interrupt::catch()?;
     let spool = Spool::open_with(dir, cluster.config.clone(), options.options())?;
-    let (stats, failures) = finish(&spool, dir, cluster.patience, &interrupt);
-    let Stats { written, dead_letters, backlog, .. } = stats;
+    let Ending { stats, failed, failures } = finish(&spool, dir, cluster.patience, &interrupt);
+    let Stats { written, backlog, .. } = stats;
     if as_json {
-        console::output(format!("{}\n", json!({ "delivered": written, "failed": dead_letters, "spooled": backlog })))?;
+        console::output(format!("{}\n", json!({ "delivered": written, "failed": failed, "spooled": backlog })))?;
     } else {
-        console::note(format_args!("{written} delivered, {dead_letters} failed, {backlog} in the spool"));
+        console::note(format_args!("{written} delivered, {failed} failed, {backlog} in the spool"));
     }
     failures.iter().for_each(Failure::tell);
     interrupt.check()?;
     failures.first().map_or(Ok(()), |failure| Err(failure.exit.because("")))
 }
 
-/// Lets the spool deliver for as long as it gets ahead, and closes it. The failures come worst first.
-pub fn finish(spool: &Spool, dir: &Path, patience: Duration, interrupt: &Interrupt) -> (Stats, Vec<Failure>) {
+/// How a spool was left.
+pub struct Ending {
+    pub stats: Stats,
+    /// Dead letters, and records that were found damaged.
+    pub failed: u64,
+    /// The worst first.
+    pub failures: Vec<Failure>,
+}
+
+/// Lets the spool deliver for as long as it gets ahead, and closes it.
+pub fn finish(spool: &Spool, dir: &Path, patience: Duration, interrupt: &Interrupt) -> Ending {
     let trouble = await_standstill(spool, patience, interrupt);
     let mut failures = Vec::from_iter(spool.close_blocking(Duration::ZERO).err().map(Failure::from));
     let (stats, dir) = (spool.stats(), dir.display());
-    if let Some(first) = spool.take_failures().causes.first() {
+    let set_aside = spool.take_failures();
+    if let Some(first) = set_aside.causes.first() {
         let hint = format!("`eilbote spool status {dir}` names the files with what was set aside");
         failures.push(Exit::Failed.because(format_args!("{}; {hint}", first.error)));
     }
@@ -150,7 +161,7 @@ pub fn finish(spool: &Spool, dir: &Path, patience: Duration, interrupt: &Interru
         let message = format!("not in Kafka yet{cause}: {records}, safe in {dir} for `eilbote spool drain`");
         failures.push(Exit::Spooled.because(message));
     }
-    (stats, failures)
+    Ending { stats, failed: set_aside.not_written, failures }
 }
 
 /// Returns what holds the spool up, if it knows.

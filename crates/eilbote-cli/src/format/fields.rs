@@ -2,7 +2,8 @@
 //!
 //! The `csv` crate accepts any input by design, so a stray quote would join rows or drop text without a word.
 
-use memchr::{memchr, memchr2};
+// Fields are short, so the portable searches, which inline, beat the call to a vectorised one.
+use memchr::arch::all::memchr::{One, Two};
 
 /// How a file writes its rows.
 #[derive(Debug, Clone, Copy)]
@@ -29,7 +30,7 @@ impl<'a> Field<'a> {
     pub fn unquote(self, mut put: impl FnMut(&[u8])) {
         let mut rest = self.text;
         while self.has_doubled_quotes
-            && let Some(at) = memchr(b'"', rest)
+            && let Some(at) = One::new(b'"').find(rest)
         {
             put(&rest[..=at]);
             rest = &rest[at + 2..];
@@ -76,7 +77,7 @@ impl<'a> Iterator for Fields<'a> {
 impl<'a> Fields<'a> {
     #[inline(always)]
     fn bare(&mut self, row: &'a [u8]) -> Result<Field<'a>, &'static str> {
-        let end = memchr2(self.dialect.separator, b'\n', row).unwrap_or(row.len());
+        let end = Two::new(self.dialect.separator, b'\n').find(row).unwrap_or(row.len());
         if row.get(end) == Some(&b'\n') {
             return Err("a field has a quote but does not start with one");
         }
@@ -85,7 +86,8 @@ impl<'a> Fields<'a> {
     }
 
     fn quoted(&mut self, row: &'a [u8]) -> Result<Field<'a>, &'static str> {
-        let find_quote = |from: usize| memchr(b'"', &row[from..]).map(|at| from + at).ok_or("a quote is never closed");
+        let find_quote =
+            |from: usize| One::new(b'"').find(&row[from..]).map(|at| from + at).ok_or("a quote is never closed");
         let first = find_quote(0)?;
         let mut end = first;
         while row.get(end + 1) == Some(&b'"') {

@@ -101,7 +101,6 @@ impl<'a> Ledger<'a> {
     pub fn settle_spool(&mut self, stats: &Stats) {
         self.follow_spool(stats);
         let unsynced = self.unsynced.len() as u64;
-        self.tally.failed += stats.dead_letters;
         self.tally.unknown += unsynced;
         self.tally.spooled = Some(stats.backlog.saturating_sub(unsynced));
         let failure = Exit::Unknown.because("from here on, records may not have reached the disk");

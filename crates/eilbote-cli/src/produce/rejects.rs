@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crate::failure::{Exit, Failure, Result};
@@ -13,7 +13,7 @@ const MAX_KEPT: usize = 64 << 20;
 
 pub struct Rejects {
     path: PathBuf,
-    file: BufWriter<File>,
+    file: File,
     /// For a last line that has none.
     terminator: Vec<u8>,
     /// What stands above the records of each input.
@@ -33,7 +33,7 @@ impl Rejects {
         }
         Ok(Self {
             path: path.to_owned(),
-            file: BufWriter::new(file),
+            file,
             terminator: terminator.to_vec(),
             headings: vec![Vec::new(); inputs],
             last_heading: Vec::new(),
@@ -47,9 +47,9 @@ impl Rejects {
     }
 
     pub fn keep(&mut self, piece: Piece<'_>) {
-        let ending = self.ending(piece).to_vec();
+        let ending = ending(piece, &self.terminator);
         self.kept.extend(piece.raw);
-        self.kept.extend(&ending);
+        self.kept.extend(ending);
         self.kept_lens.push_back(piece.raw.len() + ending.len());
     }
 
@@ -63,21 +63,22 @@ impl Rejects {
     }
 
     pub fn write_piece(&mut self, input: usize, piece: Piece<'_>) -> Result<()> {
-        self.write(input, &[piece.raw, self.ending(piece)].concat())
+        self.write(input, &[piece.raw, ending(piece, &self.terminator)].concat())
     }
 
-    /// Returns only when the text has left the process, since the caller then counts the line as dealt with.
+    /// Unbuffered, since the caller then counts the line as dealt with.
     pub fn write(&mut self, input: usize, text: &[u8]) -> Result<()> {
         let heading = &self.headings[input];
         let new_heading = if *heading == self.last_heading { &[][..] } else { heading };
         let written = [new_heading, text].iter().try_for_each(|part| self.file.write_all(part));
         self.last_heading.clone_from(heading);
-        written.and_then(|()| self.file.flush()).map_err(|error| failure(&self.path, error))
+        written.map_err(|error| failure(&self.path, error))
     }
+}
 
-    fn ending(&self, piece: Piece<'_>) -> &[u8] {
-        if piece.raw.len() == piece.content.len() { &self.terminator } else { &[] }
-    }
+/// What `piece` lacks to be complete.
+fn ending<'t>(piece: Piece<'_>, terminator: &'t [u8]) -> &'t [u8] {
+    if piece.raw.len() == piece.content.len() { terminator } else { &[] }
 }
 
 fn failure(path: &Path, error: io::Error) -> Failure {

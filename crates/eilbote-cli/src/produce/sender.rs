@@ -32,6 +32,10 @@ impl Outlet<'_> {
         }
     }
 
+    fn has_full_disk(self) -> bool {
+        matches!(self, Self::Spool(spool) if spool.stats().trouble.is_some_and(|it| it.kind() == ErrorKind::SpoolFull))
+    }
+
     /// Brings `ledger` up to date.
     pub fn report_to(self, ledger: &mut Ledger<'_>) {
         match self {
@@ -108,7 +112,7 @@ impl<'a> Sender<'a> {
         let hint = match error.kind() {
             ErrorKind::TooLarge if self.args.whole => "; without --whole, each line is a record",
             ErrorKind::UnknownPartition => "; -p -1 leaves the choice to the partitioner",
-            ErrorKind::SpoolFull => "; the flag for the limit is --spool-max-bytes",
+            ErrorKind::SpoolFull if !self.outlet.has_full_disk() => "; the flag for the limit is --spool-max-bytes",
             _ => "",
         };
         let cause = format!("{error}{hint}");

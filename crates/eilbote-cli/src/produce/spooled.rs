@@ -11,6 +11,7 @@ use super::load::{Job, Load};
 use super::report::Report;
 use super::sender::Outlet;
 use crate::failure::Result;
+use crate::spool::{self, Ending};
 
 pub fn deliver(job: Job<'_>, dir: &Path, mut ledger: Ledger<'_>) -> Result<Report> {
     let start = Instant::now();
@@ -22,8 +23,9 @@ pub fn deliver(job: Job<'_>, dir: &Path, mut ledger: Ledger<'_>) -> Result<Repor
     let stop = Load::new(job, Outlet::Spool(&spool), &mut ledger).run().err();
     job.bar.finish_and_clear();
 
-    let (stats, failures) = crate::spool::finish(&spool, dir, job.cluster.patience, job.interrupt);
+    let Ending { stats, failed, failures } = spool::finish(&spool, dir, job.cluster.patience, job.interrupt);
     ledger.settle_spool(&stats);
+    ledger.tally.failed += failed;
     let mut report = Report::new(job, ledger.tally, stop, start.elapsed());
     report.extend(failures);
     Ok(report)
