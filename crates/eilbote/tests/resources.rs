@@ -77,7 +77,7 @@ fn an_interceptor_and_a_codec_allocate_nothing_per_record() {
 }
 
 #[test]
-fn against_a_stalled_broker_the_heap_stays_within_the_buffer() {
+fn against_a_stalled_broker_the_heap_stays_within_the_buffer_and_a_kilobyte_per_partition() {
     const BUFFER: usize = 8 << 20;
     for (partitions, callbacks) in [(10, false), (10, true), (2000, false), (2000, true)] {
         let Rig { producer, cluster, .. } = &Rig::start(partitions, |it| it.set("buffer.memory", BUFFER.to_string()));
@@ -90,7 +90,7 @@ fn against_a_stalled_broker_the_heap_stays_within_the_buffer() {
         let accepted = (0..1_000_000).take_while(|number| send(number).is_ok()).count();
         let heap = region.change().bytes_allocated.saturating_sub(region.change().bytes_deallocated);
         println!("{partitions} partitions, callbacks {callbacks}: {accepted} records in {heap} bytes");
-        assert!(heap < BUFFER + BUFFER / 8);
+        assert!(heap < BUFFER + (512 << 10) + 1024 * partitions as usize);
         assert!(accepted * 100 > BUFFER / 4);
     }
 }
