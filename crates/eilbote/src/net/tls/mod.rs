@@ -16,6 +16,7 @@ use rustls::{ClientConfig, ClientConnection, InconsistentKeys};
 pub(super) use session::Session;
 use store::Contents;
 use verify::Verifier;
+#[cfg(feature = "oidc")]
 pub(crate) use verify::trusted_certificates;
 
 use crate::config::invalid;
