@@ -30,10 +30,15 @@ impl Ledger {
         Self { topic: topic.into(), outcomes: deliveries.into_iter().map(Delivery::wait).collect() }
     }
 
+    /// Sends `count` records, some of which may fail.
+    pub fn attempt(producer: &Producer, topic: &str, count: usize) -> Result<Self> {
+        let deliveries = (0..count).map(|number| producer.send_blocking(samples::record(topic, number)));
+        Ok(Self::collect(topic, deliveries.collect::<Result<_, _>>()?))
+    }
+
     /// Sends `count` records, all of which have to succeed.
     pub fn send(producer: &Producer, topic: &str, count: usize) -> Result<Self> {
-        let deliveries = (0..count).map(|number| producer.send_blocking(samples::record(topic, number)));
-        let ledger = Self::collect(topic, deliveries.collect::<Result<_, _>>()?);
+        let ledger = Self::attempt(producer, topic, count)?;
         if let Some(error) = ledger.errors().next() {
             bail!("{} of {count} records failed, the first with: {error}", ledger.errors().count());
         }

@@ -36,7 +36,8 @@ pub fn run(run: &mut Run) -> Result<()> {
     }
     run.check("log-append time is reported", || topics::log_append_time(cluster));
     run.check("a topic is created on first use", || topics::automatic(cluster));
-    run.check("a topic can be deleted and recreated", || topics::recreated(cluster));
+    let kafka = run.kafka;
+    run.check("a topic can be deleted and recreated", || topics::recreated(cluster, kafka));
     run.check("keys land where Java puts them", || like_others::java_placement(cluster));
     for partitioner in ["consistent", "consistent_random", "fnv1a", "fnv1a_random", "murmur2", "murmur2_random"] {
         let name = format!("keys land where librdkafka's {partitioner} puts them");

@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use eilbote::{ErrorKind, Fate, Record};
 
 use super::producer;
-use crate::kafka::Cluster;
+use crate::kafka::{Cluster, Version};
 use crate::ledger::Ledger;
 use crate::{readback, samples};
 
@@ -66,13 +66,21 @@ pub fn automatic(cluster: &Cluster) -> Result<()> {
 }
 
 /// The producer is not told, so it still holds the old topic's id, leaders and sequence numbers.
-pub fn recreated(cluster: &Cluster) -> Result<()> {
+pub fn recreated(cluster: &Cluster, kafka: Version) -> Result<()> {
     let topic = "recreated";
     // A background refresh must not bring the topic back before we do.
     let producer = producer(cluster, &[("allow.auto.create.topics", "false")])?;
+    // Before 2.5 a new leader refuses a producer that it does not know. A batch that went to the old leader first is in
+    // doubt by then, and such a batch is never renumbered.
+    let excused = |error: &eilbote::Error| kafka < Version(2, 5, 0) && error.fate() == Fate::PossiblyWritten;
     for partitions in [3, 3, 7] {
         cluster.create_topic(topic, partitions, &[])?;
-        Ledger::send(&producer, topic, 10_000)?.audit(&cluster.bootstrap())?;
+        let ledger = Ledger::attempt(&producer, topic, 10_000)?;
+        if let Some(error) = ledger.errors().find(|error| !excused(error)) {
+            bail!("a record failed: {error}");
+        }
+        ledger.audit(&cluster.bootstrap())?;
+        producer.send_blocking(Record::to(topic).value("the producer goes on"))?.wait()?;
         cluster.delete_topic(topic)?;
     }
     Ok(())
