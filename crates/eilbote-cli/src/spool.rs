@@ -99,7 +99,7 @@ fn status(dir: &Path, as_json: bool) -> Result<()> {
         let status = json!({
             "records": status.records, "bytes": status.bytes, "oldest": status.oldest,
             "dead_letters": status.dead_letters, "dead_letter_file": dead_letter_file, "damaged_files": damaged,
-            "cluster_id": status.cluster_id, "trouble": status.trouble,
+            "damage": status.damage, "cluster_id": status.cluster_id, "trouble": status.trouble,
         });
         return console::output(format!("{status}\n"));
     }
@@ -109,7 +109,8 @@ fn status(dir: &Path, as_json: bool) -> Result<()> {
         ("oldest", oldest.map(|time| time.to_string())),
         ("size", Some(DecimalBytes(status.bytes).to_string())),
         ("dead letters", (status.dead_letters > 0).then(|| format!("{} in {dead_letter_file}", status.dead_letters))),
-        ("damaged", (!damaged.is_empty()).then(|| damaged.join(", "))),
+        ("damage", (!status.damage.is_empty()).then(|| status.damage.join("; "))),
+        ("set aside", (!damaged.is_empty()).then(|| damaged.join(", "))),
         ("cluster", Some(status.cluster_id.unwrap_or_else(|| "none reached yet".into()))),
         ("trouble", status.trouble),
     ];

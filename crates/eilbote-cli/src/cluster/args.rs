@@ -47,7 +47,8 @@ impl ConfigArgs {
         }
         for setting in &self.settings {
             // The text is not repeated: it may be a password that lost its key.
-            let (key, value) = setting.split_once('=').ok_or_else(|| Exit::Usage.because("-X takes KEY=VALUE"))?;
+            let malformed = || Exit::Usage.because("-X takes KEY=VALUE; `eilbote config` lists the keys");
+            let (key, value) = setting.split_once('=').ok_or_else(malformed)?;
             config.set(key, value)?;
         }
         if let Some(brokers) = &self.brokers {

@@ -9,6 +9,8 @@ use eilbote_wire::protocol::messages::metadata_request::MetadataRequestTopic;
 use eilbote_wire::protocol::messages::{MetadataRequest, TopicName};
 
 use super::trouble::{Attempt, Trouble};
+use crate::console::counted;
+use crate::failure::{Exit, Failure};
 
 /// What the broker should do if it does not have the topic.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,6 +24,11 @@ pub type Layout = BTreeMap<i32, Option<Address>>;
 
 pub fn topic_name(topic: &str) -> TopicName {
     TopicName(topic.to_owned().into())
+}
+
+pub fn no_such_partition(topic: &str, partition: i32, count: usize) -> Failure {
+    let count = counted(count as u64, "partition");
+    Exit::Usage.because(format_args!("there is no partition {partition}: topic {topic} has {count}"))
 }
 
 /// `None` if there is no such topic.

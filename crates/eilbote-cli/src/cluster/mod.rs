@@ -13,7 +13,7 @@ use eilbote_broker::{Broker, Options};
 use crate::console::{self, counted};
 use crate::failure::{Exit, Result};
 pub use args::{ClusterArgs, ConfigArgs};
-pub use layout::{IfMissing, Layout, describe, topic_name};
+pub use layout::{IfMissing, Layout, describe, no_such_partition, topic_name};
 pub use trouble::{Attempt, Trouble, retry};
 
 pub struct Cluster {
@@ -38,10 +38,13 @@ impl Cluster {
         Ok(Self { config, patience: args.connect_timeout, _local: local })
     }
 
-    /// For commands that only look, and should not make a folder of a mistyped name.
+    /// For commands that only look, and should not make a broker's folder of a mistyped name.
     pub fn open_existing(args: &ClusterArgs) -> Result<Self> {
         match &args.local {
             Some(dir) if !dir.is_dir() => Err(Exit::Failed.because("there is no such folder").about(dir.display())),
+            Some(dir) if !dir.join("eilbote-format").exists() => {
+                Err(Exit::Failed.because("no broker has kept records in this folder").about(dir.display()))
+            }
             _ => Self::open(args, args.config.load()?),
         }
     }

@@ -15,8 +15,7 @@ use super::Args;
 use super::batches::visit_records;
 use super::output::Fetched;
 use super::start::Start;
-use crate::cluster::{Attempt, Cluster, IfMissing, Trouble, describe, retry, topic_name};
-use crate::console::counted;
+use crate::cluster::{Attempt, Cluster, IfMissing, Trouble, describe, no_such_partition, retry, topic_name};
 use crate::failure::{Exit, Result};
 
 /// What ListOffsets takes in place of a time.
@@ -138,13 +137,11 @@ impl<'a> Reader<'a> {
             let message = format!("topic {topic} does not exist");
             if self.args.follow { Trouble::Passing(message) } else { Exit::Failed.because(message).into() }
         })?;
-        let count = counted(layout.len() as u64, "partition");
+        let count = layout.len();
         if let Some(only) = self.args.partition {
             layout.retain(|partition, _| *partition == only);
             if layout.is_empty() {
-                return Err(Exit::Usage
-                    .because(format!("there is no partition {only}: topic {topic} has {count}"))
-                    .into());
+                return Err(no_such_partition(topic, only, count).into());
             }
         }
         let mut leaders = Vec::new();

@@ -28,7 +28,9 @@ impl Start {
     pub fn parse_time(text: &str) -> Result<Self, &'static str> {
         // A time of day without a zone is refused: it may mean UTC or the user's own.
         let instant = || text.parse::<Timestamp>().or_else(|_| format!("{text}T00:00Z").parse()).ok();
-        let millis = text.parse::<i64>().ok().or_else(|| Some(instant()?.as_millisecond()));
+        // These are a day without its dashes, and seconds. As milliseconds they would select everything.
+        let number = text.parse::<i64>().ok().filter(|_| !matches!(text.len(), 8 | 10));
+        let millis = number.or_else(|| Some(instant()?.as_millisecond()));
         millis.map(|millis| Self::Time(millis.max(0))).ok_or(
             "expected a time with its zone (2026-01-31T12:00:00Z), a day in UTC (2026-01-31), or milliseconds since 1970",
         )
@@ -41,10 +43,10 @@ mod tests {
 
     #[test]
     fn times_are_read_only_if_they_are_unambiguous() {
-        for text in ["86400000", "1970-01-02", "1970-01-02T00:00:00Z", "1970-01-02 01:00+01:00"] {
-            assert_eq!(Start::parse_time(text), Ok(Start::Time(86_400_000)), "{text}");
+        for text in ["1767225600000", "2026-01-01", "20260101", "2026-01-01T00:00:00Z", "2026-01-01 01:00+01:00"] {
+            assert_eq!(Start::parse_time(text), Ok(Start::Time(1_767_225_600_000)), "{text}");
         }
-        for text in ["1970-01-02T12:00:00", "02/01/1970", "yesterday"] {
+        for text in ["1970-01-02T12:00:00", "02/01/1970", "yesterday", "1767225600"] {
             assert!(Start::parse_time(text).is_err(), "{text}");
         }
     }

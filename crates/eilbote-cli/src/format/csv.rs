@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use eilbote_wire::envelope::json;
 
 use super::fields::{Dialect, Field};
-use super::{Bad, Decoded, Decoder, is_blank, record, require_utf8};
+use super::{Bad, Decoded, Decoder, is_blank, record, require_utf8, without_bom};
+use crate::console::counted;
 use crate::input::{CSV_SEPARATORS, Piece};
 
 const MISPLACED_HEADER: &str = "if the header is further down, pass --csv-header-line";
@@ -24,6 +25,8 @@ pub struct Csv<'o> {
     options: &'o CsvOptions,
     separator: Option<u8>,
     table: Option<Table>,
+    /// As it stands in the file; empty if there is none, or if a value could look the same.
+    header: Vec<u8>,
     key: Vec<u8>,
     value: Vec<u8>,
 }
@@ -31,6 +34,8 @@ pub struct Csv<'o> {
 /// What the header says about the rows.
 struct Table {
     dialect: Dialect,
+    /// Whether the separator was named, rather than concluded from the header.
+    is_confirmed: bool,
     /// For each column, the JSON between the previous value and its own.
     lead_ins: Vec<Vec<u8>>,
     key_column: Option<usize>,
@@ -38,7 +43,14 @@ struct Table {
 
 impl<'o> Csv<'o> {
     pub fn new(options: &'o CsvOptions) -> Self {
-        Self { options, separator: options.separator, table: None, key: Vec::new(), value: Vec::new() }
+        Self {
+            options,
+            separator: options.separator,
+            table: None,
+            header: Vec::new(),
+            key: Vec::new(),
+            value: Vec::new(),
+        }
     }
 
     fn read_header(&mut self, row: &[u8]) -> Result<Decoded<'static>, String> {
@@ -61,11 +73,25 @@ impl<'o> Csv<'o> {
         }
         self.check_single_column(row, separator)?;
         let padded = names.len() > 1 && names[1..].iter().all(|name| name.starts_with(' '));
-        self.table = Some(Table::new(Dialect { separator, padded }, &names, self.options.key_field.as_deref())?);
-        let is_guess = self.separator.is_none() && separator != b',';
-        let note =
-            is_guess.then(|| format!("reading as --csv-delimiter '{}', like the header", separator.escape_ascii()));
-        Ok(Decoded::Heading { note })
+        self.table = Some(self.table_of(Dialect { separator, padded }, &names)?);
+        if names.len() > 1 {
+            self.header = row.into();
+        }
+        Ok(Decoded::Heading { note: self.doubts(separator, &names) })
+    }
+
+    fn table_of(&self, dialect: Dialect, names: &[String]) -> Result<Table, String> {
+        Table::new(dialect, self.separator.is_some(), names, self.options.key_field.as_deref())
+    }
+
+    /// What we made of a header that could mean something else.
+    fn doubts(&self, separator: u8, names: &[String]) -> Option<String> {
+        let guess = (self.separator.is_none() && separator != b',')
+            .then(|| format!("reading as --csv-delimiter '{}', like the header", separator.escape_ascii()));
+        let is_number = |name: &&String| name.trim().parse().is_ok_and(f64::is_finite);
+        let number = (names.iter().find(is_number))
+            .map(|name| format!("a column is named {name:?}; if the first row is no header, pass --csv-columns"));
+        guess.into_iter().chain(number).reduce(|one, other| format!("{one}; {other}"))
     }
 
     /// One column is more often a wrong separator or a title than a table, so it needs a plain name or the user's word.
@@ -86,16 +112,22 @@ impl<'o> Csv<'o> {
 impl Decoder for Csv<'_> {
     fn decode<'a>(&'a mut self, piece: Piece<'a>) -> Result<Decoded<'a>, Bad> {
         let options = self.options;
-        if piece.line < options.header_line || is_blank(piece.content) {
+        if piece.line < options.header_line {
+            return Ok(Decoded::Heading { note: None });
+        }
+        if is_blank(piece.content) {
             return Ok(Decoded::Empty);
         }
         if let (None, Some(names)) = (&self.table, &options.columns) {
             let dialect = Dialect { separator: self.separator.unwrap_or(b','), padded: false };
-            self.table = Some(Table::new(dialect, names, options.key_field.as_deref()).map_err(Bad::Input)?);
+            self.table = Some(self.table_of(dialect, names).map_err(Bad::Input)?);
         }
         let Some(table) = &self.table else { return self.read_header(piece.content).map_err(Bad::Input) };
         if table.dialect.fields(piece.content).all(|field| field.is_ok_and(|field| is_blank(field.text()))) {
             return Ok(Decoded::Empty);
+        }
+        if without_bom(piece.content) == self.header {
+            return Err(Bad::Piece("the row repeats the header; name each file, instead of joining them".into()));
         }
         let key = table.write_object(piece.content, &mut self.value).map_err(Bad::Piece)?;
         let key = match key {
@@ -118,7 +150,7 @@ impl Decoder for Csv<'_> {
 }
 
 impl Table {
-    fn new(dialect: Dialect, names: &[String], key_field: Option<&str>) -> Result<Self, String> {
+    fn new(dialect: Dialect, is_confirmed: bool, names: &[String], key_field: Option<&str>) -> Result<Self, String> {
         let names: Vec<&str> = names.iter().map(|name| name.trim()).collect();
         let mut seen = HashSet::new();
         let mut lead_ins = Vec::new();
@@ -135,12 +167,16 @@ impl Table {
             lead_ins.push(lead_in);
         }
         let key_column = key_field.map(|wanted| find_column(&names, wanted)).transpose()?;
-        Ok(Self { dialect, lead_ins, key_column })
+        Ok(Self { dialect, is_confirmed, lead_ins, key_column })
     }
 
     /// Writes `row` to `out` as JSON, and returns its key field.
     fn write_object<'a>(&self, row: &'a [u8], out: &mut Vec<u8>) -> Result<Option<Field<'a>>, String> {
         require_utf8(row)?;
+        // A title of one word passes for the header of one column.
+        if self.lead_ins.len() == 1 && self.other_separator(row).is_some() {
+            return Err(self.wrong_width(row));
+        }
         out.clear();
         let mut key = None;
         let mut fields = self.dialect.fields(row);
@@ -162,11 +198,23 @@ impl Table {
         Ok(key)
     }
 
+    /// A usual separator that splits `row`, where ours was only assumed and does not.
+    fn other_separator(&self, row: &[u8]) -> Option<u8> {
+        let splits = |separator: &u8| count_columns(row, *separator) > 1;
+        CSV_SEPARATORS.iter().copied().find(splits).filter(|_| !self.is_confirmed && !splits(&self.dialect.separator))
+    }
+
     #[cold]
     fn wrong_width(&self, row: &[u8]) -> String {
         let (found, named) = (count_columns(row, self.dialect.separator), self.lead_ins.len());
-        let hint = if found > named { format!("; {MISPLACED_HEADER}") } else { String::new() };
-        format!("the header names {named} columns and this row has {found}{hint}")
+        let row = match self.other_separator(row) {
+            Some(other) => {
+                format!("splits at '{}'; pass --csv-delimiter, or, {MISPLACED_HEADER}", other.escape_ascii())
+            }
+            None if found > named => format!("has {found}; {MISPLACED_HEADER}"),
+            None => format!("has {found}"),
+        };
+        format!("the header names {} and this row {row}", counted(named as u64, "column"))
     }
 }
 

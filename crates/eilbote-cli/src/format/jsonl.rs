@@ -1,8 +1,8 @@
 //! JSON Lines: each line is checked and sent as it is.
 
-use jiter::{Jiter, JiterError, Peek};
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
-use super::{Bad, Decoded, Decoder, is_blank, record, require_utf8};
+use super::{Bad, Decoded, Decoder, is_blank, record, require_utf8, without_bom};
 use crate::input::Piece;
 
 pub struct JsonLines {
@@ -38,7 +38,7 @@ impl JsonLines {
 
 impl Decoder for JsonLines {
     fn decode<'a>(&'a mut self, piece: Piece<'a>) -> Result<Decoded<'a>, Bad> {
-        let line = piece.content;
+        let line = without_bom(piece.content);
         if is_blank(line) {
             return Ok(Decoded::Empty);
         }
@@ -95,5 +95,12 @@ fn copy_key(json: &mut Jiter<'_>, peek: Peek, key: &mut Vec<u8>) -> Result<Found
 
 #[cold]
 fn not_json(error: JiterError) -> Bad {
-    Bad::Piece(format!("not one whole JSON value: {} at byte {}", error.error_type, error.index + 1))
+    use JsonErrorType::{EofWhileParsingList, EofWhileParsingObject, EofWhileParsingValue};
+    let hint = match error.error_type {
+        JiterErrorType::JsonError(EofWhileParsingList | EofWhileParsingObject | EofWhileParsingValue) => {
+            "; if it goes on over several lines, pass --whole, or put each record on one line with `jq -c`"
+        }
+        _ => "",
+    };
+    Bad::Piece(format!("not one whole JSON value: {} at byte {}{hint}", error.error_type, error.index + 1))
 }

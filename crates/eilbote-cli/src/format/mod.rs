@@ -49,10 +49,11 @@ pub trait Decoder {
 
 impl Decoder for envelope::Reader {
     fn decode<'a>(&'a mut self, piece: Piece<'a>) -> Result<Decoded<'a>, Bad> {
-        if is_blank(piece.content) {
+        let line = without_bom(piece.content);
+        if is_blank(line) {
             return Ok(Decoded::Empty);
         }
-        self.read(piece.content).map(Decoded::Record).map_err(|invalid| Bad::Piece(invalid.to_string()))
+        self.read(line).map(Decoded::Record).map_err(|invalid| Bad::Piece(invalid.to_string()))
     }
 }
 
@@ -64,6 +65,11 @@ fn record<'a>(key: Option<&'a [u8]>, value: Option<&'a [u8]>) -> Decoded<'a> {
 
 fn is_blank(bytes: &[u8]) -> bool {
     bytes.trim_ascii_start().is_empty()
+}
+
+/// The splitter leaves a byte-order mark with `-D` and `--whole`, and where files were joined.
+fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 
 fn require_utf8(bytes: &[u8]) -> Result<(), String> {

@@ -35,7 +35,7 @@ impl Input {
     pub fn open(&self) -> io::Result<Source> {
         let file = match self {
             Self::Stdin => os::stdin()?,
-            Self::File(path) => File::open(path)?,
+            Self::File(path) => os::open(path)?,
         };
         os::widen_pipe(&file);
         Ok(Source(file))
@@ -66,12 +66,20 @@ mod os {
     use std::fs::File;
     use std::io;
     use std::os::fd::AsFd;
+    use std::path::Path;
 
     use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    use rustix::fs::{Mode, OFlags};
 
     /// Standard input without the standard library's buffer, which `poll` cannot see into.
     pub fn stdin() -> io::Result<File> {
         io::stdin().as_fd().try_clone_to_owned().map(File::from)
+    }
+
+    /// Opening a named pipe waits for its writer, deaf to signals. Linux lets `poll` do that waiting.
+    pub fn open(path: &Path) -> io::Result<File> {
+        let waiting = if cfg!(target_os = "linux") { OFlags::NONBLOCK } else { OFlags::empty() };
+        Ok(rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC | waiting, Mode::empty())?.into())
     }
 
     pub fn await_input(file: &File) -> io::Result<bool> {
@@ -91,9 +99,14 @@ mod os {
     use std::fs::File;
     use std::io;
     use std::os::windows::io::AsHandle;
+    use std::path::Path;
 
     pub fn stdin() -> io::Result<File> {
         io::stdin().as_handle().try_clone_to_owned().map(File::from)
+    }
+
+    pub fn open(path: &Path) -> io::Result<File> {
+        File::open(path)
     }
 
     pub fn await_input(_: &File) -> io::Result<bool> {

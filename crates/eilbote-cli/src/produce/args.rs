@@ -85,8 +85,8 @@ pub struct Args {
     #[arg(long, value_name = "CHAR", value_parser = parse::csv_delimiter, help_heading = "Input")]
     csv_delimiter: Option<u8>,
     /// The line of the CSV header, if a title stands above it
-    #[arg(long, value_name = "LINE", help_heading = "Input")]
-    csv_header_line: Option<u64>,
+    #[arg(long, value_name = "LINE", value_parser = value_parser!(u64).range(1..), help_heading = "Input")]
+    pub csv_header_line: Option<u64>,
     /// Column names for a CSV file without a header
     #[arg(long, value_name = "A,B,...", value_delimiter = ',', conflicts_with = "csv_header_line")]
     #[arg(help_heading = "Input")]

@@ -92,7 +92,7 @@ impl<'a, 'l> Load<'a, 'l> {
             self.sender.outlet.report_to(self.ledger);
             self.show_progress();
         }
-        self.check_start_was_reached(splitter.line())
+        self.check_lines_were_reached(splitter.line())
     }
 
     fn check_may_go_on(&self, splitter: &Splitter) -> std::result::Result<(), Stop> {
@@ -129,15 +129,17 @@ impl<'a, 'l> Load<'a, 'l> {
         Ok(())
     }
 
-    /// Starting just behind the last line is how a finished load resumes. Further down, it is the wrong file.
-    fn check_start_was_reached(&self, next_line: u64) -> std::result::Result<(), Stop> {
-        if self.start_line <= next_line {
-            return Ok(());
-        }
-        let (input, len) = (&self.job.inputs.list[self.input], self.job.inputs.framing.unit());
-        let cause =
-            format!("--start-line is {}, but {input} has {}", self.start_line, console::counted(next_line - 1, len));
-        Err(Stop { place: Place { input: 0, line: 1 }, failure: Some(Exit::Input.because(cause)) })
+    /// A flag that points beyond the input means the wrong file or number, and all lines were passed over for it.
+    fn check_lines_were_reached(&self, next_line: u64) -> std::result::Result<(), Stop> {
+        let (flag, line) = match self.job.args.csv_header_line {
+            Some(line) if line >= next_line => ("--csv-header-line", line),
+            // Starting just behind the last line is how a finished load resumes.
+            _ if self.start_line > next_line => ("--start-line", self.start_line),
+            _ => return Ok(()),
+        };
+        let (input, unit) = (&self.job.inputs.list[self.input], self.job.inputs.framing.unit());
+        let cause = format!("{flag} is {line}, but {input} has {}", console::counted(next_line - 1, unit));
+        Err(Stop { place: Place { input: self.input, line: 1 }, failure: Some(Exit::Input.because(cause)) })
     }
 
     fn show_progress(&self) {

@@ -15,9 +15,9 @@ use std::time::Instant;
 use eilbote::Producer;
 use indicatif::ProgressBar;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, no_such_partition};
 use crate::console;
-use crate::failure::{Exit, Result};
+use crate::failure::Result;
 use crate::input::Inputs;
 use crate::interrupt::Interrupt;
 pub use args::Args;
@@ -64,10 +64,7 @@ fn prepare_topic(args: &Args, cluster: &Cluster) -> Result<()> {
     let Some(topic) = &args.topic else { return cluster.reach() };
     let count = cluster.prepare_topic(topic)?;
     match args.partition {
-        Some(partition @ 0..) if partition as usize >= count => {
-            let count = console::counted(count as u64, "partition");
-            Err(Exit::Usage.because(format_args!("there is no partition {partition}: topic {topic} has {count}")))
-        }
+        Some(partition @ 0..) if partition as usize >= count => Err(no_such_partition(topic, partition, count)),
         _ => Ok(()),
     }
 }

@@ -17,6 +17,13 @@ fn a_local_folder_keeps_records_between_commands() {
 }
 
 #[test]
+fn looking_into_another_folder_leaves_nothing_in_it() {
+    let world = World::new();
+    world.run("consume --local . -t t", "").exits(1).says("no broker has kept records");
+    assert_eq!(world.path(".").read_dir().unwrap().count(), 0);
+}
+
+#[test]
 fn check_visits_every_advertised_broker_and_names_the_step_that_fails() {
     let (world, dead) = (World::with(2, 2, &[]), dead_address());
     let command = format!("check -b {} -t t", world.cluster.address(0));

@@ -37,6 +37,15 @@ fn a_line_that_is_not_json_or_lacks_the_key_is_named() {
         let outcome = world.produce("--format jsonl --key-field id", [b" \n", line].concat());
         outcome.exits(3).says(&format!("stdin, line 2: {cause}"));
     }
-    world.produce("--format jsonl", "{\n}\n").exits(3).says("line 1: not one whole JSON value");
+    world.produce("--format jsonl", "{\n}\n").exits(3).says("line 1: not one whole JSON value").says("--whole");
     assert!(world.values().is_empty());
+}
+
+#[test]
+fn a_byte_order_mark_is_no_part_of_the_json() {
+    let world = World::new();
+    world.produce("--format jsonl --whole", "\u{feff}[\n1]").ok();
+    world.produce("--format jsonl", "\u{feff}2\n\u{feff}3\n").ok();
+    world.produce("--format envelope --whole", "\u{feff}{\"value\":\"4\"}").ok();
+    assert_eq!(world.values(), ["[\n1]", "2", "3", "4"]);
 }

@@ -59,3 +59,19 @@ fn the_broker_stops_cleanly_and_keeps_its_records() {
     broker.wait().ok();
     assert_eq!(world.run("consume --local data -t new", "").ok().text(), "a\n");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn named_pipes_are_waited_for_until_a_signal_comes() {
+    let world = World::new();
+    for name in ["first", "second"] {
+        rustix::fs::mkfifoat(rustix::fs::CWD, world.path(name), rustix::fs::Mode::RWXU).unwrap();
+    }
+    world.write("file", "one\n");
+    let running = world.start("produce -b BROKERS -t t --drain-timeout 1000 file first second");
+    world.await_records(1);
+    world.write("first", "two\n");
+    world.await_records(2);
+    send(&running, Signal::TERM);
+    running.wait().exits(143).says("2 delivered, 0 failed, 0 unknown");
+}

@@ -80,3 +80,22 @@ fn a_mistyped_folder_is_not_made_a_spool_and_flags_need_one() {
     world.produce("--switch-cluster", "").exits(2).says("--spool");
     world.produce("--spool queue -X transactional.id=a", "").exits(2).says("transactional.id");
 }
+
+#[test]
+fn status_shows_damage_before_it_is_set_aside() {
+    let world = World::new();
+    for value in ["first", "second"] {
+        world.run(&format!("produce -b {} -m 0.1 -t t --spool queue", dead_address()), value).exits(5);
+    }
+    let holds_first = |bytes: &[u8]| memchr::memmem::find(bytes, b"first");
+    let folders = world.path("queue").read_dir().unwrap().flat_map(|entry| entry.unwrap().path().read_dir());
+    for path in folders.flatten().map(|entry| entry.unwrap().path()) {
+        let mut bytes = std::fs::read(&path).unwrap();
+        if let Some(at) = holds_first(&bytes) {
+            bytes[at] ^= 1;
+            std::fs::write(path, bytes).unwrap();
+        }
+    }
+    assert!(world.run("spool status queue", "").ok().text().contains("\ndamage "));
+    assert!(world.run("spool status queue --json", "").ok().json()["damage"][0].is_string());
+}

@@ -1,5 +1,6 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
+use std::path::PathBuf;
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -25,12 +26,16 @@ impl World {
         Self { cluster, dir: tempfile::tempdir().unwrap() }
     }
 
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
-        std::fs::write(self.dir.path().join(name), content).unwrap();
+        std::fs::write(self.path(name), content).unwrap();
     }
 
     pub fn read(&self, name: &str) -> String {
-        std::fs::read_to_string(self.dir.path().join(name)).unwrap()
+        std::fs::read_to_string(self.path(name)).unwrap()
     }
 
     /// Starts `eilbote` with arguments that spaces separate. `BROKERS` stands for the cluster.
