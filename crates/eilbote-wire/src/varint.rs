@@ -10,7 +10,11 @@ fn zigzag(n: i64) -> u64 {
 /// How many bytes [`put`] writes for `n`.
 #[inline(always)]
 pub fn len(n: i64) -> usize {
-    ((zigzag(n) | 1).ilog2() as usize * 9 + 73) / 64
+    match zigzag(n) {
+        ..0x80 => 1,
+        ..0x4000 => 2,
+        n => n.ilog2() as usize / 7 + 1,
+    }
 }
 
 /// Writes a zigzag varint.
@@ -22,6 +26,11 @@ pub fn put(out: &mut impl Out, n: i64) {
 /// Writes an unsigned varint.
 #[inline(always)]
 pub fn put_unsigned(out: &mut impl Out, mut n: u64) {
+    match n {
+        ..0x80 => return out.put(&[n as u8]),
+        ..0x4000 => return out.put(&[n as u8 | 0x80, (n >> 7) as u8]),
+        _ => {}
+    }
     while n >= 0x80 {
         out.put(&[n as u8 | 0x80]);
         n >>= 7;

@@ -2,7 +2,6 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, mpsc};
-use std::thread::available_parallelism;
 use std::time::{Duration, Instant};
 
 use crate::accumulator::{Notice, Shared};
@@ -12,8 +11,10 @@ use crate::hooks::Hooks;
 use crate::latch::Latch;
 use crate::net::Network;
 use crate::outcome::Report;
+use crate::pace::Pace;
 use crate::sender::{self, Next, SealJob, Sender};
 use crate::threads::{self, Role};
+use crate::transport::Event;
 use crate::{Error, ErrorKind, Result};
 
 /// Each worker keeps a few megabytes of buffers, and eight outrun one sender thread.
@@ -78,14 +79,21 @@ impl Drop for Driver {
 }
 
 fn drive(sender: &mut Sender, network: &mut Network, sealers: &mut Sealers) -> std::io::Result<()> {
-    let mut events = Vec::new();
+    let (mut events, mut pace) = (Vec::new(), Pace::default());
+    let eager = sealers.shared.settings.linger.is_zero();
     #[cfg(feature = "metrics")]
     let mut publisher = crate::stats::Publisher::new(sealers.shared.clone());
     while let Next::SleepUntil(deadline) = sender.turn(Instant::now(), events.drain(..), network) {
         sender.seal_jobs().for_each(|job| sealers.submit(job));
         #[cfg(feature = "metrics")]
         let deadline = crate::clock::earliest(deadline, publisher.tick(Instant::now()));
-        network.poll(deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())), &mut events)?;
+        let now = Instant::now();
+        let spinning = eager && pace.spin(now);
+        let timeout = deadline.map(|deadline| deadline.saturating_duration_since(now));
+        network.poll(if spinning { Some(Duration::ZERO) } else { timeout }, &mut events)?;
+        if eager && events.iter().any(|event| matches!(event, Event::Reply(..))) {
+            pace.note(Instant::now());
+        }
     }
     Ok(())
 }
@@ -102,7 +110,7 @@ struct Sealers {
 impl Sealers {
     fn new(shared: &Arc<Shared>) -> Self {
         let (jobs, queue) = mpsc::channel();
-        let limit = available_parallelism().map_or(1, usize::from).min(MAX_SEALERS);
+        let limit = threads::cores().min(MAX_SEALERS);
         Self { shared: shared.clone(), jobs, queue: Arc::new(Mutex::new(queue)), started: 0, limit }
     }
 

@@ -15,6 +15,7 @@ mod interceptor;
 mod latch;
 mod net;
 mod outcome;
+mod pace;
 mod panics;
 mod partitioner;
 mod producer;

@@ -1,6 +1,7 @@
 //! The producer's own threads, and waiting on anybody's.
 
 use std::cell::Cell;
+use std::sync::LazyLock;
 use std::thread::JoinHandle;
 
 pub(crate) use futures_lite::future::block_on;
@@ -22,6 +23,12 @@ thread_local! {
 /// The role of the calling thread, if it is one of ours.
 pub(crate) fn current_role() -> Option<Role> {
     ROLE.get()
+}
+
+/// How many threads can run at once.
+pub(crate) fn cores() -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
 }
 
 pub(crate) fn spawn(role: Role, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {

@@ -13,6 +13,8 @@ use crate::outcome::{Observers, Outcome, Promise, Ticket};
 /// What a batch's bookkeeping costs, charged to the budget so that tiny batches cannot exceed it.
 pub(crate) const OVERHEAD: usize = 512;
 
+/// The header comes first: it is all that an append changes, and shares a cache line with the slot's lock.
+#[repr(C)]
 pub(crate) struct OpenBatch {
     pub header: Header,
     pub body: Body,
@@ -24,7 +26,8 @@ pub(crate) struct OpenBatch {
 
 impl OpenBatch {
     pub(super) fn close(self) -> Batch {
-        let Self { header, body, outcome, observers, ticket, created } = self;
+        let Self { header, mut body, outcome, observers, ticket, created } = self;
+        body.set_len(header.body_len);
         let promise = Promise::new(outcome, header.count as u32, ticket, observers);
         Batch { header, body: Arc::new(body), raw_len: header.body_len, created, promise }
     }

@@ -7,39 +7,39 @@ use smallvec::SmallVec;
 
 use super::budget::Account;
 use super::pool::{Need, Pool};
+use super::shelf::Buffer;
 use crate::transport::Payload;
 
 /// One buffer, and what the budget was charged for it.
 pub(crate) struct Chunk {
-    pub(super) bytes: Box<[u8]>,
-    filled: usize,
+    pub(super) buffer: Buffer,
     pub(super) account: Account,
     pub(super) charge: usize,
 }
 
-impl Chunk {
-    pub(super) fn new(bytes: Box<[u8]>, account: Account, charge: usize) -> Self {
-        Self { bytes, filled: 0, account, charge }
-    }
-}
-
 /// Chunks that go back to the pool when their last owner, be it the retry queue or a socket, lets go.
+///
+/// All chunks but the last are full. An open batch keeps its length in its header and [sets](Self::set_len) it here
+/// when it closes, so that appending changes one cache line less.
 pub(crate) struct Body {
-    pool: Arc<Pool>,
     pub(super) chunks: SmallVec<[Chunk; 2]>,
+    /// The bytes in all chunks but the last.
+    last_start: usize,
+    len: usize,
+    pool: Arc<Pool>,
 }
 
 impl Body {
     pub fn empty(pool: Arc<Pool>) -> Self {
-        Self { pool, chunks: SmallVec::new() }
+        Self { chunks: SmallVec::new(), last_start: 0, len: 0, pool }
     }
 
     /// A body on the same account that holds `bytes`. It may overdraw the budget, so drop `self` soon.
     pub fn replacement(&self, bytes: &[u8], overhead: usize) -> Self {
         let account = self.chunks.first().map_or(Account::LEADERLESS, |chunk| chunk.account);
-        let mut spare = self.pool.overdraw(Need { account, bytes: bytes.len(), wish: 0, overhead });
+        let mut spare = self.pool.overdraw(Need { account, bytes: bytes.len(), expected: 0, overhead });
         let mut body = Self::empty(self.pool.clone());
-        body.extend_with(&mut spare).put(bytes);
+        body.extend_from(0, &mut spare).put(bytes);
         body
     }
 
@@ -48,33 +48,37 @@ impl Body {
         self.chunks.push(self.pool.charge(account, bytes));
     }
 
-    /// The next `len` bytes of the last chunk, if it has that many left. The caller must fill them.
+    /// The last chunk from position `at` of the body on.
     #[inline(always)]
-    pub fn claim(&mut self, len: usize) -> Option<&mut [u8]> {
-        let last = self.chunks.last_mut()?;
-        let room = last.bytes.get_mut(last.filled..last.filled + len)?;
-        last.filled += len;
-        Some(room)
+    pub fn room(&mut self, at: usize) -> &mut [u8] {
+        let last = self.chunks.last_mut();
+        last.and_then(|last| last.buffer.bytes.get_mut(at - self.last_start..)).unwrap_or_default()
     }
 
-    /// The bytes left in the last chunk.
-    pub fn room(&self) -> usize {
-        self.chunks.last().map_or(0, |last| last.bytes.len() - last.filled)
-    }
-
-    /// A writer that moves chunks over from `spare` as it needs them.
-    pub fn extend_with<'a>(&'a mut self, spare: &'a mut Self) -> impl Out + 'a {
+    /// A writer that starts at position `at` and moves chunks over from `spare` as it needs them.
+    pub fn extend_from<'a>(&'a mut self, at: usize, spare: &'a mut Self) -> impl Out + 'a {
+        self.len = at;
         Extender { body: self, spare }
     }
 
+    /// Gets the start of the chunk that will be used first ready for writing.
+    pub fn prefetch(&self) {
+        self.chunks.last().inspect(|chunk| super::prefetch::start_of(&chunk.buffer.bytes));
+    }
+
+    pub fn set_len(&mut self, len: usize) {
+        self.len = len;
+    }
+
     pub fn pieces(&self) -> impl Iterator<Item = &[u8]> {
-        self.chunks.iter().map(|chunk| &chunk.bytes[..chunk.filled])
+        (0..).map_while(|index| self.piece(index))
     }
 }
 
 impl Payload for Body {
     fn piece(&self, index: usize) -> Option<&[u8]> {
-        self.chunks.get(index).map(|chunk| &chunk.bytes[..chunk.filled])
+        let bytes = &self.chunks.get(index)?.buffer.bytes;
+        Some(if index + 1 == self.chunks.len() { &bytes[..self.len - self.last_start] } else { bytes })
     }
 }
 
@@ -93,13 +97,17 @@ struct Extender<'a> {
 
 impl Out for Extender<'_> {
     fn put(&mut self, mut bytes: &[u8]) {
-        while !bytes.is_empty() {
-            if self.body.room() == 0 {
-                self.body.chunks.push(self.spare.chunks.pop().expect("the spare chunks hold all that is written"));
+        let Self { body, spare } = self;
+        loop {
+            let mut room = body.room(body.len);
+            let (now, later) = bytes.split_at(bytes.len().min(room.len()));
+            room.put(now);
+            body.len += now.len();
+            if later.is_empty() {
+                return;
             }
-            let (now, later) = bytes.split_at(bytes.len().min(self.body.room()));
-            self.body.claim(now.len()).expect("there is room").copy_from_slice(now);
-            bytes = later;
+            body.chunks.push(spare.chunks.pop().expect("the spare chunks hold all that is written"));
+            (body.last_start, bytes) = (body.len, later);
         }
     }
 }

@@ -22,7 +22,7 @@ impl Account {
 
 /// Why memory cannot be had at once.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Shortage {
+enum Shortage {
     /// This account has had its share; others may still get some.
     Share,
     /// The budget is used up.
@@ -73,6 +73,8 @@ impl Budget {
 
     /// An account may hold twice what it leaves free: one stalled broker gets two thirds, two get four fifths.
     fn shortage(&self, account: Account, bytes: usize) -> Option<Shortage> {
+        // The limit may have shrunk since the waiter asked.
+        let bytes = bytes.min(self.limit);
         if account == Account::FROM_CALLBACK {
             // The callbacks behind this one cannot give their memory back until it returns.
             return (self.used - self.used_by(Account::OBSERVERS) + bytes > self.limit).then_some(Shortage::Total);
@@ -99,18 +101,15 @@ impl Budget {
     }
 
     /// Takes `bytes` unless they are short or somebody came first.
-    pub fn try_take(&mut self, account: Account, bytes: usize) -> Result<(), Shortage> {
-        if self.waiting > 0 && account != Account::FROM_CALLBACK {
-            if self.next_in_line().is_some() {
-                return Err(Shortage::Total);
-            }
-            if !self.balance(account).waiters.is_empty() {
-                return Err(Shortage::Share);
-            }
+    pub fn try_take(&mut self, account: Account, bytes: usize) -> bool {
+        let behind = self.waiting > 0
+            && account != Account::FROM_CALLBACK
+            && (self.next_in_line().is_some() || !self.balance(account).waiters.is_empty());
+        let taken = !behind && self.shortage(account, bytes).is_none();
+        if taken {
+            self.overdraw(account, bytes);
         }
-        self.shortage(account, bytes).map_or(Ok(()), Err)?;
-        self.overdraw(account, bytes);
-        Ok(())
+        taken
     }
 
     /// Takes `bytes` whether or not they are there.

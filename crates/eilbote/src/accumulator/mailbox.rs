@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Instant;
 
-use super::SlotId;
+use super::{Head, SlotId};
 use crate::clock::{Clock, earliest};
 use crate::sender::{Command, Sealed};
-use crate::sync::{Mutex, MutexGuard};
+use crate::sync::{Mutex, MutexGuard, Padded};
 
 pub(crate) enum Notice {
     /// A slot got its first batch, or its first batch became ripe.
-    Batch(SlotId),
+    Batch(SlotId, Head),
     /// Somebody needs fresh metadata for this topic.
     Lookup(Arc<str>),
     /// A worker has compressed a batch.
@@ -52,7 +52,7 @@ struct State {
 }
 
 pub(crate) struct Mailbox {
-    state: Mutex<State>,
+    state: Padded<Mutex<State>>,
     clock: Clock,
     /// A time in the past.
     at_once: Instant,
@@ -61,7 +61,7 @@ pub(crate) struct Mailbox {
 
 impl Mailbox {
     pub fn new(clock: Clock, sender: Waker) -> Self {
-        Self { state: Mutex::default(), at_once: clock.now(), clock, sender }
+        Self { state: Padded::default(), at_once: clock.now(), clock, sender }
     }
 
     pub fn post(&self, notice: Notice) {

@@ -7,8 +7,12 @@ mod batch;
 mod body;
 mod budget;
 mod directory;
+#[cfg(not(loom))]
+mod lock;
 mod mailbox;
 mod pool;
+mod prefetch;
+mod shelf;
 mod slot;
 
 use std::sync::{Arc, OnceLock, mpsc};
@@ -28,10 +32,10 @@ use crate::config::Settings;
 use crate::hooks::Hooks;
 use crate::outcome::{Generation, Report, Results};
 use crate::stats::Meter;
-use crate::sync::{AtomicU64, Ordering};
+use crate::sync::{AtomicU64, Ordering, Padded};
 
 /// A batch of this length stops lingering, though it keeps growing until the sender takes it.
-pub(crate) const RIPE_BYTES: usize = 256 << 10;
+pub(crate) const RIPE_BYTES: usize = 512 << 10;
 
 pub(crate) struct Shared {
     pub settings: Arc<Settings>,
@@ -45,7 +49,7 @@ pub(crate) struct Shared {
     pub cluster_id: OnceLock<String>,
     pub mailbox: Mailbox,
     pub results: Arc<Results>,
-    pub meter: Meter,
+    pub meter: Padded<Meter>,
 }
 
 impl Shared {
@@ -63,7 +67,7 @@ impl Shared {
             directory: Directory::default(),
             cluster_id: OnceLock::new(),
             mailbox: Mailbox::new(clock.clone(), sender),
-            meter: Meter::new(clock.now()),
+            meter: Padded(Meter::new(clock.now())),
             results,
             settings,
             hooks,

@@ -1,17 +1,20 @@
-//! The memory pool: recycled buffers within a [budget](super::budget).
+//! The memory pool: [recycled buffers](super::shelf) within a [budget](super::budget).
 
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use super::body::{Body, Chunk};
-use super::budget::{Account, Budget, Shortage, Turn};
-use crate::sync::{AtomicBool, Mutex, MutexGuard, Ordering};
+use super::budget::{Account, Budget, Turn};
+use super::shelf::{Buffer, PAGE, SMALLEST, Shelf};
+use crate::sync::{AtomicBool, Mutex, MutexGuard, Ordering, Padded};
 
-/// Chunks come in the powers of two between these. The largest is still below the size that allocators map afresh.
-const SMALLEST: usize = 256;
-const LARGEST: usize = 64 << 10;
-const CLASSES: usize = (LARGEST / SMALLEST).ilog2() as usize + 1;
+/// After somebody had to wait, so many budgets' worth of memory is handed out sparingly.
+const SPARING_BUDGETS: usize = 4;
+
+/// What a partition takes in its slot, its lane and metadata replies, and how many partitions go uncounted.
+const PARTITION_COST: usize = 1280;
+const FREE_PARTITIONS: usize = 2048;
 
 /// A request for memory.
 #[derive(Debug, Clone, Copy)]
@@ -19,93 +22,80 @@ pub(crate) struct Need {
     pub account: Account,
     /// The room that is required.
     pub bytes: usize,
-    /// The room that would save coming back soon.
-    pub wish: usize,
+    /// How long the batch will probably get.
+    pub expected: usize,
     /// Bookkeeping elsewhere that counts against the budget.
     pub overhead: usize,
 }
 
-/// The chunks that meet a need.
+/// How a need is met.
 #[derive(Debug, Clone, Copy)]
 struct Plan {
     account: Account,
-    largest: usize,
-    last: usize,
+    /// A multiple of the smallest buffer.
+    bytes: usize,
     charge: usize,
 }
 
 pub(crate) struct Pool {
-    state: Mutex<State>,
+    /// `buffer.memory`.
+    memory: usize,
+    state: Padded<Mutex<State>>,
     starved: AtomicBool,
 }
 
 struct State {
     budget: Budget,
-    idle: [Vec<Box<[u8]>>; CLASSES],
-    idle_bytes: usize,
-}
-
-fn class(size: usize) -> usize {
-    (size / SMALLEST).ilog2() as usize
+    shelf: Shelf,
+    /// The bytes still to be handed out sparingly.
+    sparing: usize,
 }
 
 impl State {
+    /// Room to spare saves callers a trip here, and is wasted at the end of each batch: good until memory gets short.
     fn plan(&self, need: Need) -> Plan {
         let Budget { limit, used, .. } = self.budget;
-        // Unused room at the end of a batch is cheap until memory gets short.
-        let wish = if used < limit / 2 { need.wish } else { need.wish / 8 };
-        let bytes = need.bytes.max(wish.min(LARGEST).min(limit / 16)).max(1);
-        let largest = (bytes - 1) / LARGEST;
-        let last = (bytes - largest * LARGEST).next_power_of_two().max(SMALLEST);
+        let plentiful = self.sparing == 0 && used < limit / 4 * 3;
+        let wish = if plentiful { need.expected + need.expected / 8 } else { need.expected / 32 };
+        let bytes = need.bytes.max(wish.min(PAGE).min(limit / 16)).max(1);
+        let pages = (bytes - 1) / PAGE * PAGE;
+        let bytes = pages + (bytes - pages).next_power_of_two().max(SMALLEST);
         // Rounding must not keep a record out that is itself within the limit.
-        Plan { account: need.account, largest, last, charge: (largest * LARGEST + last + need.overhead).min(limit) }
+        Plan { account: need.account, bytes, charge: (bytes + need.overhead).min(limit) }
     }
 
-    /// The chunks for a plan that is paid for, smallest first.
-    fn hand_out(&mut self, pool: &Arc<Pool>, plan: Plan) -> Body {
+    /// The chunks for a plan that is paid for. The one to use first comes last, and bears the overhead.
+    fn hand_out(&mut self, pool: &Arc<Pool>, Plan { account, mut bytes, mut charge }: Plan) -> Body {
+        self.sparing = self.sparing.saturating_sub(bytes);
         let mut body = Body::empty(pool.clone());
-        let first_charge = plan.charge.saturating_sub(plan.largest * LARGEST);
-        let mut unassigned = plan.charge - first_charge;
-        body.chunks.push(Chunk::new(self.buffer(plan.last), plan.account, first_charge));
-        for _ in 0..plan.largest {
-            let charge = unassigned.min(LARGEST);
-            unassigned -= charge;
-            body.chunks.push(Chunk::new(self.buffer(LARGEST), plan.account, charge));
+        while bytes > 0 {
+            let buffer = self.shelf.take(PAGE.min(1 << bytes.trailing_zeros()));
+            bytes -= buffer.bytes.len();
+            let share = if bytes == 0 { charge } else { charge.min(buffer.bytes.len()) };
+            charge -= share;
+            body.chunks.push(Chunk { buffer, account, charge: share });
         }
         body
-    }
-
-    fn buffer(&mut self, size: usize) -> Box<[u8]> {
-        if let Some(buffer) = self.idle[class(size)].pop() {
-            self.idle_bytes -= size;
-            return buffer;
-        }
-        while self.budget.used + self.idle_bytes > self.budget.limit
-            && let Some(evicted) = self.idle.iter_mut().rev().find_map(Vec::pop)
-        {
-            self.idle_bytes -= evicted.len();
-        }
-        vec![0; size].into()
     }
 }
 
 impl Pool {
     pub fn new(limit: usize) -> Arc<Self> {
-        let state = State { budget: Budget::new(limit), idle: Default::default(), idle_bytes: 0 };
-        Arc::new(Self { state: Mutex::new(state), starved: AtomicBool::new(false) })
+        let state = State { budget: Budget::new(limit), shelf: Shelf::new(limit), sparing: 0 };
+        Arc::new(Self { memory: limit, state: Padded(Mutex::new(state)), starved: AtomicBool::new(false) })
     }
 
     /// Memory at once, unless it is short or somebody is waiting for it.
-    pub fn try_reserve(self: &Arc<Self>, need: Need) -> Result<Body, Shortage> {
+    pub fn try_reserve(self: &Arc<Self>, need: Need) -> Option<Body> {
         let mut state = self.state.lock();
         let plan = state.plan(need);
-        state.budget.try_take(plan.account, plan.charge)?;
-        Ok(state.hand_out(self, plan))
+        state.budget.try_take(plan.account, plan.charge).then(|| state.hand_out(self, plan))
     }
 
     /// Joins the queue for memory. Dropping the future passes its turn on.
     pub fn reserve(self: &Arc<Self>, need: Need) -> Reserve<'_> {
         let mut state = self.state.lock();
+        state.sparing = state.budget.limit.saturating_mul(SPARING_BUDGETS);
         let plan = state.plan(need);
         let turn = state.budget.join_queue(plan.account, plan.charge);
         self.serve_waiters(state);
@@ -115,7 +105,9 @@ impl Pool {
     /// Memory even beyond the budget, for a copy that is about to replace its original.
     pub fn overdraw(self: &Arc<Self>, need: Need) -> Body {
         let mut state = self.state.lock();
-        let plan = state.plan(need);
+        // A copy never grows, so it gets a close fit.
+        let bytes = need.bytes.max(1).next_multiple_of(SMALLEST.max(need.bytes.next_power_of_two() / 16).min(PAGE / 8));
+        let plan = Plan { account: need.account, bytes, charge: bytes + need.overhead };
         state.budget.overdraw(plan.account, plan.charge);
         state.hand_out(self, plan)
     }
@@ -123,17 +115,14 @@ impl Pool {
     /// Counts memory that is allocated elsewhere, until it is [released](Self::release).
     pub fn charge(&self, account: Account, bytes: usize) -> Chunk {
         self.state.lock().budget.overdraw(account, bytes);
-        Chunk::new(Box::default(), account, bytes)
+        Chunk { buffer: Buffer::default(), account, charge: bytes }
     }
 
     pub fn release(&self, chunks: impl Iterator<Item = Chunk>) {
         let mut state = self.state.lock();
-        for Chunk { bytes, account, charge, .. } in chunks {
+        for Chunk { buffer, account, charge } in chunks {
             state.budget.give_back(account, charge);
-            if !bytes.is_empty() {
-                state.idle_bytes += bytes.len();
-                state.idle[class(bytes.len())].push(bytes);
-            }
+            state.shelf.put(buffer);
         }
         self.serve_waiters(state);
     }
@@ -142,6 +131,14 @@ impl Pool {
         let mut state = self.state.lock();
         state.budget.brokers = brokers;
         self.serve_waiters(state);
+    }
+
+    /// Takes what the bookkeeping of very many partitions costs out of the budget, up to half of it.
+    pub fn set_partitions(&self, partitions: usize) {
+        let limit = self.memory - (partitions.saturating_sub(FREE_PARTITIONS) * PARTITION_COST).min(self.memory / 2);
+        let mut state = self.state.lock();
+        state.budget.limit = limit;
+        state.shelf.set_limit(limit);
     }
 
     fn serve_waiters(&self, mut state: MutexGuard<'_, State>) {

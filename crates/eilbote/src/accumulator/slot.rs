@@ -8,12 +8,16 @@ use eilbote_wire::record::MAX_POSITION_LEN;
 
 use super::batch::{self, Batch, OpenBatch};
 use super::body::Body;
-use super::budget::{Account, Shortage};
+use super::budget::Account;
+#[cfg(not(loom))]
+use super::lock::Lock;
 use super::mailbox::Notice;
 use super::pool::Need;
-use super::{RIPE_BYTES, Shared};
+use super::{RIPE_BYTES, Shared, prefetch};
 use crate::outcome::{Outcome, Watch};
-use crate::sync::{AtomicBool, AtomicU32, AtomicUsize, Mutex, Ordering};
+#[cfg(loom)]
+use crate::sync::Mutex as Lock;
+use crate::sync::{AtomicBool, AtomicU32, AtomicUsize, Mutex, Ordering, Padded};
 use crate::threads::{self, Role};
 use crate::{Error, ErrorKind, Record, Result};
 
@@ -36,15 +40,19 @@ pub(crate) struct Head {
     pub ripe: bool,
 }
 
-/// Aligned so that two partitions' locks never share a cache line.
-#[repr(align(128))]
 pub(crate) struct Slot {
-    queue: Mutex<Queue>,
+    queue: Padded<Lock<Queue>>,
     pub id: SlotId,
     pub topic: Arc<str>,
     pub partition: i32,
     account: AtomicU32,
     available: AtomicBool,
+    progress: Padded<Progress>,
+}
+
+/// What the sender writes with every batch, and callers seldom read.
+#[derive(Default)]
+struct Progress {
     /// The bytes that the sender has taken and not settled.
     taken: AtomicUsize,
     /// What last kept this partition's batches from being written, until one is.
@@ -52,10 +60,11 @@ pub(crate) struct Slot {
 }
 
 #[derive(Default)]
+#[repr(C)]
 struct Queue {
+    open: Option<OpenBatch>,
     /// The length up to which the open batch may grow without anybody being told.
     quiet_len: usize,
-    open: Option<OpenBatch>,
     closed: VecDeque<Batch>,
     closed_bytes: usize,
     /// The records in all batches that were ever closed.
@@ -100,14 +109,13 @@ impl Queue {
 impl Slot {
     pub fn new(id: SlotId, topic: Arc<str>, partition: i32, limit: usize) -> Self {
         Self {
-            queue: Mutex::new(Queue { limit, ..Queue::default() }),
+            queue: Padded(Lock::new(Queue { limit, ..Queue::default() })),
             id,
             topic,
             partition,
             account: AtomicU32::new(Account::LEADERLESS.0),
             available: AtomicBool::new(false),
-            taken: AtomicUsize::new(0),
-            trouble: Mutex::new(None),
+            progress: Padded::default(),
         }
     }
 
@@ -121,7 +129,8 @@ impl Slot {
         if open.header.body_len + len > queue.quiet_len || open.header.count >= shared.settings.batch_records {
             return None;
         }
-        let mut room = open.body.claim(len)?;
+        let mut room = open.body.room(open.header.body_len).get_mut(..len)?;
+        prefetch::behind(room);
         position.put(&mut room);
         arrival.record.fields().put(&mut room);
         Some(count_in(shared, open, arrival.timestamp, len, watch))
@@ -133,11 +142,11 @@ impl Slot {
         shared: &Shared,
         arrival: Arrival<'_>,
         watch: &mut W,
-    ) -> Result<Result<W::Output, (Need, Shortage)>> {
+    ) -> Result<Result<W::Output, Need>> {
         let need = self.need(shared, arrival)?;
         match shared.pool.try_reserve(need) {
-            Ok(spare) => self.append_with(shared, arrival, spare, watch).map(Ok),
-            Err(shortage) => Ok(Err((need, shortage))),
+            Some(spare) => self.append_with(shared, arrival, spare, watch).map(Ok),
+            None => Ok(Err(need)),
         }
     }
 
@@ -152,7 +161,7 @@ impl Slot {
                 _ => Account(self.account.load(Ordering::Relaxed)),
             },
             bytes: MAX_POSITION_LEN + arrival.fields_len,
-            wish: queue.last_len.max(open_len.unwrap_or(0)) / 2,
+            expected: queue.last_len.max(open_len.unwrap_or(0)),
             overhead: if open_len.is_some() { 0 } else { batch::OVERHEAD },
         })
     }
@@ -165,6 +174,7 @@ impl Slot {
         mut spare: Body,
         watch: &mut W,
     ) -> Result<W::Output> {
+        spare.prefetch();
         let mut guard = self.queue.lock();
         let queue = &mut *guard;
         queue.halted.clone().map_or(Ok(()), Err)?;
@@ -178,7 +188,7 @@ impl Slot {
         };
         let position = open.header.next_position(arrival.timestamp, arrival.fields_len);
         {
-            let mut out = open.body.extend_with(&mut spare);
+            let mut out = open.body.extend_from(open.header.body_len, &mut spare);
             position.put(&mut out);
             arrival.record.fields().put(&mut out);
         }
@@ -191,7 +201,7 @@ impl Slot {
         let news = queue.head().filter(|head| before.is_none_or(|before| before.ripe != head.ripe));
         drop(guard);
         if let Some(head) = news {
-            shared.mailbox.post_by(Notice::Batch(self.id), shared.due(head));
+            shared.mailbox.post_by(Notice::Batch(self.id, head), shared.due(head));
         }
         Ok(output)
     }
@@ -207,28 +217,25 @@ impl Slot {
         })
     }
 
-    pub fn head(&self) -> Option<Head> {
-        self.queue.lock().head()
-    }
-
-    /// Takes the oldest batch, closing it if it is still open.
-    pub fn take(&self) -> Option<Batch> {
+    /// Takes the oldest batch, closing it if it is still open, and tells what is next.
+    pub fn take(&self) -> Option<(Batch, Option<Head>)> {
         let mut queue = self.queue.lock();
         if let Some(batch) = queue.closed.pop_front() {
             queue.closed_bytes -= batch.raw_len;
-            return Some(batch);
+            return Some((batch, queue.head()));
         }
         let open = queue.take_open()?;
         drop(queue);
-        Some(open.close())
+        Some((open.close(), None))
     }
 
-    /// Closes the open batch if it is from before `time`.
-    pub fn close_older_than(&self, time: Instant) {
+    /// Closes the open batch if it is from before `time`, and tells what is first.
+    pub fn close_older_than(&self, time: Option<Instant>) -> Option<Head> {
         let mut queue = self.queue.lock();
-        if queue.open.as_ref().is_some_and(|open| open.created < time) {
+        if queue.open.as_ref().is_some_and(|open| Some(open.created) < time) {
             queue.close_open();
         }
+        queue.head()
     }
 
     /// Takes every batch and, in the same step, refuses further records if `halt` gives a reason.
@@ -247,8 +254,9 @@ impl Slot {
         let mut queue = self.queue.lock();
         queue.close_open();
         queue.halted.get_or_insert_with(|| self.halt_error(cause));
+        let head = queue.head();
         drop(queue);
-        shared.mailbox.post(Notice::Batch(self.id));
+        head.inspect(|head| shared.mailbox.post(Notice::Batch(self.id, *head)));
     }
 
     pub fn halt_error(&self, cause: &Error) -> Error {
@@ -279,15 +287,15 @@ impl Slot {
     }
 
     pub fn set_trouble(&self, trouble: Option<Error>) {
-        *self.trouble.lock() = trouble;
+        *self.progress.trouble.lock() = trouble;
     }
 
     pub fn trouble(&self) -> Option<Error> {
-        self.trouble.lock().clone()
+        self.progress.trouble.lock().clone()
     }
 
     pub fn set_taken(&self, bytes: usize) {
-        self.taken.store(bytes, Ordering::Relaxed);
+        self.progress.taken.store(bytes, Ordering::Relaxed);
     }
 
     /// The records that it has ever taken.
@@ -300,7 +308,7 @@ impl Slot {
     pub fn backlog(&self) -> usize {
         let queue = self.queue.lock();
         let open = queue.open.as_ref().map_or(0, |open| open.header.body_len);
-        open + queue.closed_bytes + self.taken.load(Ordering::Relaxed)
+        open + queue.closed_bytes + self.progress.taken.load(Ordering::Relaxed)
     }
 }
 

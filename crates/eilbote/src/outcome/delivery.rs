@@ -1,12 +1,15 @@
 //! The handle to one record's result.
 
-use std::fmt;
+use std::cell::Cell;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
+use std::time::Instant;
+use std::{fmt, iter};
 
 use super::Outcome;
-use super::promise::Span;
+use super::promise::{NO_SEAT, Span};
+use crate::pace::Pace;
 use crate::{Fate, Result, threads};
 
 /// A record that did not fail.
@@ -36,22 +39,31 @@ pub struct Delivery {
     outcome: Option<Arc<Outcome>>,
     timestamp: i64,
     index: u32,
-    /// Where our waker is among the outcome's.
-    seat: Option<u32>,
-    read: bool,
+    /// Where our waker is among the outcome's, [`NO_SEAT`] or [`READ`]. An enum would make this a third larger.
+    seat: u32,
 }
 
+const READ: u32 = NO_SEAT - 1;
+
 impl Delivery {
-    pub(super) const FILTERED: Self = Self { outcome: None, timestamp: -1, index: 0, seat: None, read: false };
+    pub(super) const FILTERED: Self = Self { outcome: None, timestamp: -1, index: 0, seat: NO_SEAT };
 
     #[inline(always)]
     pub(super) fn new(outcome: Arc<Outcome>, index: u32, timestamp: i64) -> Self {
-        Self { outcome: Some(outcome), timestamp, index, seat: None, read: false }
+        Self { outcome: Some(outcome), timestamp, index, seat: NO_SEAT }
     }
 
     /// Blocks until the record is written or has failed.
     pub fn wait(mut self) -> Result<Ack> {
-        self.try_wait().unwrap_or_else(|| threads::block_on(self))
+        thread_local!(static PACE: Cell<Pace> = Cell::default());
+        self.try_wait().unwrap_or_else(|| {
+            let mut pace = PACE.get();
+            let spun = iter::from_fn(|| pace.spin(Instant::now()).then(|| self.try_wait())).flatten().next();
+            let result = spun.unwrap_or_else(|| threads::block_on(self));
+            pace.note(Instant::now());
+            PACE.set(pace);
+            result
+        })
     }
 
     /// The result, if there is one yet.
@@ -63,15 +75,17 @@ impl Delivery {
     #[inline]
     fn read(&mut self, waker: Option<&Waker>) -> Option<Result<Ack>> {
         let Some(outcome) = &self.outcome else { return Some(Ok(Ack::FILTERED)) };
-        let mut report = |span: &Span| {
-            if !std::mem::replace(&mut self.read, true) {
+        let report = |span: &Span, seat: &mut u32| {
+            if std::mem::replace(seat, READ) != READ {
                 span.mark_reported();
             }
             span.result(outcome.partition, self.index, self.timestamp)
         };
         match outcome.first.get().filter(|span| span.records.contains(&self.index)) {
-            Some(span) => Some(report(span)),
-            None => outcome.span(self.index, waker.map(|waker| (&mut self.seat, waker))).as_ref().map(report),
+            Some(span) => Some(report(span, &mut self.seat)),
+            None => outcome
+                .span(self.index, waker.map(|waker| (&mut self.seat, waker)))
+                .map(|span| report(&span, &mut self.seat)),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use event_listener::Event;
 
-use crate::sync::{AtomicBool, Mutex, Ordering};
+use crate::sync::{AtomicBool, Mutex, Ordering, Padded};
 use crate::{Error, Result};
 
 /// The batches opened between two flushes.
@@ -12,7 +12,7 @@ pub(crate) type Generation = u64;
 
 #[derive(Default)]
 pub(crate) struct Flushes {
-    state: Mutex<State>,
+    state: Padded<Mutex<State>>,
     /// Mirrors `state.closed`, for the check that every send makes.
     closed: AtomicBool,
     /// Fires when a generation finishes and when the producer closes.

@@ -19,14 +19,14 @@ pub(crate) use watch::{Callback, Unwatched, Watch, WithDelivery};
 
 use crate::Result;
 use crate::config::Settings;
-use crate::sync::{AtomicU64, Ordering};
+use crate::sync::{AtomicU64, Ordering, Padded};
 
 /// Where all of a producer's outcomes meet.
 pub(crate) struct Results {
     pub flushes: flushes::Flushes,
     pub failures: failures::Ledger,
     /// Records that were written, or sent with `acks=0`.
-    succeeded: AtomicU64,
+    succeeded: Padded<AtomicU64>,
     /// The way to the callback thread; `None` ends it.
     reports: mpsc::Sender<Option<Report>>,
 }
@@ -35,7 +35,7 @@ impl Results {
     pub fn new(settings: &Settings) -> (Arc<Self>, mpsc::Receiver<Option<Report>>) {
         let (reports, receiver) = mpsc::channel();
         let failures = failures::Ledger::new(settings);
-        (Arc::new(Self { flushes: Default::default(), failures, succeeded: AtomicU64::new(0), reports }), receiver)
+        (Arc::new(Self { flushes: Default::default(), failures, succeeded: Padded::default(), reports }), receiver)
     }
 
     /// Lets a new batch in, unless the producer is closed.

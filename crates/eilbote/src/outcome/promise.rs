@@ -10,6 +10,9 @@ use crate::panics::contain;
 use crate::sync::{Mutex, Ordering};
 use crate::{Error, ErrorKind, Fate, Result};
 
+/// The seat of a delivery that has not left a waker.
+pub(super) const NO_SEAT: u32 = u32::MAX;
+
 /// Where records went.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Placed {
@@ -74,16 +77,16 @@ impl Outcome {
     }
 
     /// The span that holds record `index`. While there is none, leaves `waker` at the place that `seat` remembers.
-    pub(super) fn span(&self, index: u32, waiter: Option<(&mut Option<u32>, &Waker)>) -> Option<Span> {
+    pub(super) fn span(&self, index: u32, waiter: Option<(&mut u32, &Waker)>) -> Option<Span> {
         let mut state = self.state.lock();
         let further = state.further.get(state.further.partition_point(|span| span.records.end <= index));
         let found = self.first.get().into_iter().chain(further).find(|span| span.records.contains(&index)).cloned();
         if let (None, Some((seat, waker))) = (&found, waiter) {
-            let seat = *seat.get_or_insert_with(|| {
+            if *seat == NO_SEAT {
+                *seat = state.wakers.len() as u32;
                 state.wakers.push(None);
-                state.wakers.len() as u32 - 1
-            });
-            let _replaced = state.wakers[seat as usize].replace(waker.clone());
+            }
+            let _replaced = state.wakers[*seat as usize].replace(waker.clone());
             drop(state);
         }
         found

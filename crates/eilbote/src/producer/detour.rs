@@ -37,7 +37,7 @@ impl Intake {
                     rotation.divert(slot.partition as usize);
                     return Some(output);
                 }
-                Ok(Err((need, _))) => ways.push(Way { slot: slot.clone(), need }),
+                Ok(Err(need)) => ways.push(Way { slot: slot.clone(), need }),
                 Err(_) => {}
             }
         }

@@ -67,12 +67,8 @@ impl Intake {
     pub fn put_blocking<W: Watch>(&self, record: &Record<'_>, mut watch: W) -> Result<W::Output> {
         let mut changed = None;
         let Some(record) = self.intercept(record, &mut changed)? else { return Ok(watch.filtered()) };
-        self.attempt(record, &mut watch).or_else(|stop| self.block_and_put(record, stop, &mut watch))
-    }
-
-    #[cold]
-    fn block_and_put<W: Watch>(&self, record: &Record<'_>, stop: Stop, watch: &mut W) -> Result<W::Output> {
-        block_on(self.wait_and_put(record, stop, watch))
+        self.attempt(record, &mut watch)
+            .or_else(|stop| rarely(|| block_on(self.wait_and_put(record, stop, &mut watch))))
     }
 
     #[inline]
@@ -112,18 +108,14 @@ impl Intake {
         Ok(Verdict::Send)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn attempt<W: Watch>(&self, record: &Record<'_>, watch: &mut W) -> Result<W::Output, Stop> {
-        match self.locals.get_or_default().try_borrow_mut() {
+        // `get` is inlined, which the call that inserts is not.
+        match self.locals.get().unwrap_or_else(|| self.locals.get_or_default()).try_borrow_mut() {
             Ok(mut local) => self.attempt_with(&mut local, record, watch),
-            Err(_) => self.attempt_reentrant(record, watch),
+            // A partitioner, or a waker, is sending from inside a send.
+            Err(_) => rarely(|| self.attempt_with(&mut Local::default(), record, watch)),
         }
-    }
-
-    /// A partitioner, or a waker, is sending from inside a send.
-    #[cold]
-    fn attempt_reentrant<W: Watch>(&self, record: &Record<'_>, watch: &mut W) -> Result<W::Output, Stop> {
-        self.attempt_with(&mut Local::default(), record, watch)
     }
 
     #[inline(always)]
@@ -137,7 +129,7 @@ impl Intake {
             Some(..0) => return Err(invalid("timestamp").into()),
             Some(timestamp) => timestamp,
         };
-        let cursor = local.cursors.get(shared, &record.topic).ok_or(Stop::Metadata)?;
+        let Some(cursor) = local.cursors.get(shared, &record.topic) else { return Err(Stop::Metadata) };
         let slots = &cursor.slots.load()[..];
         let arrival = Arrival { record, fields_len: record.fields().encoded_len(), timestamp };
         let (index, rotation) = match self.fixed_partition(record, slots)? {
@@ -149,7 +141,7 @@ impl Intake {
         };
         match slots[index].append_quietly(shared, arrival, watch) {
             Some(output) => Ok(output),
-            None => self.append(slots, index, rotation, arrival, watch),
+            None => rarely(move || self.append(slots, index, rotation, arrival, watch)),
         }
     }
 
@@ -177,7 +169,6 @@ impl Intake {
     }
 
     /// Appends a record that needs fresh memory. One with a `rotation` may go to another partition than `index`.
-    #[inline(never)]
     fn append<W: Watch>(
         &self,
         slots: &[Arc<Slot>],
@@ -190,7 +181,7 @@ impl Intake {
         let appended = self.check_size(arrival).and_then(|()| slot.append(&self.shared, arrival, watch));
         let mut ways = match appended.map_err(|error| Stop::Refused(error, Some(slot.clone())))? {
             Ok(output) => return Ok(output),
-            Err((need, _)) => vec![Way { slot: slot.clone(), need }],
+            Err(need) => vec![Way { slot: slot.clone(), need }],
         };
         let Arrival { fields_len, timestamp, .. } = arrival;
         let diverted = rotation.and_then(|rotation| self.detour(slots, rotation, &mut ways, arrival, watch));
@@ -210,6 +201,20 @@ impl Intake {
         }
         Ok(())
     }
+}
+
+/// Runs `work` out of line. Its result comes back through a variable of its own, so that the compiler can keep the
+/// usual path's result in registers rather than where `work` would have written it.
+#[inline(always)]
+fn rarely<T>(work: impl FnOnce() -> T) -> T {
+    #[cold]
+    #[inline(never)]
+    fn run<T>(work: impl FnOnce() -> T, result: &mut Option<T>) {
+        *result = Some(work());
+    }
+    let mut result = None;
+    run(work, &mut result);
+    result.expect("it was just set")
 }
 
 #[cold]

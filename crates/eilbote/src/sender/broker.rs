@@ -38,6 +38,8 @@ pub(super) struct Channel {
     pub queue: VecDeque<SlotId>,
     /// When the most pressing lane in the queue wants to send.
     pub due: Option<Instant>,
+    /// When the requests began that are working off the queue, if one was not enough.
+    pub wave: Option<Instant>,
     depth: usize,
     /// Whether the last request left lanes behind.
     overflowed: bool,
@@ -97,7 +99,11 @@ impl Broker {
     pub fn add_channel(&mut self, shared: &Shared) {
         let link = Link::new(shared, key(self.index, self.channels.len()));
         let depth = shared.settings.max_in_flight.unwrap_or(LEAST_DEPTH);
-        self.channels.push(Channel { link, queue: VecDeque::new(), due: None, depth, overflowed: false });
+        self.channels.push(Channel { link, queue: VecDeque::new(), due: None, wave: None, depth, overflowed: false });
+    }
+
+    pub fn owes_replies(&self) -> bool {
+        self.bytes_in_flight > 0 && self.health == Health::Up
     }
 
     /// The bytes that one request may carry.
@@ -119,9 +125,7 @@ impl Broker {
         let channel = &mut self.channels[channel];
         channel.overflowed = overflowed;
         if settings.max_in_flight.is_none() {
-            let in_flight = channel.link.in_flight().len() + 1;
-            let depth = if overflowed { channel.depth.max(in_flight + 1) } else { channel.depth - 1 };
-            channel.depth = depth.clamp(LEAST_DEPTH, GREATEST_DEPTH);
+            channel.depth = if overflowed { GREATEST_DEPTH } else { LEAST_DEPTH.max(channel.depth - 1) };
         }
         self.bytes_in_flight += bytes;
         self.bytes_in_flight

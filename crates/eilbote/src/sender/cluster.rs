@@ -169,6 +169,7 @@ impl Sender {
             topic.lanes.push(self.lanes.len());
             self.lanes.push(Lane::new(Arc::new(slot), index));
         }
+        self.shared.pool.set_partitions(self.lanes.len());
         index
     }
 

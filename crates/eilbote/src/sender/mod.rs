@@ -23,7 +23,7 @@ mod transaction;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use eilbote_wire::protocol::protocol::StrBytes;
 use identity::Identity;
@@ -36,6 +36,8 @@ use crate::accumulator::{Notice, Rest, Shared, SlotId};
 use crate::clock::{TimestampCache, earliest};
 use crate::transport::{Event, Transport};
 use crate::{Error, Result};
+
+const SHORT_LINGER: Duration = Duration::from_millis(5);
 
 /// A macro, so that it borrows only the fields that it reads.
 macro_rules! moment {
@@ -126,7 +128,7 @@ impl Sender {
         self.run_timers();
         (0..self.brokers.len()).for_each(|index| self.watch_broker(index, io));
         let flushes = &self.shared.results.flushes;
-        let hurried = self.close_by.is_some() || self.shared.pool.is_starved() || flushes.is_flushing();
+        let hurried = self.close_by.is_some() || flushes.is_flushing() || self.starves_by_lingering();
         self.feed_sealers();
         (0..self.brokers.len()).for_each(|index| self.serve_broker(index, hurried, io));
         self.serve_transaction(io);
@@ -158,7 +160,8 @@ impl Sender {
         self.saw_batches = false;
         for notice in notices.drain(..) {
             match notice {
-                Notice::Batch(id) => {
+                Notice::Batch(id, head) => {
+                    self.lanes[id].hear_of(head);
                     self.saw_batches = true;
                     self.topics.all[self.lanes[id].topic].last_used = self.now;
                     self.schedule(id);
@@ -177,6 +180,13 @@ impl Sender {
             }
         }
         self.notices = notices;
+    }
+
+    /// Whether callers wait for memory that lingering batches hold. While replies are about to free some, a short
+    /// linger goes on: cutting it would use up each partition's five batches in flight on crumbs.
+    fn starves_by_lingering(&self) -> bool {
+        self.shared.pool.is_starved()
+            && (self.shared.settings.linger > SHORT_LINGER || !self.brokers.iter().any(broker::Broker::owes_replies))
     }
 
     fn has_nothing_left(&self) -> bool {

@@ -98,7 +98,7 @@ impl Sender {
         });
         let limit = self.brokers[broker].request_limit(self.capacity);
         let broker = &mut self.brokers[broker];
-        let overflowed = bytes >= limit / 2 && !broker.channels[channel].queue.is_empty();
+        let overflowed = bytes >= limit / 2 && broker.channels[channel].wave.is_some();
         let load = broker.on_sent(channel, bytes, overflowed, &self.shared.settings);
         broker.channels[channel].link.send(self.now, frame, version, Shipment { parts, topic_ids, bytes, load }, io);
     }
@@ -107,8 +107,16 @@ impl Sender {
         let (broker, channel) = broker::locate(key);
         let limit = self.brokers[broker].request_limit(self.capacity);
         let (mut cargo, mut bytes) = (Cargo::new(), 0);
-        while let Some(id) = self.brokers[broker].channels[channel].queue.pop_front() {
-            if self.lanes[id].queued != Queued::ForLink(key) {
+        let wave = *self.brokers[broker].channels[channel].wave.get_or_insert(self.now);
+        while let Some(&id) = self.brokers[broker].channels[channel].queue.front() {
+            let queued = self.lanes[id].queued == Queued::ForLink(key);
+            // Batches that opened behind this wave wait for the next, or it would chase them while they are tiny.
+            if queued && self.next_batch(id).is_some_and(|head| head.created > wave && self.shared.due(head) > self.now)
+            {
+                break;
+            }
+            self.brokers[broker].channels[channel].queue.pop_front();
+            if !queued {
                 continue;
             }
             self.lanes[id].queued = Queued::Nowhere;
@@ -129,7 +137,10 @@ impl Sender {
                 bytes += len;
             }
         }
-        self.brokers[broker].channels[channel].due = None;
+        let left = self.brokers[broker].channels[channel].queue.iter().filter_map(|&id| self.next_batch(id));
+        let due = left.map(|head| self.shared.due(head)).min();
+        let channel = &mut self.brokers[broker].channels[channel];
+        (channel.due, channel.wave) = (due, None);
         (cargo, bytes)
     }
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::broker;
 use super::lane::Queued;
 use super::{Sender, moment};
-use crate::accumulator::SlotId;
+use crate::accumulator::{Head, SlotId};
 use crate::clock::earliest;
 use crate::{Error, ErrorKind};
 
@@ -36,13 +36,19 @@ impl Sender {
         if matches!(lane.queued, Queued::ForSealer | Queued::ForIdentity) || lane.has_in_flight() && lane.link != key {
             return;
         }
-        if let Some(head) = lane.sendable(self.now, settings).and_then(|index| lane.peek(index)) {
+        if let Some(head) = self.next_batch(id) {
             let channel = &mut self.brokers[leader].channels[channel];
             channel.due = earliest(channel.due, Some(self.shared.due(head)));
-            if std::mem::replace(&mut lane.queued, Queued::ForLink(key)) != Queued::ForLink(key) {
+            if std::mem::replace(&mut self.lanes[id].queued, Queued::ForLink(key)) != Queued::ForLink(key) {
                 channel.queue.push_back(id);
             }
         }
+    }
+
+    /// The batch that the lane could send now.
+    pub(super) fn next_batch(&self, id: SlotId) -> Option<Head> {
+        let lane = &self.lanes[id];
+        lane.peek(lane.sendable(self.now, &self.shared.settings)?)
     }
 
     pub(super) fn next_timer(&self) -> Option<Instant> {
@@ -65,9 +71,7 @@ impl Sender {
     fn expire(&mut self, id: SlotId) {
         let settings = &self.shared.settings;
         let Some(timeout) = settings.delivery_timeout else { return };
-        if let Some(time) = self.now.checked_sub(settings.linger + timeout / CLOSINGS_PER_TIMEOUT) {
-            self.lanes[id].slot.close_older_than(time);
-        }
+        self.lanes[id].close_older_than(self.now.checked_sub(settings.linger + timeout / CLOSINGS_PER_TIMEOUT));
         if let Some(time) = self.now.checked_sub(timeout)
             && self.lanes[id].oldest().is_some_and(|oldest| oldest <= time)
         {

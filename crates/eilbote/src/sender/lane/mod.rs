@@ -82,6 +82,9 @@ pub(super) struct Lane {
     pub sequence: Sequence,
     /// Whether any batch has ever been written.
     pub has_written: bool,
+    /// The slot's first batch as last heard of. Asking the slot each time would pull its cache lines from the callers.
+    /// It may name a batch that is gone; news of one that it lacks is in the mailbox.
+    head: Option<Head>,
     /// Boxed, since most of many thousand lanes are empty at any time.
     entries: VecDeque<Box<Entry>>,
     entry_bytes: usize,
@@ -105,6 +108,7 @@ impl Lane {
             not_before: None,
             sequence: Sequence::new(None),
             has_written: false,
+            head: None,
             entries: VecDeque::new(),
             entry_bytes: 0,
             in_flight: 0,
@@ -113,13 +117,24 @@ impl Lane {
         }
     }
 
+    /// Notices from different callers may arrive in any order, so the more pressing word stands.
+    pub fn hear_of(&mut self, head: Head) {
+        let known = self.head.unwrap_or(head);
+        self.head = Some(Head { created: known.created.min(head.created), ripe: known.ripe || head.ripe });
+    }
+
+    /// Closes the slot's open batch if it is from before `time`, and makes [`oldest`](Self::oldest) exact.
+    pub fn close_older_than(&mut self, time: Option<Instant>) {
+        self.head = self.slot.close_older_than(time);
+    }
+
     pub fn has_in_flight(&self) -> bool {
         self.in_flight > 0
     }
 
     /// When the oldest unsettled batch was opened.
     pub fn oldest(&self) -> Option<Instant> {
-        self.entries.front().map(|entry| entry.batch.created).or_else(|| Some(self.slot.head()?.created))
+        self.entries.front().map(|entry| entry.batch.created).or_else(|| Some(self.head?.created))
     }
 
     fn window(&self, now: Instant, settings: &Settings) -> usize {
@@ -149,13 +164,15 @@ impl Lane {
     /// The batch at `index`, without taking it from the slot.
     pub fn peek(&self, index: usize) -> Option<Head> {
         let taken = self.entries.get(index).map(|entry| Head { created: entry.batch.created, ripe: true });
-        taken.or_else(|| self.slot.head())
+        taken.or(self.head)
     }
 
     /// The batch at `index`, taken from the slot if need be, and halved until it is within `limit` if it can be.
     pub fn take(&mut self, index: usize, limit: usize) -> Option<&mut Entry> {
         if index == self.entries.len() {
-            let batch = self.slot.take()?;
+            let taken = self.slot.take();
+            self.head = taken.as_ref().and_then(|(_, next)| *next);
+            let (batch, _) = taken?;
             self.insert(index, batch);
         }
         while self.entries.get(index).is_some_and(|entry| entry.can_split() && entry.batch.header.body_len > limit) {

@@ -162,6 +162,7 @@ impl Lane {
     }
 
     fn take_all(&mut self, halt: Option<&Error>) {
+        self.head = None;
         for batch in self.slot.take_all(halt) {
             self.insert(self.entries.len(), batch);
         }
