@@ -24,6 +24,8 @@ mod manual {
         readme "../README.md"
         guarantees "../docs/guarantees.md"
         library "../docs/library.md"
+        configuration "../docs/configuration.md"
+        security "../docs/security.md"
         spool "../docs/spool.md"
         broker "../docs/broker.md"
         testing "../docs/testing.md"

@@ -47,3 +47,12 @@ fn keys_are_not_placed_on_a_guess_with_librdkafkas_settings() {
     world.produce("-F kcat.conf -K: -X partitioner=consistent_random", "k:b\n").ok();
     assert_eq!(world.values(), ["b"]);
 }
+
+#[test]
+fn another_cluster_than_the_expected_one_is_neither_read_nor_given_a_topic() {
+    let world = World::new();
+    world.run("produce -b BROKERS -t new -X cluster.id=other", "a\n").exits(2).says(world.cluster.id());
+    assert_eq!(world.cluster.partition_count("new"), None);
+    world.consume("-X cluster.id=other").exits(2).says(world.cluster.id());
+    world.consume(&format!("-X cluster.id={}", world.cluster.id())).ok();
+}

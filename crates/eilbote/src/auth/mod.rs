@@ -13,6 +13,7 @@ pub use token::Token;
 pub(crate) use token::TokenProvider;
 use token::Tokens;
 
+use crate::config::repeated;
 use crate::config::sasl::{Sasl, TokenSource, User};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -94,7 +95,8 @@ impl Credentials {
 
     /// The error for a broker's refusal.
     pub fn refused(&mut self, code: i16, detail: Option<&str>) -> Error {
-        let by_password = |user: &User| format!("the login as {} failed (check user name and password)", user.name);
+        let by_password =
+            |user: &User| format!("the login as {} failed (check user name and password)", repeated(&user.name));
         let subject = match self {
             Self::Plain(user) => by_password(user),
             #[cfg(feature = "scram")]

@@ -9,7 +9,7 @@ use eilbote_wire::protocol::messages::metadata_request::MetadataRequestTopic;
 use eilbote_wire::protocol::messages::metadata_response::MetadataResponseTopic;
 use eilbote_wire::protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 
-use super::Connection;
+use super::connection::{Connection, require_cluster};
 use crate::config::{Address, Config, Settings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::latch::Latch;
@@ -244,18 +244,11 @@ fn blame_advertisement(mut visit: Visit) -> Visit {
 }
 
 fn judge_cluster(address: &Address, metadata: &MetadataResponse, expected: Option<&str>) -> Result<String> {
-    match (metadata.cluster_id.as_deref(), expected, metadata.brokers.len()) {
-        (Some(id), Some(expected), _) if id != expected => {
-            let message =
-                format!("{address} belongs to cluster {id}, not {expected}; check bootstrap.servers and cluster.id");
-            Err(Error::new(ErrorKind::Config, message))
-        }
-        (_, _, 0) => {
-            Err(Error::new(ErrorKind::Broker, format!("{address} lists no brokers; it may still be starting")))
-        }
-        (id, _, brokers) => {
-            Ok(format!("cluster {} with {}", id.unwrap_or("without an id"), counted(brokers, "broker")))
-        }
+    expected.map_or(Ok(()), |expected| require_cluster(address, metadata, expected))?;
+    let id = metadata.cluster_id.as_deref().unwrap_or("without an id");
+    match metadata.brokers.len() {
+        0 => Err(Error::new(ErrorKind::Broker, format!("{address} lists no brokers; it may still be starting"))),
+        brokers => Ok(format!("cluster {id} with {}", counted(brokers, "broker"))),
     }
 }
 

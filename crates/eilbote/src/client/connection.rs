@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use eilbote_wire::frame;
+use eilbote_wire::protocol::messages::{MetadataRequest, MetadataResponse};
 use eilbote_wire::protocol::protocol::Request;
 
 use crate::config::{Address, Config, Settings};
@@ -44,6 +45,7 @@ pub(super) type Stumble = (Step, Error);
 
 impl Connection {
     /// Connects to the first of `bootstrap.servers` that works. They share `timeout`; then each call has all of it.
+    /// If `cluster.id` is set, a broker of another cluster is refused.
     pub fn bootstrap(config: &Config, timeout: Duration) -> Result<Self> {
         let settings = Arc::new(config.settings()?);
         let mut this = Self::new(settings.clone(), settings.bootstrap[0].clone(), timeout)?;
@@ -52,7 +54,7 @@ impl Connection {
         for address in &settings.bootstrap {
             this.address = address.clone();
             match this.connect(share) {
-                Ok(_) => return Ok(this),
+                Ok(_) => return this.check_cluster_id().map(|()| this),
                 Err((_, error)) => failures.push(error),
             }
         }
@@ -62,6 +64,12 @@ impl Connection {
             [only] => only.clone(),
             _ => Error::new(kind.unwrap_or(ErrorKind::Connection), all.join("; ")),
         })
+    }
+
+    fn check_cluster_id(&mut self) -> Result<()> {
+        let Some(expected) = self.settings.cluster_id.clone() else { return Ok(()) };
+        let metadata = self.call(&MetadataRequest::default().with_topics(Some(Vec::new())), 2..=12)?;
+        require_cluster(&self.address, &metadata, &expected)
     }
 
     /// Connects to `address` within `timeout`, which then applies to each call.
@@ -169,6 +177,12 @@ impl Connection {
     fn failure(&self, what: impl fmt::Display) -> Error {
         Error::new(ErrorKind::Connection, format!("{}: {what}", self.address))
     }
+}
+
+pub(super) fn require_cluster(address: &Address, metadata: &MetadataResponse, expected: &str) -> Result<()> {
+    let Some(id) = metadata.cluster_id.as_deref().filter(|id| *id != expected) else { return Ok(()) };
+    let message = format!("{address} belongs to cluster {id}, not {expected}; check bootstrap.servers and cluster.id");
+    Err(Error::new(ErrorKind::Config, message))
 }
 
 fn silence(step: Step) -> &'static str {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::Ipv6Addr;
 use std::str::FromStr;
 
-use super::invalid;
+use super::{invalid, repeated};
 use crate::error::{Error, Result};
 
 const DEFAULT_PORT: u16 = 9092;
@@ -39,7 +39,7 @@ fn split(text: &str) -> Result<(String, Option<u16>)> {
     if text.contains('@') {
         return Err(invalid("an address cannot hold a user name or password"));
     }
-    let bad = || invalid(format!("`{text}` is not host:port"));
+    let bad = || invalid(format!("`{}` is not host:port", repeated(text)));
     let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
         Some((host, port)) => (host, Some(port.parse().ok().filter(|port| *port != 0).ok_or_else(bad)?)),
         None => (text, None),

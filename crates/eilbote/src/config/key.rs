@@ -2,8 +2,8 @@
 
 use super::address::{self, Rewrites};
 use super::foreign::{self, Foreign};
-use super::invalid;
 use super::keys::GROUPS;
+use super::{invalid, repeated};
 use crate::error::{Error, Result};
 
 /// One row of the [table](super::keys).
@@ -45,7 +45,7 @@ impl Key {
     /// The one spelling of `value` that the rest of the module reads. An error calls the key `name`.
     pub fn check(&self, name: &str, value: &str) -> Result<String> {
         let text = value.trim();
-        let refuse = |expected: String| invalid(format!("{name} takes {expected}, not `{text}`"));
+        let refuse = |expected: String| invalid(format!("{name} takes {expected}, not `{}`", repeated(text)));
         let choose = |choices: &[&str]| {
             let choice = choices.iter().find(|choice| choice.eq_ignore_ascii_case(text));
             choice.map(|choice| choice.to_string()).ok_or_else(|| refuse(format!("one of {}", choices.join(", "))))
@@ -58,6 +58,8 @@ impl Key {
             Kind::Bool if matches!(text, "1" | "t") => Ok("true".into()),
             Kind::Bool if matches!(text, "0" | "f") => Ok("false".into()),
             Kind::Bool => choose(&["true", "false"]),
+            // Templates leave such keys blank where they do not apply.
+            Kind::OneOf(_) if text.is_empty() && self.default.is_empty() => Ok(String::new()),
             Kind::OneOf(choices) => choose(choices),
             Kind::Int(min, max) => (text.parse::<i64>().ok().filter(|number| (min..=max).contains(number)))
                 .map(|number| number.to_string())

@@ -100,12 +100,19 @@ impl fmt::Debug for Config {
 
 const MASK: &str = "[hidden]";
 
-/// `text` as it may be printed. People also paste a key beside its certificate, and a password into a URL.
+/// `text` as it may be printed. People also paste a key beside its certificate, a password into a URL, and
+/// Event Hubs' connection string in the wrong place.
 fn shown<'a>(key: &Key, text: &'a str) -> &'a str {
     let is_secret = matches!(key.kind, Kind::Secret)
         || text.contains("PRIVATE KEY")
+        || text.contains("SharedAccessKey=")
         || (text.contains("://") && text.contains('@'));
     if is_secret && !text.is_empty() { MASK } else { text }
+}
+
+/// A bad value as an error may repeat it. One that holds further settings may hold a password among them.
+pub(crate) fn repeated(text: &str) -> &str {
+    if text.contains('=') || text.len() > 100 { MASK } else { text }
 }
 
 /// Text that `Debug` does not show.

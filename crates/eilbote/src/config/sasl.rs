@@ -10,6 +10,24 @@ use super::{Config, Secret, invalid, needs_feature};
 use crate::auth::TokenProvider;
 use crate::error::Result;
 
+/// JAAS options for Kerberos and logging, and Strimzi's for timing and for reading a token, which the broker does.
+const PASSED_OVER: &[&str] = &[
+    "serviceName",
+    "debug",
+    "awsDebugCreds",
+    "oauth.access.token.is.jwt",
+    "oauth.username.claim",
+    "oauth.fallback.username.claim",
+    "oauth.fallback.username.prefix",
+    "oauth.max.token.expiry.seconds",
+    "oauth.connect.timeout.seconds",
+    "oauth.read.timeout.seconds",
+    "oauth.http.retries",
+    "oauth.http.retry.pause.millis",
+    "oauth.enable.metrics",
+    "oauth.config.id",
+];
+
 #[derive(Debug, Clone)]
 pub(crate) enum Sasl {
     Plain(User),
@@ -91,7 +109,7 @@ impl Config {
         let jaas = self.given(JAAS).map(Jaas::parse).transpose()?.unwrap_or_default();
         let mut reader = Reader { config: self, jaas };
         let sasl = reader.mechanism()?;
-        match reader.jaas.options.keys().find(|name| !["serviceName", "debug", "awsDebugCreds"].contains(&&***name)) {
+        match reader.jaas.options.keys().find(|name| !PASSED_OVER.contains(&name.as_str())) {
             Some(name) => Err(invalid(format!("the option {name} in sasl.jaas.config cannot be honoured"))),
             None => Ok(Some(sasl)),
         }

@@ -92,6 +92,8 @@ fn bad_keys_and_values_are_named() {
     assert_refused("compression.codec=brotli", &["compression.codec", "zstd"]);
     assert_refused("bootstrap.servers=a:99999", &["bootstrap.servers", "a:99999"]);
     assert_refused("bootstrap.servers=me:hunter2@a", &["password"]);
+    assert_refused("bootstrap.servers=Endpoint=sb://a/;SharedAccessKey=hunter2", &["bootstrap.servers", "host:port"]);
+    assert_refused("security.protocol=SASL_SSL sasl.password=hunter2", &["security.protocol", "one of"]);
     assert_refused("hunter2hunter2==", &["line 1", "unknown key"]);
     assert_refused("interceptor.classes=com.example.Spy", &["interceptor.classes"]);
     assert_refused("value.serializer=io.confluent.kafka.serializers.KafkaAvroSerializer", &["value.serializer"]);
@@ -166,6 +168,7 @@ fn what_the_cloud_services_hand_out_is_accepted() {
          key.serializer=org.apache.kafka.common.serialization.StringSerializer",
         "security.protocol=sasl_ssl\nsasl.mechanisms=PLAIN\nsasl.username=$ConnectionString\nsasl.password=Endpoint=sb://x\n\
          ssl.ca.location=probe\nsocket.keepalive.enable=true\nmetadata.max.age.ms=180000\nlog.connection.close=false",
+        "security.protocol=SSL\nsasl.mechanism=\nsasl.jaas.config=\nssl.keystore.type=\nssl.keystore.location=",
         "security.protocol=SSL\nssl.protocol=TLS\nssl.keystore.type=PKCS12\nssl.keystore.location=client.keystore.p12\n\
          ssl.keystore.password=a\nssl.key.password=a\nssl.truststore.location=client.truststore.jks\nssl.truststore.type=JKS",
         "security.protocol=SASL_SSL\nsasl.mechanism=SCRAM-SHA-512\nssl.enabled.protocols=TLSv1.2,TLSv1.1,TLSv1\n\
@@ -173,6 +176,7 @@ fn what_the_cloud_services_hand_out_is_accepted() {
         "security.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER\n\
          sasl.login.callback.handler.class=io.strimzi.kafka.oauth.client.JaasClientOauthLoginCallbackHandler\n\
          sasl.jaas.config=x.OAuthBearerLoginModule required oauth.client.id=\"a\" oauth.client.secret=\"b\" \
+         oauth.username.claim=\"preferred_username\" oauth.connect.timeout.seconds=\"20\" \
          oauth.token.endpoint.uri=\"https://x/token\" oauth.ssl.truststore.location=\"t.p12\" oauth.ssl.truststore.type=\"PKCS12\";",
         "security.protocol=SASL_SSL\nsasl.mechanisms=OAUTHBEARER\nsasl.oauthbearer.method=oidc\nsasl.oauthbearer.client.id=a\n\
          sasl.oauthbearer.client.secret=b\nsasl.oauthbearer.token.endpoint.url=https://x\n\
@@ -214,6 +218,7 @@ fn secrets_never_show() {
         config.set(key.name, "hunter2").unwrap();
     }
     config.set("ssl.certificate.pem", "-----BEGIN PRIVATE KEY----- hunter2").unwrap();
+    config.set("sasl.username", "Endpoint=sb://a/;SharedAccessKey=hunter2").unwrap();
     let token = crate::Token::new("hunter2", Duration::ZERO);
     assert!(!format!("{config:?} {:?} {settings:?} {token:?}", config.entries()).contains("hunter2"));
 }

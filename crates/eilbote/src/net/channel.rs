@@ -14,6 +14,8 @@ use crate::error::{Error, ErrorKind, Result};
 pub(super) enum Break {
     /// The peer closed or reset the connection, or the system gave it up.
     Hangup(io::Error),
+    /// The peer answered plaintext with a TLS record.
+    SpeaksTls,
     Fault(Error),
 }
 
@@ -98,20 +100,18 @@ pub(crate) fn not_kafka(what: impl std::fmt::Display) -> Error {
 }
 
 /// Another protocol's first bytes read as a huge length.
-fn overlong(bytes: &[u8], limit: usize) -> Error {
+fn overlong(bytes: &[u8], limit: usize) -> Break {
     let wrong_port = |protocol| {
         let message = format!("this port speaks {protocol}, not Kafka's protocol; check the port number");
-        Error::new(ErrorKind::Unsupported, message)
+        Error::new(ErrorKind::Unsupported, message).into()
     };
     match bytes {
-        [0x15 | 0x16, 3, 0..=4, ..] => {
-            Error::new(ErrorKind::Tls, "this port speaks TLS; set security.protocol to SSL or SASL_SSL")
-        }
+        [0x15 | 0x16, 3, 0..=4, ..] => Break::SpeaksTls,
         [b'H', b'T', b'T', b'P', ..] => wrong_port("HTTP"),
         [b'S', b'S', b'H', b'-', ..] => wrong_port("SSH"),
         _ => {
             let len = bytes.first_chunk().map_or(0, |len| u32::from_be_bytes(*len));
-            not_kafka(format_args!("a reply of {len} bytes is over the limit of {limit}"))
+            not_kafka(format_args!("a reply of {len} bytes is over the limit of {limit}")).into()
         }
     }
 }

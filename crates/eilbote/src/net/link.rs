@@ -127,11 +127,17 @@ impl Link {
     }
 
     fn on_break(&mut self, cause: Break, context: &mut Context) -> Result<()> {
-        let (cause, conversation) = match (cause, self.conversation()) {
-            (Break::Fault(error), _) => return Err(error),
-            (Break::Hangup(cause), None) => return Err(broken("the connection ended", cause)),
-            (Break::Hangup(cause), Some(conversation)) => (cause, conversation),
+        let cause = match cause {
+            Break::Fault(error) => return Err(error),
+            Break::Hangup(cause) => cause,
+            // The settings are right, then, and the hang-up that made us ask was an outage.
+            Break::SpeaksTls if self.greeting == Greeting::WithoutTls => io::ErrorKind::ConnectionAborted.into(),
+            Break::SpeaksTls => {
+                let message = "this port speaks TLS; set security.protocol to SSL or SASL_SSL";
+                return Err(Error::new(ErrorKind::Tls, message));
+            }
         };
+        let Some(conversation) = self.conversation() else { return Err(broken("the connection ended", cause)) };
         if let Some(greeting) = conversation.next_greeting() {
             self.untried.push_front(conversation.channel.socket.peer);
             self.greeting = greeting;

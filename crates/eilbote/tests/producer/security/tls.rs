@@ -1,3 +1,5 @@
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use eilbote::client::Connection;
 use eilbote::client::protocol::messages::MetadataRequest;
 use rcgen::{CertificateRevocationListParams, KeyIdMethod, KeyPair, RevokedCertParams, date_time_ymd};
@@ -113,6 +115,24 @@ fn a_port_that_only_hangs_up_is_no_verdict_on_the_settings() {
     let (ca, rude) = (Authority::new(), gate::Server::start(|_| Ok(())));
     let error =
         Connection::bootstrap(Config::new().bootstrap_servers(rude.address).tls_ca(ca.file()), PATIENCE).unwrap_err();
+    assert_error(&error, ErrorKind::Connection, &["TLS handshake was cut off"]);
+}
+
+#[test]
+fn a_tls_port_that_drops_one_handshake_is_no_verdict_on_the_settings() {
+    let (ca, has_dropped) = (Authority::new(), AtomicBool::new(false));
+    let tls = ca.server(HOST);
+    let restarting = gate::Server::start(move |socket| {
+        if has_dropped.swap(true, Ordering::SeqCst) {
+            let mut stream = gate::secured(socket.try_clone()?, tls.clone());
+            // Reading plaintext makes it send its alert, which a reset must not overtake.
+            stream.read_exact(&mut [0]).unwrap_err();
+            std::io::copy(&mut &socket, &mut std::io::sink())?;
+        }
+        Ok(())
+    });
+    let config = Config::new().bootstrap_servers(restarting.address).tls_ca(ca.file()).clone();
+    let error = Connection::bootstrap(&config, PATIENCE).unwrap_err();
     assert_error(&error, ErrorKind::Connection, &["TLS handshake was cut off"]);
 }
 
