@@ -23,7 +23,7 @@ pub(crate) struct Placed {
     pub append_time: Option<i64>,
 }
 
-/// The result of some of a batch's records. There are several only if the batch was split.
+/// The result of some of a batch's records. There are several only if it was split or lost records.
 #[derive(Clone)]
 pub(super) struct Span {
     pub records: Range<u32>,
@@ -137,22 +137,57 @@ impl Drop for Outcome {
 pub(crate) struct Promise {
     outcome: Arc<Outcome>,
     records: Range<u32>,
+    /// Those of `records` that have left the batch and fail for reasons of their own, by rising index.
+    expelled: Vec<(u32, Error)>,
 }
 
 impl Promise {
     pub fn new(outcome: Arc<Outcome>, records: u32, ticket: Ticket, observers: Option<Box<Observers>>) -> Self {
         outcome.state.lock().pending = Some(Pending { records, ticket, observers });
-        Self { outcome, records: 0..records }
+        Self { outcome, records: 0..records, expelled: Vec::new() }
     }
 
+    /// Notes that records have left the batch. `culprits` has their rising indexes among those that were still in it.
+    pub fn expel(&mut self, culprits: Vec<(usize, Error)>) {
+        let mut earlier = std::mem::take(&mut self.expelled).into_iter().peekable();
+        let mut shift = self.records.start;
+        for (index, error) in culprits {
+            while let Some(gone) = earlier.next_if(|(gone, _)| *gone <= index as u32 + shift) {
+                self.expelled.push(gone);
+                shift += 1;
+            }
+            self.expelled.push((index as u32 + shift, error.with_fate(Fate::NotWritten)));
+        }
+        self.expelled.extend(earlier);
+    }
+
+    /// The duty for the first `count` records that are still in the batch, and for the expelled ones beside them.
     pub fn split_off_front(&mut self, count: u32) -> Self {
         let start = self.records.start;
-        self.records.start += count;
-        Self { outcome: self.outcome.clone(), records: start..self.records.start }
+        let gaps = (start + count..).zip(&self.expelled).take_while(|(end, (gone, _))| gone <= end).count();
+        self.records.start += count + gaps as u32;
+        let expelled = self.expelled.drain(..gaps).collect();
+        Self { outcome: self.outcome.clone(), records: start..self.records.start, expelled }
     }
 
-    pub fn settle(mut self, result: Result<Placed>) {
-        self.outcome.settle(std::mem::take(&mut self.records), result);
+    /// `result` is that of the records that are still in the batch.
+    pub fn settle(mut self, mut result: Result<Placed>) {
+        for (gone, error) in std::mem::take(&mut self.expelled) {
+            let kept = gone - self.records.start;
+            self.settle_front(kept, result.clone());
+            self.settle_front(1, Err(error));
+            if let Ok(Placed { base_offset: Some(offset), .. }) = &mut result {
+                *offset = offset.saturating_add(kept.into());
+            }
+        }
+        self.settle_front(self.records.len() as u32, result);
+    }
+
+    fn settle_front(&mut self, count: u32, result: Result<Placed>) {
+        if count > 0 {
+            self.records.start += count;
+            self.outcome.settle(self.records.start - count..self.records.start, result);
+        }
     }
 }
 

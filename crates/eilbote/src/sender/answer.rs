@@ -11,6 +11,9 @@ use crate::{Error, Fate};
 /// What became of one attempt to write a batch.
 pub(super) type Answer = Result<Placed, Refusal>;
 
+/// A record's index in its batch, and what is wrong with it.
+pub(super) type Culprit = (usize, Error);
+
 pub(super) struct Refusal {
     pub error: Error,
     /// Whether this attempt may have reached the log all the same.
@@ -30,7 +33,7 @@ pub(super) enum Remedy {
     /// The batch is too large for the topic.
     Shrink,
     /// The batch holds bad records: these, or if none is named, some that halving will find.
-    Expel(Vec<(usize, Error)>),
+    Expel(Vec<Culprit>),
     /// Damage on the way, or, from brokers before 2.4, a bad record.
     RetryThenExpel,
     GiveUp,
@@ -118,12 +121,13 @@ pub(super) fn read(response: &PartitionProduceResponse, slot: &Slot, settings: &
 }
 
 /// The records that the broker blames, by rising index.
-fn culprits(response: &PartitionProduceResponse, slot: &Slot) -> Vec<(usize, Error)> {
+fn culprits(response: &PartitionProduceResponse, slot: &Slot) -> Vec<Culprit> {
     let blamed = response.record_errors.iter().filter_map(|blame| {
         let error = Error::from_broker(slot, response.error_code, blame.batch_index_error_message.as_deref());
         Some((usize::try_from(blame.batch_index).ok()?, error))
     });
     let mut culprits: Vec<_> = blamed.collect();
     culprits.sort_by_key(|(index, _)| *index);
+    culprits.dedup_by_key(|(index, _)| *index);
     culprits
 }

@@ -90,7 +90,8 @@ fn a_batch_that_the_topic_refuses_is_split_and_later_ones_are_smaller() {
         rig.send_many(0, 1000);
         rig.assert_all_written();
         let requests = rig.cluster.requests_of(ApiKey::Produce);
-        assert!(requests.iter().flat_map(|request| request.batches()).all(|batch| batch.batch_len() <= 3000));
+        // The limit is learnt from refusals and counts bytes before compression, so it may be a little high.
+        assert!(requests.iter().flat_map(|request| request.batches()).all(|batch| batch.batch_len() < 6000));
     }
 }
 
@@ -141,4 +142,40 @@ fn records_that_the_broker_blames_fail_alone() {
             assert_error(&failed[3].1, ErrorKind::Broker, &["InvalidTimestamp"]);
         }
     }
+}
+
+#[test]
+fn the_rest_of_a_batch_is_sent_again_in_one_however_many_records_are_blamed() {
+    for is_blamed in [|number| number % 2 == 0, |number| number % 7 > 3, |number| number != 5, |_: usize| true] {
+        let mut rig = Rig::start(1, 1, &[LINGER, ("compression.type", "lz4")]);
+        rig.cluster.configure_topic(TOPIC, &[("cleanup.policy", "compact")]);
+        (0..200).for_each(|number| _ = rig.send_as(|it| if is_blamed(number) { it } else { it.key("key") }));
+        assert_eq!(rig.failed(), Vec::from_iter((0..200).filter(|number| is_blamed(*number))));
+        assert!(rig.cluster.batches(TOPIC, 0).len() <= 1);
+    }
+}
+
+#[test]
+fn records_keep_their_offsets_when_their_batch_loses_some_and_is_then_split() {
+    let mut rig = Rig::start(1, 1, &[LINGER]);
+    rig.cluster.configure_topic(TOPIC, &[("cleanup.policy", "compact")]);
+    rig.cluster.on(ApiKey::Produce).skip(1).times(3).fail(ResponseError::MessageTooLarge);
+    for number in 0..100 {
+        rig.send_as(|record| match number {
+            _ if number % 3 == 0 => record,
+            _ if number % 5 == 0 => record.key("key").timestamp(i64::MAX),
+            _ => record.key("key"),
+        });
+    }
+    assert_eq!(rig.failed(), Vec::from_iter((0..100).filter(|number| number % 3 == 0 || number % 5 == 0)));
+}
+
+#[test]
+fn a_record_that_was_too_large_is_not_the_cause_of_a_later_failure() {
+    let mut rig = Rig::start(1, 1, &[]);
+    rig.cluster.on(ApiKey::Produce).once().fail(ResponseError::MessageTooLarge);
+    assert_error(&rig.deliver(0).unwrap_err(), ErrorKind::TooLarge, &["69 bytes", "max.message.bytes"]);
+    rig.send_into(&rig.cluster.on(ApiKey::Produce).hold(), 0);
+    let error = finish(rig.producer.close(Duration::ZERO)).unwrap_err();
+    assert_error(&error, ErrorKind::RecordsFailed, &["has not answered"]);
 }

@@ -5,6 +5,7 @@
 //! - After any refusal nothing is sent until nothing is in flight; then sending starts again from the oldest batch.
 //! - Batches are settled from the front only.
 
+mod expel;
 mod settle;
 
 use std::collections::VecDeque;

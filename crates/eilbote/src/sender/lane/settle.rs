@@ -34,9 +34,16 @@ pub(super) fn unverifiable(slot: &Slot) -> Error {
         .caused_by(slot.trouble())
 }
 
+fn too_large(batch: &Batch, cause: Error) -> Error {
+    let what = if batch.header.count == 1 { "a record" } else { "a batch that is in doubt and cannot be split" };
+    let message = format!("{what} takes {} bytes, more than the topic's max.message.bytes", batch.header.batch_len());
+    Error::new(ErrorKind::TooLarge, message).caused_by(Some(cause))
+}
+
 impl Lane {
     pub fn on_answer(&mut self, serial: Serial, answer: Answer, moment: Moment<'_>) -> Sequel {
         self.in_flight -= 1;
+        let blames_records = matches!(answer, Err(Refusal { remedy: Remedy::Shrink | Remedy::Expel(_), .. }));
         let in_flight = |entry: &super::Entry| entry.serial == serial && matches!(entry.stage, Stage::InFlight);
         let sequel = match (self.entries.iter().position(|entry| in_flight(entry)), answer) {
             (None, _) => Sequel::Nothing,
@@ -54,6 +61,10 @@ impl Lane {
             }
             (Some(index), Err(refusal)) => self.on_refusal(index, refusal, moment.settings),
         };
+        if blames_records && self.in_flight == 0 {
+            // What is wrong with these records explains nothing that happens to later ones.
+            self.slot.set_trouble(None);
+        }
         self.settle(moment);
         sequel
     }
@@ -86,7 +97,8 @@ impl Lane {
                 self.replace(index, Batch::halve);
                 return Sequel::Limit(limit);
             }
-            Remedy::Expel(culprits) if entry.can_split() => self.expel(index, culprits),
+            Remedy::Shrink => entry.fail(too_large(&entry.batch, error)),
+            Remedy::Expel(culprits) if entry.can_split() => self.expel(index, culprits, settings),
             Remedy::RetryThenExpel if entry.can_split() => {
                 self.replace(index, Batch::halve);
                 self.entries.range_mut(index..index + 2).for_each(|half| half.called_corrupt = CORRUPT_RETRIES);
@@ -106,24 +118,6 @@ impl Lane {
         }
         entry.failures += 1;
         Sequel::BackOff(entry.failures - 1)
-    }
-
-    /// Cuts the culprits out of the batch at `index` and fails them alone.
-    fn expel(&mut self, index: usize, mut culprits: Vec<(usize, Error)>) {
-        culprits.retain(|(culprit, _)| *culprit < self.entries[index].batch.header.count as usize);
-        if culprits.is_empty() {
-            self.replace(index, Batch::halve);
-            return;
-        }
-        let blame = |record: usize| culprits.binary_search_by_key(&record, |(culprit, _)| *culprit).ok();
-        let count = self.replace(index, |batch| batch.split(|record, _| blame(record).or(blame(record - 1)).is_some()));
-        let mut first_record = 0;
-        for piece in self.entries.range_mut(index..index + count) {
-            if let Some(culprit) = blame(first_record) {
-                piece.fail(culprits[culprit].1.clone());
-            }
-            first_record += piece.batch.header.count as usize;
-        }
     }
 
     /// Fails the batches that were opened at or before `time`.
