@@ -67,7 +67,7 @@ pub struct Mark {
 }
 
 impl Mark {
-    fn into_result(self, cause: Option<&Error>) -> Result<()> {
+    fn into_result(self, remark: &str, cause: Option<&Error>) -> Result<()> {
         let fate = if self.possibly_written > 0 { Fate::PossiblyWritten } else { Fate::NotWritten };
         let message = match (self.not_written, self.possibly_written) {
             (0, 0) => return Ok(()),
@@ -75,7 +75,7 @@ impl Mark {
             (count, 0) | (0, count) => format!("{count} records failed"),
             (no, maybe) => format!("{} records failed, {no} of them certainly not written", no + maybe),
         };
-        Err(Error::new(ErrorKind::RecordsFailed, message).caused_by(cause.cloned()).with_fate(fate))
+        Err(Error::new(ErrorKind::RecordsFailed, message + remark).caused_by(cause.cloned()).with_fate(fate))
     }
 }
 
@@ -154,6 +154,8 @@ struct State {
     /// Losses that none can report any more.
     abandoned: Failures,
     tidy_at: usize,
+    /// Whether the last flush or close failed, and nothing was collected since.
+    uncollected: bool,
 }
 
 impl State {
@@ -196,14 +198,17 @@ impl Ledger {
 
     /// Fails if any failure is unreported.
     pub fn check(&self) -> Result<()> {
-        let Failures { not_written, possibly_written, causes } = self.state.lock().unreported();
-        Mark { not_written, possibly_written }.into_result(causes.first().map(|failure| &failure.error))
+        let mut state = self.state.lock();
+        let Failures { not_written, possibly_written, causes } = state.unreported();
+        let again = std::mem::replace(&mut state.uncollected, not_written + possibly_written > 0);
+        let remark = if again { ", which fails every flush and close until take_failures is called" } else { "" };
+        Mark { not_written, possibly_written }.into_result(remark, causes.first().map(|failure| &failure.error))
     }
 
     pub fn take(&self) -> Failures {
         let mut state = self.state.lock();
         let failures = state.unreported();
-        state.abandoned = Failures::default();
+        (state.abandoned, state.uncollected) = (Failures::default(), false);
         state.open.drain(..).for_each(|loss| loss.logged.store(true, Ordering::Relaxed));
         failures
     }
@@ -225,6 +230,6 @@ impl Ledger {
         let not_written = state.total.not_written.saturating_sub(mark.not_written);
         let possibly_written = state.total.possibly_written.saturating_sub(mark.possibly_written);
         let first = state.first.as_ref().filter(|(before, _)| *before == mark).map(|(_, error)| error);
-        Mark { not_written, possibly_written }.into_result(first.or(state.latest.as_ref()))
+        Mark { not_written, possibly_written }.into_result("", first.or(state.latest.as_ref()))
     }
 }

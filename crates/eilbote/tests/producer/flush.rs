@@ -142,3 +142,16 @@ fn failures_are_all_counted_but_only_so_many_causes_kept() {
     let failures = producer.take_failures();
     assert_eq!((failures.not_written, failures.causes.len()), (1500, 1000));
 }
+
+#[test]
+fn a_flush_that_repeats_a_failure_says_how_to_end_that() {
+    let cluster = cluster(1, 1);
+    let producer = producer(&cluster, &[]);
+    refuse_records(&cluster);
+    for _ in 0..2 {
+        producer.enqueue_blocking(record(0)).unwrap();
+        let says_how = || finish(producer.flush()).unwrap_err().to_string().contains("take_failures");
+        assert_eq!([says_how(), says_how()], [false, true]);
+        producer.take_failures();
+    }
+}

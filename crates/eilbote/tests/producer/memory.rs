@@ -125,3 +125,20 @@ fn a_keyless_record_that_waits_for_memory_takes_whichever_broker_has_some_first(
     (1..3).for_each(|node| cluster.resume(node));
     one_for_each.into_iter().for_each(|send| finish(send).unwrap());
 }
+
+#[test]
+fn the_waits_for_metadata_and_for_room_share_max_block() {
+    let cluster = cluster(1, 1);
+    cluster.create_topic("other", 1);
+    let producer = producer(&cluster, &[SMALL_BUFFER, ("max.block.ms", "100")]);
+    cluster.on(ApiKey::Produce).hold();
+    fill(&producer, &kilobyte());
+    let metadata = cluster.on(ApiKey::Metadata).hold();
+    let mut send = start(producer.enqueue(Record::to("other").value(&[0; 30_000])));
+    std::thread::sleep(Duration::from_millis(100));
+    metadata.release();
+    eventually(|| producer.partition_count_blocking("other").is_ok());
+
+    let outcome = futures_lite::future::block_on(futures_lite::future::poll_once(&mut send));
+    outcome.expect("the time is used up").unwrap_err();
+}
