@@ -7,6 +7,7 @@ use metrics::{Label, counter, gauge};
 
 use super::{BrokerStats, Stats};
 use crate::accumulator::Shared;
+use crate::panics::contain;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
@@ -27,11 +28,12 @@ impl Publisher {
     pub fn tick(&mut self, now: Instant) -> Option<Instant> {
         if *self.due.get_or_insert(now + INTERVAL) <= now {
             self.due = None;
-            self.publish();
+            contain(|| self.publish());
         }
         self.due
     }
 
+    /// Runs the user's recorder, which may panic.
     fn publish(&mut self) {
         let before = std::mem::replace(&mut self.published, Stats::of(&self.shared));
         let stats = &self.published;
@@ -63,6 +65,6 @@ impl Publisher {
 
 impl Drop for Publisher {
     fn drop(&mut self) {
-        self.publish();
+        contain(|| self.publish());
     }
 }

@@ -12,6 +12,8 @@ mod interceptors;
 mod logging;
 mod memory;
 mod metadata;
+#[cfg(feature = "metrics")]
+mod metrics_facade;
 mod network;
 mod panics;
 mod partitioning;
@@ -21,7 +23,9 @@ mod security;
 mod sends;
 mod serializers;
 mod shutdown;
+mod stats;
 mod strict_mode;
 mod support;
+mod trace_context;
 mod transaction_faults;
 mod transactions;
