@@ -9,7 +9,6 @@ use eilbote::{Delivery, Group, Topic, TransactionalProducer};
 use crate::support::*;
 
 #[test]
-#[expect(clippy::needless_borrows_for_generic_args, reason = "sends take references too")]
 fn all_nine_sends_share_one_order() {
     let Rig { producer, cluster, .. } = &Rig::start(1, 1, &[LINGER]);
     let (heard, acks) = mpsc::channel();
