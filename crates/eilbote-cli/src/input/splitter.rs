@@ -117,6 +117,7 @@ impl Splitter {
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
                 return Err(io::Error::other("the input is UTF-16; save it as UTF-8, or pass -D to send exact bytes"));
             }
+            [0x1f, 0x8b, 8, ..] | [b'P', b'K', 3, 4, ..] => return Err(io::Error::other(PACKED)),
             _ if self.ended() && self.has_only_cr_line_ends() => return Err(io::Error::other(ONLY_CR)),
             _ => {}
         }
@@ -141,6 +142,7 @@ impl Splitter {
     }
 }
 
+const PACKED: &str = "the input is gzip, zip or a workbook; unpack or export it, or pass --whole to send it as it is";
 const ONLY_CR: &str = r"lines end in CR alone; pass -D '\r' to split there";
 
 #[cfg(test)]

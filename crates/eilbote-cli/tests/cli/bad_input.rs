@@ -96,3 +96,13 @@ fn flags_that_would_be_ignored_are_refused() {
     world.produce(r"-D \q", "").exits(2).says("the escapes are");
     world.produce("-z zip", "").exits(2).says("zip");
 }
+
+#[test]
+fn a_packed_file_is_not_cut_into_lines() {
+    let world = World::new();
+    for input in [&b"\x1f\x8b\x08\0\n"[..], b"PK\x03\x04\n"] {
+        world.produce("", input).exits(3).says("unpack");
+        world.produce("--whole", input).ok();
+    }
+    assert_eq!(world.records().len(), 2);
+}
