@@ -13,6 +13,8 @@ mod headers;
 mod hooks;
 mod interceptor;
 mod latch;
+#[cfg(all(test, loom))]
+mod models;
 mod net;
 mod outcome;
 mod pace;

@@ -4,7 +4,10 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 use std::thread::JoinHandle;
 
+#[cfg(not(loom))]
 pub(crate) use futures_lite::future::block_on;
+#[cfg(loom)]
+pub(crate) use loom::future::block_on;
 
 use crate::error::{Error, ErrorKind, Result};
 

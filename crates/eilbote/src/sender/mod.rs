@@ -28,7 +28,7 @@ use std::time::{Duration, Instant};
 use eilbote_wire::protocol::protocol::StrBytes;
 use identity::Identity;
 pub(crate) use sealing::{SealJob, Sealed, compressor};
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 pub(crate) use sequence::FIRST_SEQUENCE;
 pub(crate) use transaction::{Command, Order};
 
