@@ -48,7 +48,7 @@ impl Sender {
     /// Gets a lane's next batch ready, and returns its position and length if it can go now.
     pub(super) fn prepare(&mut self, id: SlotId) -> Option<(usize, usize)> {
         let lane = &mut self.lanes[id];
-        let next = lane.sendable(self.now, &self.shared.settings)?;
+        let next = lane.sendable(moment!(self))?;
         let link_limit = self.brokers[lane.leader?].request_limit(self.capacity);
         let limit = self.topics.all[lane.topic].batch_limit.min(link_limit);
         let (limit, ahead) =

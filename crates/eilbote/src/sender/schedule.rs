@@ -48,7 +48,7 @@ impl Sender {
     /// The batch that the lane could send now.
     pub(super) fn next_batch(&self, id: SlotId) -> Option<Head> {
         let lane = &self.lanes[id];
-        lane.peek(lane.sendable(self.now, &self.shared.settings)?)
+        lane.peek(lane.sendable(moment!(self))?)
     }
 
     pub(super) fn next_timer(&self) -> Option<Instant> {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 /// For how long after a record's timestamp we rely on the broker remembering us. By default it does for a day.
-const REMEMBERED: Duration = Duration::from_secs(3600);
+pub(super) const REMEMBERED: Duration = Duration::from_secs(3600);
 
 #[cfg(test)]
 thread_local! {

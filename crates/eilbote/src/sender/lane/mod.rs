@@ -10,13 +10,13 @@ mod settle;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use eilbote_wire::batch::{Header, TRANSACTIONAL};
 pub(super) use settle::{Moment, Sequel};
 
 use super::link::LinkKey;
-use super::sequence::{ProducerId, Sequence, Stamp};
+use super::sequence::{ProducerId, REMEMBERED, Sequence, Stamp};
 use crate::accumulator::{Batch, Body, Head, Slot};
 use crate::config::{Acks, AfterFailure, Settings};
 use crate::outcome::Placed;
@@ -138,12 +138,15 @@ impl Lane {
         self.entries.front().map(|entry| entry.batch.created).or_else(|| Some(self.head?.created))
     }
 
-    fn window(&self, now: Instant, settings: &Settings) -> usize {
+    fn window(&self, moment: Moment<'_>) -> usize {
+        let Moment { now, settings, .. } = moment;
+        // Once it has stored a batch of old records, the broker may forget us at any moment.
+        let behind_old = || self.entries.iter().take(self.in_flight).any(|entry| entry.age(moment) >= REMEMBERED);
         if settings.after_failure == AfterFailure::Halt {
             1
         } else if settings.acks == Acks::None {
             usize::MAX
-        } else if settings.idempotent && self.sequence.is_proven(now) {
+        } else if settings.idempotent && self.sequence.is_proven(now) && !behind_old() {
             settings.max_in_flight.map_or(DEDUPLICATED_BATCHES, |limit| limit.min(DEDUPLICATED_BATCHES))
         } else {
             1
@@ -151,11 +154,11 @@ impl Lane {
     }
 
     /// The position of the batch that may be sent now. One past the last means the slot's next.
-    pub fn sendable(&self, now: Instant, settings: &Settings) -> Option<usize> {
-        let open = self.flow == Flow::Flowing && self.not_before.is_none_or(|time| time <= now);
+    pub fn sendable(&self, moment: Moment<'_>) -> Option<usize> {
+        let open = self.flow == Flow::Flowing && self.not_before.is_none_or(|time| time <= moment.now);
         let index = self.in_flight;
         let waiting = self.entries.get(index).is_none_or(|entry| matches!(entry.stage, Stage::Raw | Stage::Ready));
-        (open && waiting && index < self.window(now, settings)).then_some(index)
+        (open && waiting && index < self.window(moment)).then_some(index)
     }
 
     pub fn is_ready(&self, index: usize) -> bool {
@@ -254,6 +257,11 @@ impl Lane {
 }
 
 impl Entry {
+    /// The age of its newest record.
+    fn age(&self, moment: Moment<'_>) -> Duration {
+        Duration::from_millis(moment.timestamp.saturating_sub(self.batch.header.max_timestamp).max(0) as u64)
+    }
+
     fn can_split(&self) -> bool {
         !self.in_doubt && self.batch.header.count > 1 && matches!(self.stage, Stage::Raw | Stage::Ready)
     }

@@ -1,6 +1,6 @@
 //! How a lane's batches end: by the broker's answer, by the clock, or by order.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::{Flow, Lane, Serial, Stage};
 use crate::accumulator::{Batch, Slot};
@@ -167,15 +167,14 @@ impl Lane {
         let mut halted = false;
         while self.entries.front().is_some_and(|entry| matches!(entry.stage, Stage::Done(_)))
             && let Some(entry) = self.remove(0)
-            && let Stage::Done(result) = entry.stage
+            && let (age, Stage::Done(result)) = (entry.age(moment), entry.stage)
         {
             match &result {
                 Ok(_) => {
                     self.has_written = true;
                     self.slot.set_trouble(None);
                     if let Some(stamp) = entry.stamp {
-                        let age = moment.timestamp.saturating_sub(entry.batch.header.max_timestamp).max(0);
-                        self.sequence.acknowledge(stamp, moment.now, Duration::from_millis(age as u64));
+                        self.sequence.acknowledge(stamp, moment.now, age);
                     }
                 }
                 Err(error) => {
