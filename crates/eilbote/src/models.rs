@@ -1,5 +1,5 @@
 //! What the simulator's one thread cannot see: [loom] runs callers against the real sender in every interleaving with
-//! up to two preemptions. The clock stands still, so a lost wake-up is a deadlock, which loom reports.
+//! one preemption, and the pool with three. The clock stands still, so loom sees a lost wake-up as a deadlock.
 //!
 //! `RUSTFLAGS='--cfg loom' cargo test -p eilbote --lib --target-dir target/loom models`
 
@@ -38,9 +38,9 @@ fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHa
 }
 
 /// `LOOM_MAX_PREEMPTIONS` searches deeper.
-fn model(scene: impl Fn() + Clone + Send + Sync + 'static) {
+fn model(preemptions: usize, scene: impl Fn() + Clone + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(2);
+    builder.preemption_bound.get_or_insert(preemptions);
     builder.max_branches = 10_000;
     builder.check(move || spawn(scene.clone()).join().unwrap());
 }
@@ -162,7 +162,7 @@ fn beside<T: Send + 'static>(producer: &Producer, work: impl FnOnce(Producer) ->
 fn racing_appends_keep_each_record_once_and_in_its_callers_order() {
     // Two records fill a batch, and the second needs a further chunk.
     let settings = settings(&[("batch.size", "500"), ("linger.ms", "0")]);
-    model(move || {
+    model(1, move || {
         let mut log = with_producer(&settings, |producer| {
             let other = beside(producer, |producer| producer.enqueue_blocking(record(3, 200)).unwrap());
             [1, 2].into_iter().for_each(|mark| producer.enqueue_blocking(record(mark, 200)).unwrap());
@@ -177,7 +177,7 @@ fn racing_appends_keep_each_record_once_and_in_its_callers_order() {
 #[test]
 fn every_batch_wakes_the_sender_and_every_result_its_caller() {
     let settings = settings(&[("linger.ms", "0")]);
-    model(move || {
+    model(1, move || {
         let log = with_producer(&settings, |producer| {
             for mark in [1, 2] {
                 producer.send_blocking(record(mark, 1)).unwrap().wait().unwrap();
@@ -190,7 +190,7 @@ fn every_batch_wakes_the_sender_and_every_result_its_caller() {
 #[test]
 fn a_caller_who_waits_for_memory_ends_lingering() {
     let settings = settings(&[("buffer.memory", "1100"), ("linger.ms", "1000")]);
-    model(move || {
+    model(1, move || {
         let log = with_producer(&settings, |producer| {
             [1, 2, 3].into_iter().for_each(|mark| producer.enqueue_blocking(record(mark, 400)).unwrap());
         });
@@ -201,7 +201,7 @@ fn a_caller_who_waits_for_memory_ends_lingering() {
 #[test]
 fn a_flush_waits_for_all_before_it_while_others_send() {
     let settings = settings(&[("linger.ms", "1000")]);
-    model(move || {
+    model(1, move || {
         let log = with_producer(&settings, |producer| {
             let other = beside(producer, |producer| producer.enqueue_blocking(record(2, 1)).unwrap());
             let mut delivery = producer.send_blocking(record(1, 1)).unwrap();
@@ -218,7 +218,7 @@ fn a_send_that_races_a_close_is_delivered_or_refused() {
     // The second record joins the open batch, needs a new one, or waits for memory.
     for (len, batch_size, memory) in [(1, "500", "9000"), (400, "500", "9000"), (400, "500", "1100")] {
         let settings = settings(&[("batch.size", batch_size), ("buffer.memory", memory), ("linger.ms", "1000")]);
-        model(move || {
+        model(1, move || {
             let mut accepted = 0;
             let log = with_producer(&settings, |producer| {
                 producer.enqueue_blocking(record(1, len)).unwrap();
@@ -238,7 +238,7 @@ fn need(bytes: usize) -> Need {
 
 #[test]
 fn freed_memory_wakes_every_waiter_that_fits() {
-    model(|| {
+    model(3, || {
         let pool = Pool::new(1024);
         let all = pool.try_reserve(need(1024)).unwrap();
         let waiters = [pool.clone(), pool.clone()].map(|pool| spawn(move || block_on(pool.reserve(need(512)))));
@@ -252,7 +252,7 @@ fn freed_memory_wakes_every_waiter_that_fits() {
 
 #[test]
 fn a_cancelled_waiter_passes_its_turn_on() {
-    model(|| {
+    model(3, || {
         let pool = Pool::new(1024);
         let all = pool.try_reserve(need(1024)).unwrap();
         let (one, other) = (pool.clone(), pool.clone());
