@@ -1,0 +1,26 @@
+//! Any bytes as a line of JSON, and as a record's fields: neither loses anything when written and read again.
+#![no_main]
+
+use eilbote_wire::envelope::{Envelope, Reader};
+use eilbote_wire::record::{Fields, Header};
+
+fn survives<'a>(envelope: Envelope<'a, impl ExactSizeIterator<Item = Header<'a>> + Clone>) {
+    let (mut line, mut reader) = (Vec::new(), Reader::default());
+    envelope.write(&mut line);
+    assert!(str::from_utf8(&line).is_ok() && !line.contains(&b'\n'));
+    let again = reader.read(&line).unwrap();
+    assert_eq!((again.topic, again.partition, again.error), (envelope.topic, envelope.partition, envelope.error));
+    assert_eq!((again.offset, again.timestamp), (envelope.offset, envelope.timestamp));
+    assert_eq!((again.fields.key, again.fields.value), (envelope.fields.key, envelope.fields.value));
+    assert_eq!(again.fields.headers.collect::<Vec<_>>(), envelope.fields.headers.collect::<Vec<_>>());
+}
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    if let Ok(envelope) = Reader::default().read(input) {
+        survives(envelope);
+    }
+    let (front, back) = input.split_at(input.len() / 2);
+    let fields =
+        Fields { key: Some(front), value: Some(back), headers: [(back, None), (front, Some(back))].into_iter() };
+    survives(Envelope { topic: None, partition: None, offset: None, timestamp: None, fields, error: None });
+});
