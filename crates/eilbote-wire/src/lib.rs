@@ -63,7 +63,22 @@ impl Out for &mut [u8] {
     #[inline(always)]
     fn put(&mut self, bytes: &[u8]) {
         let (front, rest) = std::mem::take(self).split_at_mut(bytes.len());
-        front.copy_from_slice(bytes);
+        // Keys and headers are mostly so short that calling `memcpy` takes longer than the copy.
+        match bytes.len() {
+            1..=2 => copy_ends::<1>(front, bytes),
+            3..=4 => copy_ends::<2>(front, bytes),
+            5..=8 => copy_ends::<4>(front, bytes),
+            9..=16 => copy_ends::<8>(front, bytes),
+            _ => front.copy_from_slice(bytes),
+        }
         *self = rest;
     }
+}
+
+/// Copies `N` to `2 * N` bytes as two pieces that may overlap.
+#[inline(always)]
+fn copy_ends<const N: usize>(to: &mut [u8], from: &[u8]) {
+    let back = from.len() - N;
+    to[..N].copy_from_slice(&from[..N]);
+    to[back..back + N].copy_from_slice(&from[back..]);
 }

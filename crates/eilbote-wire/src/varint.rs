@@ -12,7 +12,7 @@ fn zigzag(n: i64) -> u64 {
 pub fn len(n: i64) -> usize {
     match zigzag(n) {
         ..0x80 => 1,
-        ..0x4000 => 2,
+        0x80..0x4000 => 2,
         n => n.ilog2() as usize / 7 + 1,
     }
 }
@@ -28,7 +28,7 @@ pub fn put(out: &mut impl Out, n: i64) {
 pub fn put_unsigned(out: &mut impl Out, mut n: u64) {
     match n {
         ..0x80 => return out.put(&[n as u8]),
-        ..0x4000 => return out.put(&[n as u8 | 0x80, (n >> 7) as u8]),
+        0x80..0x4000 => return out.put(&[n as u8 | 0x80, (n >> 7) as u8]),
         _ => {}
     }
     while n >= 0x80 {

@@ -59,7 +59,18 @@ struct Driver {
 
 impl Driver {
     fn run(self, mut sender: Sender, mut network: Network, mut sealers: Sealers) {
-        let ended = catch_unwind(AssertUnwindSafe(|| drive(&mut sender, &mut network, &mut sealers)));
+        // It outlives the sender, so that its last figures count the records that were abandoned.
+        #[cfg(feature = "metrics")]
+        let mut publisher = crate::stats::Publisher::new(self.shared.clone());
+        let ended = catch_unwind(AssertUnwindSafe(|| {
+            drive(
+                &mut sender,
+                &mut network,
+                &mut sealers,
+                #[cfg(feature = "metrics")]
+                &mut publisher,
+            )
+        }));
         drop(network);
         let crashed = |message| Error::new(ErrorKind::Crashed, message);
         sender.abandon(match ended {
@@ -78,11 +89,14 @@ impl Drop for Driver {
     }
 }
 
-fn drive(sender: &mut Sender, network: &mut Network, sealers: &mut Sealers) -> std::io::Result<()> {
+fn drive(
+    sender: &mut Sender,
+    network: &mut Network,
+    sealers: &mut Sealers,
+    #[cfg(feature = "metrics")] publisher: &mut crate::stats::Publisher,
+) -> std::io::Result<()> {
     let (mut events, mut pace) = (Vec::new(), Pace::default());
     let eager = sealers.shared.settings.linger.is_zero();
-    #[cfg(feature = "metrics")]
-    let mut publisher = crate::stats::Publisher::new(sealers.shared.clone());
     while let Next::SleepUntil(deadline) = sender.turn(Instant::now(), events.drain(..), network) {
         sender.seal_jobs().for_each(|job| sealers.submit(job));
         #[cfg(feature = "metrics")]

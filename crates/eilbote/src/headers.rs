@@ -87,6 +87,15 @@ impl<'a> Headers<'a> {
         })
     }
 
+    #[inline(always)]
+    pub(crate) fn reborrow(&self) -> Headers<'_> {
+        Headers(match self.0 {
+            Store::Empty => Store::Empty,
+            Store::Inline(len, headers) => Store::Inline(len, headers),
+            Store::Spilled(_) => Store::Spilled(self.iter().map(widen).collect()),
+        })
+    }
+
     pub(crate) fn to_static(&self) -> Headers<'static> {
         let own = |(name, value): Borrowed<'_>| (name.to_owned().into(), value.map(|value| value.to_owned().into()));
         Headers(Store::Spilled(self.iter().map(own).collect()))

@@ -33,14 +33,14 @@ pub struct Record<'a> {
 
 impl<'a> Record<'a> {
     /// A record for `topic`, with null key and value.
-    #[inline]
+    #[inline(always)]
     pub fn to(topic: impl Into<Cow<'a, str>>) -> Self {
         let topic = topic.into();
         Self { topic, key: None, value: None, partition: None, timestamp: None, headers: Headers::default() }
     }
 
     /// Sets the key. Records with the same key go to the same partition, and so stay in order.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub fn key(mut self, key: impl IntoBytes<'a>) -> Self {
         self.key = Some(key.into_bytes());
@@ -48,7 +48,7 @@ impl<'a> Record<'a> {
     }
 
     /// Sets the value.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub fn value(mut self, value: impl IntoBytes<'a>) -> Self {
         self.value = Some(value.into_bytes());
@@ -56,7 +56,7 @@ impl<'a> Record<'a> {
     }
 
     /// Adds a header. Headers keep their order, and a name may repeat.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub fn header(mut self, name: impl Into<Cow<'a, str>>, value: impl IntoBytes<'a>) -> Self {
         self.headers.push(name, value);
@@ -64,7 +64,7 @@ impl<'a> Record<'a> {
     }
 
     /// Adds a header whose value is null.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub fn null_header(mut self, name: impl Into<Cow<'a, str>>) -> Self {
         self.headers.push_nullable(name.into(), None);
@@ -72,7 +72,7 @@ impl<'a> Record<'a> {
     }
 
     /// Sends the record to this partition, whatever its key.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub fn partition(mut self, partition: i32) -> Self {
         self.partition = Some(partition);
@@ -80,7 +80,7 @@ impl<'a> Record<'a> {
     }
 
     /// Sets the timestamp, in milliseconds since 1970.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub fn timestamp(mut self, millis: i64) -> Self {
         self.timestamp = Some(millis);
@@ -103,16 +103,16 @@ impl<'a> Record<'a> {
     }
 
     /// A copy that borrows everything from this record, for interceptors to change.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn reborrow(&self) -> Record<'_> {
-        let mut record = Record::to(&*self.topic);
-        record.key = self.key.as_deref().map(Cow::Borrowed);
-        record.value = self.value.as_deref().map(Cow::Borrowed);
-        (record.partition, record.timestamp) = (self.partition, self.timestamp);
-        for (name, value) in self.headers.iter() {
-            record.headers.push_nullable(name.into(), value.map(Cow::Borrowed));
+        Record {
+            topic: Cow::Borrowed(&self.topic),
+            key: self.key.as_deref().map(Cow::Borrowed),
+            value: self.value.as_deref().map(Cow::Borrowed),
+            partition: self.partition,
+            timestamp: self.timestamp,
+            headers: self.headers.reborrow(),
         }
-        record
     }
 
     #[inline(always)]
@@ -123,34 +123,35 @@ impl<'a> Record<'a> {
 }
 
 /// What can be a key or a value: a reference to anything that holds bytes or text, or an owned `Vec<u8>` or `String`.
+#[diagnostic::on_unimplemented(note = "borrow whatever holds the bytes, as in `&payload` or `&id.to_be_bytes()`")]
 pub trait IntoBytes<'a> {
     /// The bytes, borrowed where they can be.
     fn into_bytes(self) -> Cow<'a, [u8]>;
 }
 
 impl<'a, T: AsRef<[u8]> + ?Sized> IntoBytes<'a> for &'a T {
-    #[inline]
+    #[inline(always)]
     fn into_bytes(self) -> Cow<'a, [u8]> {
         Cow::Borrowed(self.as_ref())
     }
 }
 
 impl<'a> IntoBytes<'a> for Cow<'a, [u8]> {
-    #[inline]
+    #[inline(always)]
     fn into_bytes(self) -> Self {
         self
     }
 }
 
 impl<'a> IntoBytes<'a> for Vec<u8> {
-    #[inline]
+    #[inline(always)]
     fn into_bytes(self) -> Cow<'a, [u8]> {
         Cow::Owned(self)
     }
 }
 
 impl<'a> IntoBytes<'a> for String {
-    #[inline]
+    #[inline(always)]
     fn into_bytes(self) -> Cow<'a, [u8]> {
         Cow::Owned(self.into())
     }

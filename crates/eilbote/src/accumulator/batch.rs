@@ -5,13 +5,15 @@ use std::time::Instant;
 
 use eilbote_wire::batch::{Builder, Header};
 use eilbote_wire::codec::Codec;
-use eilbote_wire::record::Records;
+use eilbote_wire::record::{RecordView, Records};
 
 use super::body::Body;
 use crate::outcome::{Observers, Outcome, Promise, Ticket};
 
 /// What a batch's bookkeeping costs, charged to the budget so that tiny batches cannot exceed it.
 pub(crate) const OVERHEAD: usize = 512;
+
+const OWN: &str = "we can read what we wrote";
 
 /// The header comes first: it is all that an append changes, and shares a cache line with the slot's lock.
 #[repr(C)]
@@ -54,12 +56,8 @@ impl Batch {
 
     /// Repacks the records into uncompressed batches, starting a new one wherever `cut_before(index, bytes so far)`.
     pub fn split(mut self, mut cut_before: impl FnMut(usize, usize) -> bool) -> Vec<Self> {
-        const OWN: &str = "we can read what we wrote";
-        let (packed, mut scratch) = (self.body.pieces().collect::<Vec<_>>().concat(), Vec::new());
-        let raw = self.header.codec().and_then(|codec| codec.decompress(&packed, &mut scratch, self.raw_len));
-        let (mut pieces, mut builder) = (Vec::new(), Builder::default());
-        for (index, record) in Records(raw.expect(OWN)).enumerate() {
-            let record = record.expect(OWN);
+        let (raw, mut pieces, mut builder) = (self.unpack(), Vec::new(), Builder::default());
+        for (index, record) in records(&raw) {
             if index > 0 && cut_before(index, builder.header.body_len) {
                 pieces.push(self.piece(&mut builder));
             }
@@ -76,10 +74,33 @@ impl Batch {
         self.split(|index, bytes| (bytes >= half || index == last) && !std::mem::replace(&mut cut, true))
     }
 
+    /// Repacks the records that `keep` picks by index into one uncompressed batch. The promise must drop the others.
+    pub fn retain(self, keep: impl Fn(usize) -> bool) -> Self {
+        let mut builder = Builder::default();
+        for (_, record) in records(&self.unpack()).filter(|(index, _)| keep(*index)) {
+            builder.push(self.header.timestamp_of(&record.position), &record.fields);
+        }
+        let body = Arc::new(self.body.replacement(builder.body(), OVERHEAD));
+        Self { header: builder.header, body, raw_len: builder.header.body_len, ..self }
+    }
+
+    fn unpack(&self) -> Vec<u8> {
+        let (packed, mut raw) = (self.body.pieces().collect::<Vec<_>>().concat(), Vec::new());
+        match self.header.codec().expect(OWN) {
+            Codec::None => return packed,
+            codec => codec.decompress(&packed, &mut raw, self.raw_len).expect(OWN),
+        };
+        raw
+    }
+
     fn piece(&mut self, builder: &mut Builder) -> Self {
         let (header, body) = (builder.header, Arc::new(self.body.replacement(builder.body(), OVERHEAD)));
         builder.clear();
         let promise = self.promise.split_off_front(header.count as u32);
         Self { header, body, raw_len: header.body_len, created: self.created, promise }
     }
+}
+
+fn records(raw: &[u8]) -> impl Iterator<Item = (usize, RecordView<'_>)> {
+    Records(raw).map(|record| record.expect(OWN)).enumerate()
 }

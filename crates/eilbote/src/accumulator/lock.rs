@@ -18,8 +18,11 @@ use crate::threads;
 /// About as long as the holder needs, unless it copies a large record or has lost its processor.
 const SPINS: u32 = 200;
 const NAP: Duration = Duration::from_micros(20);
-const STEP_ASIDE: Duration = Duration::from_micros(150);
-/// A thread counts as part of the crowd for this long after it ran into another.
+/// Collisions this close together, this many times, mean that a thread has no work of its own between sends.
+const QUICK: Duration = Duration::from_micros(15);
+const LONG_STREAK: u32 = 2;
+const STEP_ASIDE: Duration = Duration::from_micros(250);
+/// A thread counts as part of the crowd for this long after a streak.
 const CROWD_WINDOW: Duration = Duration::from_millis(50);
 
 pub(super) struct Lock<T>(SpinMutex<T>);
@@ -54,25 +57,33 @@ impl<T> Lock<T> {
     }
 }
 
-/// With more threads colliding than there are cores, those that collide take turns to sleep, down to one core fewer.
-/// The sender needs that core, and the rest pass the partitions' cache lines around that much less.
+/// Threads that do little but collide are faster in turns than together, since they stop passing the partitions' cache
+/// lines around. Once they fill every core, they take turns to sleep, down to one core fewer: the sender needs that one.
 fn step_aside_if_crowded() {
     static ASIDE: AtomicUsize = AtomicUsize::new(0);
-    let (crowd, cores) = (crowd(), threads::cores());
-    let one_more = |aside| (crowd > cores && aside + cores <= crowd).then_some(aside + 1);
-    if ASIDE.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).is_ok() {
-        sleep(STEP_ASIDE);
-        ASIDE.fetch_sub(1, Ordering::Relaxed);
+    // The last collision, and how many came in quick succession.
+    thread_local!(static STREAK: Cell<Option<(Instant, u32)>> = const { Cell::new(None) });
+
+    let mut now = Instant::now();
+    let streak = STREAK.get().filter(|(last, _)| now < *last + QUICK).map_or(0, |(_, streak)| streak.saturating_add(1));
+    if streak >= LONG_STREAK {
+        let (crowd, cores) = (crowd(now), threads::cores().max(2));
+        let one_more = |aside| (aside + cores <= crowd).then_some(aside + 1);
+        if ASIDE.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).is_ok() {
+            sleep(STEP_ASIDE);
+            ASIDE.fetch_sub(1, Ordering::Relaxed);
+            now = Instant::now();
+        }
     }
+    STREAK.set(Some((now, streak)));
 }
 
-/// How many of the process's threads have lately collided, this one included. Each signs in once per window.
-fn crowd() -> usize {
+/// How many of the process's threads have lately had a streak, this one included. Each signs in once per window.
+fn crowd(now: Instant) -> usize {
     static SIGNED_IN: Mutex<Vec<Instant>> = Mutex::new(Vec::new());
     static SIZE: AtomicUsize = AtomicUsize::new(0);
     thread_local!(static SINCE: Cell<Option<Instant>> = const { Cell::new(None) });
 
-    let now = Instant::now();
     if SINCE.get().is_none_or(|since| now >= since + CROWD_WINDOW)
         && let Ok(mut signed_in) = SIGNED_IN.lock()
     {

@@ -1,7 +1,7 @@
 //! The key hashes of Java and librdkafka.
 
 /// Java's murmur2, before its sign bit is masked.
-#[inline]
+#[inline(always)]
 pub(super) fn murmur2(key: &[u8]) -> u32 {
     const M: u32 = 0x5bd1_e995;
     let (words, tail) = key.as_chunks();

@@ -34,6 +34,13 @@ pub(super) struct Stalled {
     pub timestamp: i64,
 }
 
+/// A send whose first attempt did not get through.
+struct Held<'a> {
+    /// The record as the interceptors left it, if there are any.
+    changed: Option<Record<'a>>,
+    stop: Stop,
+}
+
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {
         Self::Refused(error, None)
@@ -51,53 +58,67 @@ impl Intake {
         Self { shared, refusals: Refusals::default(), locals: ThreadLocal::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub async fn put<W: Watch>(&self, record: &Record<'_>, mut watch: W) -> Result<W::Output> {
-        let mut changed = None;
-        let Some(record) = self.intercept(record, &mut changed)? else { return Ok(watch.filtered()) };
-        let stop = match self.attempt(record, &mut watch) {
+        let held = match self.begin(record, &mut watch) {
             Ok(output) => return Ok(output),
-            Err(stop) => stop,
+            Err(held) => held,
         };
         // Boxed, to keep the future of a send that does not wait small.
-        Box::pin(self.wait_and_put(record, stop, &mut watch)).await
+        Box::pin(self.wait_for(record, *held, &mut watch)).await
     }
 
     #[inline]
     pub fn put_blocking<W: Watch>(&self, record: &Record<'_>, mut watch: W) -> Result<W::Output> {
-        let mut changed = None;
-        let Some(record) = self.intercept(record, &mut changed)? else { return Ok(watch.filtered()) };
-        self.attempt(record, &mut watch)
-            .or_else(|stop| rarely(|| block_on(self.wait_and_put(record, stop, &mut watch))))
+        self.begin(record, &mut watch).or_else(|held| rarely(|| block_on(self.wait_for(record, *held, &mut watch))))
     }
 
     #[inline]
     pub fn try_put<W: Watch>(&self, record: &Record<'_>, mut watch: W) -> Result<W::Output> {
-        let mut changed = None;
-        let Some(record) = self.intercept(record, &mut changed)? else { return Ok(watch.filtered()) };
-        self.attempt(record, &mut watch).map_err(|stop| self.decline_to_wait(record, stop))
+        self.begin(record, &mut watch).map_err(|held| {
+            let Held { changed, stop } = *held;
+            self.decline_to_wait(changed.as_ref().unwrap_or(record), stop)
+        })
     }
 
-    /// The record as the interceptors leave it, kept in `changed` if there are any; `None` if one filtered it.
+    async fn wait_for<W: Watch>(&self, record: &Record<'_>, held: Held<'_>, watch: &mut W) -> Result<W::Output> {
+        self.wait_and_put(held.changed.as_ref().unwrap_or(record), held.stop, watch).await
+    }
+
+    /// Runs the interceptors and makes the first attempt.
     #[inline(always)]
-    fn intercept<'a, 'b>(
+    fn begin<'a, W: Watch>(&self, record: &'a Record<'a>, watch: &mut W) -> Result<W::Output, Box<Held<'a>>> {
+        if self.shared.hooks.interceptors.is_empty() {
+            self.attempt(record, watch).map_err(|stop| rarely(|| Box::new(Held { changed: None, stop })))
+        } else {
+            self.begin_intercepted(record, watch)
+        }
+    }
+
+    #[inline(never)]
+    fn begin_intercepted<'a, W: Watch>(
         &self,
         record: &'a Record<'a>,
-        changed: &'b mut Option<Record<'a>>,
-    ) -> Result<Option<&'b Record<'a>>> {
-        if self.shared.hooks.interceptors.is_empty() {
-            return Ok(Some(record));
-        }
-        let record = changed.insert(record.reborrow());
-        Ok((self.run_interceptors(record)? == Verdict::Send).then_some(record))
+        watch: &mut W,
+    ) -> Result<W::Output, Box<Held<'a>>> {
+        let mut changed = record.reborrow();
+        let stop = match self.run_interceptors(&mut changed) {
+            Ok(Verdict::Filter) => return Ok(watch.filtered()),
+            Ok(Verdict::Send) => match self.attempt(&changed, watch) {
+                Ok(output) => return Ok(output),
+                Err(stop) => stop,
+            },
+            Err(error) => error.into(),
+        };
+        Err(Box::new(Held { changed: Some(changed), stop }))
     }
 
+    #[inline(always)]
     fn run_interceptors(&self, record: &mut Record<'_>) -> Result<Verdict> {
         let interceptors = &self.shared.hooks.interceptors;
         for interceptor in interceptors {
             let verdict = interceptor.on_send(record).map_err(|cause| {
-                let error = Error::new(ErrorKind::Rejected, "an interceptor rejected the record");
-                self.refuse(&record.topic, None, error.caused_by(Some(cause)))
+                Error::new(ErrorKind::Rejected, "an interceptor rejected the record").caused_by(Some(cause))
             })?;
             if verdict == Verdict::Filter {
                 self.shared.meter.filtered.fetch_add(1, Ordering::Relaxed);

@@ -2,7 +2,8 @@
 //! [`Transaction`](crate::Transaction): three ways to wait times three ways to hear back.
 
 /// `$arg` is what they take; `self.outlet()` has the `put`, `put_blocking` and `try_put` that they lead to, and
-/// `$view` turns the argument into what those take.
+/// `$view` turns the argument into what those take. The async ones return a block because an `async fn` would copy
+/// its record once more.
 macro_rules! sends {
     ($lifetime:lifetime, $arg:ty, |$record:ident| $view:expr) => {
         /// Queues a record and returns its [`Delivery`](crate::Delivery), without waiting for the broker.
@@ -14,8 +15,8 @@ macro_rules! sends {
         /// # Cancelling
         /// If the future is dropped before it completes, the record is not sent.
         #[inline]
-        pub async fn send<$lifetime>(&self, $record: $arg) -> $crate::Result<$crate::Delivery> {
-            self.outlet().put($view, $crate::outcome::WithDelivery).await
+        pub fn send<$lifetime>(&self, $record: $arg) -> impl Future<Output = $crate::Result<$crate::Delivery>> {
+            async move { self.outlet().put($view, $crate::outcome::WithDelivery).await }
         }
 
         /// [`send`](Self::send) for code that is not async.
@@ -33,8 +34,8 @@ macro_rules! sends {
 
         /// [`send`](Self::send) without a delivery. If the record fails, the next flush, close or commit says so.
         #[inline]
-        pub async fn enqueue<$lifetime>(&self, $record: $arg) -> $crate::Result<()> {
-            self.outlet().put($view, $crate::outcome::Unwatched).await
+        pub fn enqueue<$lifetime>(&self, $record: $arg) -> impl Future<Output = $crate::Result<()>> {
+            async move { self.outlet().put($view, $crate::outcome::Unwatched).await }
         }
 
         /// [`enqueue`](Self::enqueue) for code that is not async.
@@ -57,12 +58,12 @@ macro_rules! sends {
         /// callback may send, but a flush or close fails there with
         /// [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock).
         #[inline]
-        pub async fn send_with<$lifetime>(
+        pub fn send_with<$lifetime>(
             &self,
             $record: $arg,
             callback: impl FnOnce($crate::Result<$crate::Ack>) + Send + 'static,
-        ) -> $crate::Result<()> {
-            self.outlet().put($view, $crate::outcome::Callback(Some(callback))).await
+        ) -> impl Future<Output = $crate::Result<()>> {
+            async move { self.outlet().put($view, $crate::outcome::Callback(Some(callback))).await }
         }
 
         /// [`send_with`](Self::send_with) for code that is not async.

@@ -99,7 +99,7 @@ impl TransactionalProducer {
     }
 
     /// Begins a transaction, within `max.block.ms`. The first one fences earlier producers with the same id and
-    /// aborts what they left open.
+    /// aborts what they left open. If the last commit was cancelled and failed, this returns its error, once.
     ///
     /// # Cancelling
     /// No transaction is open afterwards.
@@ -107,6 +107,7 @@ impl TransactionalProducer {
         self.abort_if_open();
         self.engine.shared().results.flushes.ensure_open()?;
         self.answer(self.order(Order::Begin)).await?;
+        self.cancelled_commit.take().and_then(|commit| commit.get()).unwrap_or(Ok(()))?;
         *self.engine.intake.refusals.in_transaction.lock() = None;
         self.open = true;
         Ok(Transaction(self))
@@ -222,8 +223,8 @@ impl Transaction<'_> {
     /// committed and never will be, [`Fate::PossiblyWritten`] if that is unknown.
     ///
     /// # Cancelling
-    /// Once the future has been polled the commit goes on, and only [`close`](TransactionalProducer::close) can tell
-    /// its result. Before that, it aborts.
+    /// Once the future has been polled the commit goes on, and if it fails, the producer's next
+    /// [`begin`](TransactionalProducer::begin) or [`close`](TransactionalProducer::close) says so. Before that, it aborts.
     pub async fn commit(self) -> Result<()> {
         let refused = self.outlet().refusals.in_transaction.lock().take();
         let answer = self.0.end(Order::Commit { refused });

@@ -1,6 +1,6 @@
 //! A topic with serializers for its keys and values.
 
-use std::borrow::Cow;
+use std::borrow::{Borrow, Cow};
 use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
@@ -97,10 +97,11 @@ impl<K: ?Sized, V: ?Sized> Default for Entry<'_, K, V> {
     }
 }
 
-impl<'a, K: ?Sized, V: ?Sized> From<(&'a K, &'a V)> for Entry<'a, K, V> {
+/// References do not coerce inside a pair, so this takes a `&String` for a `str` and a `&Vec<u8>` for a `[u8]`.
+impl<'a, K: ?Sized, V: ?Sized, A: Borrow<K> + ?Sized, B: Borrow<V> + ?Sized> From<(&'a A, &'a B)> for Entry<'a, K, V> {
     #[inline]
-    fn from((key, value): (&'a K, &'a V)) -> Self {
-        Self::new().key(key).value(value)
+    fn from((key, value): (&'a A, &'a B)) -> Self {
+        Self::new().key(key.borrow()).value(value.borrow())
     }
 }
 

@@ -83,3 +83,12 @@ fn a_recorder_that_panics_harms_no_record() {
     rig.write(0);
     finish(rig.producer.close(PATIENCE)).unwrap();
 }
+
+#[test]
+fn records_that_a_close_gives_up_on_are_counted() {
+    let mut rig = recorded("closing");
+    rig.send_into(&rig.cluster.on(ApiKey::Produce).hold(), 0);
+    finish(rig.producer.close(Duration::ZERO)).unwrap_err();
+    assert_eq!(counter("eilbote_records_total closing possibly_written"), Some(1));
+    assert_eq!(gauge("eilbote_records_pending closing"), Some(0.0));
+}

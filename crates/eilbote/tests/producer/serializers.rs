@@ -63,3 +63,12 @@ fn typed_sends_that_wait_on_one_thread_keep_their_own_bytes() {
     sends.into_iter().for_each(|send| _ = finish(send).unwrap().wait().unwrap());
     assert_eq!(values(&cluster, 0), ["first", "second"]);
 }
+
+#[test]
+fn a_pair_may_borrow_from_owned_keys_and_values() {
+    let cluster = cluster(1, 1);
+    let topic = producer(&cluster, &[]).topic(TOPIC, eilbote::serializer::Utf8, eilbote::serializer::Raw);
+    let (key, value) = (String::from("o-17"), b"tea".to_vec());
+    finish(topic.send_blocking((&key, &value)).unwrap()).unwrap();
+    assert_eq!(values(&cluster, 0), ["tea"]);
+}

@@ -1,12 +1,7 @@
 //! Failing the records that the broker blames, and none of their batch's others.
 
-use std::sync::Arc;
-
-use eilbote_wire::batch::Builder;
-use eilbote_wire::record::Records;
-
 use super::Lane;
-use crate::accumulator::{BATCH_OVERHEAD, Batch};
+use crate::accumulator::Batch;
 use crate::config::{AfterFailure, Settings};
 use crate::sender::answer::Culprit;
 
@@ -48,16 +43,8 @@ fn find(culprits: &[Culprit], record: usize) -> Option<usize> {
 }
 
 /// The other records as one uncompressed batch. Cut apart, they would take a round trip for each culprit.
-fn without(mut batch: Batch, culprits: Vec<Culprit>) -> Batch {
-    const OWN: &str = "we can read what we wrote";
-    let (packed, mut scratch) = (batch.body.pieces().collect::<Vec<_>>().concat(), Vec::new());
-    let raw = batch.header.codec().and_then(|codec| codec.decompress(&packed, &mut scratch, batch.raw_len));
-    let mut builder = Builder::default();
-    for (_, record) in Records(raw.expect(OWN)).enumerate().filter(|(index, _)| find(&culprits, *index).is_none()) {
-        let record = record.expect(OWN);
-        builder.push(batch.header.timestamp_of(&record.position), &record.fields);
-    }
+fn without(batch: Batch, culprits: Vec<Culprit>) -> Batch {
+    let mut batch = batch.retain(|record| find(&culprits, record).is_none());
     batch.promise.expel(culprits);
-    let body = Arc::new(batch.body.replacement(builder.body(), BATCH_OVERHEAD));
-    Batch { header: builder.header, body, raw_len: builder.header.body_len, ..batch }
+    batch
 }
