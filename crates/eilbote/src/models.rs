@@ -233,7 +233,7 @@ fn a_send_that_races_a_close_is_delivered_or_refused() {
 }
 
 fn need(bytes: usize) -> Need {
-    Need { account: Account::broker(0), bytes, wish: 0, overhead: 0 }
+    Need { account: Account::broker(0), bytes, expected: 0, overhead: 0 }
 }
 
 #[test]

@@ -283,3 +283,18 @@ fn close_fails_if_it_cuts_off_a_commit_that_nobody_waits_for() {
         assert_eq!(finish(producer.close(Duration::ZERO)).unwrap_err().fate(), Fate::PossiblyWritten);
     });
 }
+
+#[test]
+fn the_next_begin_reports_a_failed_commit_that_nobody_waited_for() {
+    in_both_generations(|cluster, _| {
+        let mut producer = transactional(cluster, &[]);
+        let held = cluster.on(ApiKey::EndTxn).hold();
+        let transaction = begin_written(&mut producer, "aborted");
+        transaction.send_blocking(record("refused").timestamp(-5)).unwrap_err();
+        drop(start(transaction.commit()));
+        held.release();
+        assert_eq!(producer.begin_blocking().unwrap_err().kind(), ErrorKind::Aborted);
+        commit_one(&mut producer, "next");
+        assert_eq!(committed(cluster), ["next"]);
+    });
+}
