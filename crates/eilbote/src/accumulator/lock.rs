@@ -17,11 +17,14 @@ use crate::threads;
 
 /// About as long as the holder needs, unless it copies a large record or has lost its processor.
 const SPINS: u32 = 200;
-const NAP: Duration = Duration::from_micros(20);
+/// Naps double, so that many waiters do not keep the holder from its processor by waking up.
+const FIRST_NAP: Duration = Duration::from_micros(20);
+const LONGEST_NAP: Duration = Duration::from_millis(2);
 /// Collisions this close together, this many times, mean that a thread has no work of its own between sends.
 const QUICK: Duration = Duration::from_micros(15);
 const LONG_STREAK: u32 = 2;
-const STEP_ASIDE: Duration = Duration::from_micros(250);
+/// For each thread that shares a core, so that a larger crowd wakes up no more often in all.
+const STEP_ASIDE: Duration = Duration::from_micros(125);
 /// A thread counts as part of the crowd for this long after a streak.
 const CROWD_WINDOW: Duration = Duration::from_millis(50);
 
@@ -42,6 +45,7 @@ impl<T> Lock<T> {
         if threads::current_role().is_none() {
             step_aside_if_crowded();
         }
+        let mut nap = FIRST_NAP;
         loop {
             for _ in 0..SPINS {
                 std::hint::spin_loop();
@@ -52,7 +56,8 @@ impl<T> Lock<T> {
                 }
             }
             // Unlike yielding, this lets a holder of lower priority run.
-            sleep(NAP);
+            sleep(nap);
+            nap = LONGEST_NAP.min(2 * nap);
         }
     }
 }
@@ -70,7 +75,7 @@ fn step_aside_if_crowded() {
         let (crowd, cores) = (crowd(now), threads::cores().max(2));
         let one_more = |aside| (aside + cores <= crowd).then_some(aside + 1);
         if ASIDE.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).is_ok() {
-            sleep(STEP_ASIDE);
+            sleep(STEP_ASIDE * (crowd / (cores - 1)) as u32);
             ASIDE.fetch_sub(1, Ordering::Relaxed);
             now = Instant::now();
         }

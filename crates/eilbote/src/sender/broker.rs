@@ -23,6 +23,11 @@ const FIRST_WINDOW: usize = 32 << 10;
 const LEAST_WINDOW: usize = 4 << 10;
 const WINDOW_GROWTH: usize = 8;
 
+/// One broker gets a batch this often at most, after a burst. Beyond that, opening and settling batches of a record or
+/// two takes all of the callers' time, whereas waiting makes them fewer and fuller.
+const BATCH_PACE: Duration = Duration::from_micros(3);
+const BURST: Duration = Duration::from_millis(6);
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Health {
     Up,
@@ -62,6 +67,8 @@ pub(super) struct Broker {
     /// What the link is known to carry in a fraction of the request timeout.
     window: usize,
     bytes_in_flight: usize,
+    /// When the batches sent so far are paid for, at [`BATCH_PACE`].
+    paced_to: Instant,
 }
 
 /// The broker and channel that `key` stands for.
@@ -91,6 +98,7 @@ impl Broker {
             // Without replies there is nothing to measure; the socket alone holds requests back.
             window: if shared.settings.acks == Acks::None { usize::MAX } else { FIRST_WINDOW },
             bytes_in_flight: 0,
+            paced_to: shared.clock.now(),
         };
         broker.add_channel(shared);
         broker
@@ -115,9 +123,19 @@ impl Broker {
     pub fn has_room(&self, channel: usize, now: Instant) -> bool {
         let Channel { link, depth, .. } = &self.channels[channel];
         link.ready(now).is_some()
+            && self.paced_until(now).is_none()
             && link.is_drained()
             && link.in_flight().len() < *depth
             && self.bytes_in_flight < self.window
+    }
+
+    /// When requests may go again, if too many batches have gone lately.
+    pub fn paced_until(&self, now: Instant) -> Option<Instant> {
+        (self.paced_to > now + BURST).then(|| self.paced_to - BURST)
+    }
+
+    pub fn pace(&mut self, now: Instant, batches: usize) {
+        self.paced_to = self.paced_to.max(now) + BATCH_PACE * batches as u32;
     }
 
     /// Notes a request of `bytes`, and returns all that is in flight with it.

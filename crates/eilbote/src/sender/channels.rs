@@ -130,7 +130,7 @@ impl Sender {
         broker.channels.iter().enumerate().fold(self.stall_check_at(index), |deadline, (number, channel)| {
             let sends_at = channel.due.and_then(|due| match broker.has_room(number, self.now) {
                 true => Some(if hurried { self.now } else { due }),
-                false => channel.link.unblocks_at(self.now),
+                false => earliest(channel.link.unblocks_at(self.now), broker.paced_until(self.now)),
             });
             earliest(deadline, earliest(sends_at, channel.link.deadline()))
         })

@@ -99,6 +99,7 @@ impl Sender {
         let limit = self.brokers[broker].request_limit(self.capacity);
         let broker = &mut self.brokers[broker];
         let overflowed = bytes >= limit / 2 && broker.channels[channel].wave.is_some();
+        broker.pace(self.now, parts.len());
         let load = broker.on_sent(channel, bytes, overflowed, &self.shared.settings);
         broker.channels[channel].link.send(self.now, frame, version, Shipment { parts, topic_ids, bytes, load }, io);
     }
