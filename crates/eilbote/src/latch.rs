@@ -2,7 +2,7 @@
 
 use event_listener::Event;
 
-use crate::sync::Mutex;
+use crate::sync::{Mutex, wait_for};
 
 pub(crate) struct Latch<T> {
     value: Mutex<Option<T>>,
@@ -27,12 +27,6 @@ impl<T: Clone> Latch<T> {
     }
 
     pub async fn wait(&self) -> T {
-        loop {
-            let set = self.set.listen();
-            if let Some(value) = self.get() {
-                return value;
-            }
-            set.await;
-        }
+        wait_for(&self.set, || self.get()).await
     }
 }

@@ -36,3 +36,14 @@ impl<T> std::ops::Deref for Padded<T> {
         &self.0
     }
 }
+
+/// Checks `condition` now and whenever `event` fires, until it holds. Listening comes first, so no change slips between.
+pub(crate) async fn wait_for<T>(event: &event_listener::Event, mut condition: impl FnMut() -> Option<T>) -> T {
+    loop {
+        let fired = event.listen();
+        if let Some(found) = condition() {
+            return found;
+        }
+        fired.await;
+    }
+}

@@ -108,12 +108,6 @@ impl Flushes {
     }
 
     async fn wait_for<T>(&self, condition: impl Fn(&State) -> Option<T>) -> T {
-        loop {
-            let changed = self.changed.listen();
-            if let Some(found) = condition(&self.state.lock()) {
-                return found;
-            }
-            changed.await;
-        }
+        crate::sync::wait_for(&self.changed, || condition(&self.state.lock())).await
     }
 }

@@ -123,13 +123,7 @@ impl Shared {
     }
 
     pub async fn wait_for<T>(&self, event: &Event, mut condition: impl FnMut(&mut State) -> Option<T>) -> T {
-        loop {
-            let changed = event.listen();
-            if let Some(found) = condition(&mut self.lock()) {
-                return found;
-            }
-            changed.await;
-        }
+        crate::sync::wait_for(event, || condition(&mut self.lock())).await
     }
 
     /// Spares the records before `end` the rest of `linger.ms`.
