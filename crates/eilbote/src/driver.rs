@@ -5,39 +5,41 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use crate::accumulator::{Notice, Shared};
+use crate::blocking::within;
 use crate::clock::Clock;
 use crate::config::Settings;
 use crate::hooks::Hooks;
 use crate::latch::Latch;
+use crate::monitor::Monitor;
 use crate::net::Network;
 use crate::outcome::Report;
 use crate::pace::Pace;
 use crate::sender::{self, Next, SealJob, Sender};
-use crate::threads::{self, Role};
+use crate::threads::{self, GRACE, Role};
 use crate::transport::Event;
 use crate::{Error, ErrorKind, Result};
 
 /// Each worker keeps a few megabytes of buffers, and eight outrun one sender thread.
 const MAX_SEALERS: usize = 8;
-/// How long a close waits for callbacks after its deadline.
-const CALLBACK_GRACE: Duration = Duration::from_secs(1);
 
 /// Starts a producer's threads. The latch is set when they have ended.
-pub(crate) fn start(settings: Settings, hooks: Hooks) -> Result<(Arc<Shared>, Arc<Latch<()>>)> {
+pub(crate) fn start(settings: Settings, hooks: Hooks, monitor: &Monitor) -> Result<(Arc<Shared>, Arc<Latch<()>>)> {
     let settings = Arc::new(settings);
     let network = Network::new(settings.clone())?;
     let (shared, reports) = Shared::new(settings, hooks, Clock::System, fastrand::u64(..), network.waker());
     let sealers = Sealers::new(&shared);
     let sender = Sender::new(shared.clone(), sealers.limit)?;
-    let (alive, reporter_ended) = mpsc::channel::<()>();
-    let stopped = Arc::new(Latch::default());
-    let driver = Driver { shared: shared.clone(), reporter_ended, stopped: stopped.clone() };
-    let for_reporter = shared.clone();
-    threads::spawn(Role::Reporter, move || {
-        let _alive = alive;
+    let (stopped, reporter_ended) = (Arc::new(Latch::default()), Arc::new(Latch::default()));
+    let (for_reporter, ended) = (shared.clone(), reporter_ended.clone());
+    let monitor = || Some(monitor.clone());
+    let driver = Driver { shared: shared.clone(), reporter_ended, stopped: stopped.clone(), grace_ends: None };
+    threads::spawn(Role::Reporter, monitor(), move || {
         run_reports(&for_reporter, &reports);
+        ended.set(());
     })?;
-    threads::spawn(Role::Sender, move || driver.run(sender, network, sealers))?;
+    shared.timer.start()?;
+    let started = threads::spawn(Role::Sender, monitor(), move || driver.run(sender, network, sealers));
+    started.inspect_err(|_| shared.timer.stop())?;
     Ok((shared, stopped))
 }
 
@@ -53,12 +55,14 @@ fn run_reports(shared: &Shared, reports: &mpsc::Receiver<Option<Report>>) {
 
 struct Driver {
     shared: Arc<Shared>,
-    reporter_ended: mpsc::Receiver<()>,
+    reporter_ended: Arc<Latch<()>>,
     stopped: Arc<Latch<()>>,
+    /// Until when the threads that run the user's code are waited for, all together.
+    grace_ends: Option<Instant>,
 }
 
 impl Driver {
-    fn run(self, mut sender: Sender, mut network: Network, mut sealers: Sealers) {
+    fn run(mut self, mut sender: Sender, mut network: Network, mut sealers: Sealers) {
         // It outlives the sender, so that its last figures count the records that were abandoned.
         #[cfg(feature = "metrics")]
         let mut publisher = crate::stats::Publisher::new(self.shared.clone());
@@ -73,18 +77,30 @@ impl Driver {
         }));
         drop(network);
         let crashed = |message| Error::new(ErrorKind::Crashed, message);
-        sender.abandon(match ended {
+        let reason = match ended {
             Ok(Ok(())) => Error::new(ErrorKind::Closed, "the producer closed before the broker acknowledged"),
             Ok(Err(cause)) => crashed("the sender could not wait for its sockets").caused_by(Some(cause)),
             Err(_) => crashed("the sender panicked"),
-        });
+        };
+        let shared = self.shared.clone();
+        shared.close(reason.clone());
+        self.await_briefly(shared.staging.stop(reason.clone()));
+        sender.abandon(reason);
+    }
+
+    fn await_briefly(&mut self, future: impl Future<Output = ()>) {
+        let ends = *self.grace_ends.get_or_insert_with(|| Instant::now() + GRACE);
+        within(ends.saturating_duration_since(Instant::now()), future);
     }
 }
 
 impl Drop for Driver {
     fn drop(&mut self) {
         self.shared.results.end_reports();
-        let _ = self.reporter_ended.recv_timeout(CALLBACK_GRACE);
+        self.await_briefly(self.reporter_ended.clone().wait());
+        if let Some(monitor) = Monitor::current() {
+            self.await_briefly(monitor.caught_up());
+        }
         self.stopped.set(());
     }
 }
@@ -131,7 +147,8 @@ impl Sealers {
     fn submit(&mut self, job: SealJob) {
         if self.started < self.limit.min(job.at_once) {
             let (shared, queue) = (self.shared.clone(), self.queue.clone());
-            self.started += usize::from(threads::spawn(Role::Sealer, move || seal(&shared, &queue)).is_ok());
+            self.started +=
+                usize::from(threads::spawn(Role::Sealer, Monitor::current(), move || seal(&shared, &queue)).is_ok());
         }
         if self.started == 0 {
             self.shared.mailbox.post(Notice::Sealed(Box::new(job.skip())));

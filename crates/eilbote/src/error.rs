@@ -42,7 +42,7 @@ pub enum ErrorKind {
     Rejected,
     /// A serializer failed.
     Serialize,
-    /// `buffer.memory` is used up.
+    /// `buffer.memory` is used up, or earlier sends to the partition are still waiting.
     BufferFull,
     /// The topic's partitions are not known yet.
     NoMetadata,
@@ -74,10 +74,12 @@ pub enum ErrorKind {
     Disk,
     /// The producer is closed.
     Closed,
-    /// The producer's own thread could not start, or died.
+    /// The producer's own thread could not start, died or is stuck, or stayed behind in the parent of a fork.
     Crashed,
     /// A delivery callback made a call that would wait for that callback.
     WouldDeadlock,
+    /// The [`Mark`](crate::Mark) is another producer's.
+    InvalidMark,
 }
 
 impl ErrorKind {
@@ -111,13 +113,15 @@ struct Inner {
     message: String,
     fate: Option<Fate>,
     code: Option<i16>,
+    /// In place of its kind's.
+    advice: Option<&'static str>,
     cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Arc::new(Inner { kind, message: message.into(), fate: None, code: None, cause: None }))
+        Self(Arc::new(Inner { kind, message: message.into(), fate: None, code: None, advice: None, cause: None }))
     }
 
     /// A broker's answer `code` to a request about `subject`, with the broker's own words if it gave any.
@@ -153,6 +157,10 @@ impl Error {
         self.with(|inner| inner.fate = Some(fate))
     }
 
+    pub(crate) fn with_advice(self, advice: &'static str) -> Self {
+        self.with(|inner| inner.advice = Some(advice))
+    }
+
     pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
         self.with(|inner| inner.kind = kind)
     }
@@ -186,8 +194,10 @@ impl Error {
         }
     }
 
+    /// Advice that was given for just this case comes before what goes with a kind.
     fn advice(&self) -> Option<&'static str> {
-        self.kind().advice().or_else(|| self.own_cause()?.advice())
+        let chain = || std::iter::successors(Some(self), |error| error.own_cause());
+        chain().find_map(|error| error.0.advice).or_else(|| chain().find_map(|error| error.kind().advice()))
     }
 }
 

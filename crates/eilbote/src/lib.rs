@@ -4,17 +4,20 @@
 
 mod accumulator;
 mod auth;
+mod blocking;
 pub mod client;
 mod clock;
 mod config;
 mod driver;
 mod error;
+mod fork;
 mod headers;
 mod hooks;
 mod interceptor;
 mod latch;
 #[cfg(all(test, loom))]
 mod models;
+mod monitor;
 mod net;
 mod outcome;
 mod pace;
@@ -31,6 +34,7 @@ pub mod spool;
 mod stats;
 mod sync;
 mod threads;
+mod timer;
 mod trace_context;
 mod transport;
 

@@ -1,5 +1,5 @@
 //! What the simulator's one thread cannot see: [loom] runs callers against the real sender in every interleaving with
-//! one preemption, and the pool with three. The clock stands still, so loom sees a lost wake-up as a deadlock.
+//! one preemption. The clock stands still, so loom sees a lost wake-up as a deadlock.
 //!
 //! `RUSTFLAGS='--cfg loom' cargo test -p eilbote --lib --target-dir target/loom models`
 
@@ -20,13 +20,13 @@ use futures_lite::future::poll_once;
 use loom::sync::Notify;
 use loom::thread::JoinHandle;
 
-use crate::accumulator::{Account, Need, Pool, Shared};
+use crate::accumulator::Shared;
+use crate::blocking::block_on;
 use crate::clock::Clock;
 use crate::config::Settings;
 use crate::hooks::Hooks;
 use crate::latch::Latch;
 use crate::sender::{Next, Sender};
-use crate::threads::block_on;
 use crate::transport::{ConnectionId, Event, Frame, Transport, Versions};
 use crate::{Address, Config, Error, ErrorKind, Producer, Record};
 
@@ -130,7 +130,7 @@ fn with_producer(settings: &Arc<Settings>, scene: impl FnOnce(&Producer)) -> Vec
     let (shared, _reports) = Shared::new(settings.clone(), Hooks::default(), clock, 0, Waker::from(bell.clone()));
     let producer = Producer::around(shared.clone(), stopped.clone());
     let mut driver = Driver { sender: Sender::new(shared.clone(), 1).unwrap(), broker: Broker::default(), now };
-    assert_eq!(producer.try_enqueue(record(0, 1)).unwrap_err().kind(), ErrorKind::NoMetadata);
+    shared.directory.look_up(TOPIC);
     driver.work();
     let sender = spawn(move || {
         loop {
@@ -232,37 +232,43 @@ fn a_send_that_races_a_close_is_delivered_or_refused() {
     }
 }
 
-fn need(bytes: usize) -> Need {
-    Need { account: Account::broker(0), bytes, expected: 0, overhead: 0 }
+/// Nothing leaves until somebody waits for memory, and the buffer holds one such record.
+fn tight() -> Arc<Settings> {
+    settings(&[("buffer.memory", "1100"), ("linger.ms", "1000")])
 }
 
 #[test]
-fn freed_memory_wakes_every_waiter_that_fits() {
-    model(3, || {
-        let pool = Pool::new(1024);
-        let all = pool.try_reserve(need(1024)).unwrap();
-        let waiters = [pool.clone(), pool.clone()].map(|pool| spawn(move || block_on(pool.reserve(need(512)))));
-        drop(all);
-        let halves = waiters.map(|waiter| waiter.join().unwrap());
-        assert_eq!(pool.used(), 1024);
-        drop(halves);
-        assert_eq!(pool.used(), 0);
-    });
-}
-
-#[test]
-fn a_cancelled_waiter_passes_its_turn_on() {
-    model(3, || {
-        let pool = Pool::new(1024);
-        let all = pool.try_reserve(need(1024)).unwrap();
-        let (one, other) = (pool.clone(), pool.clone());
-        let cancelled = spawn(move || drop(block_on(poll_once(one.reserve(need(1024))))));
-        let patient = spawn(move || {
-            let _memory = block_on(other.reserve(need(1024)));
-            assert_eq!(other.used(), 1024);
+fn freed_memory_reaches_every_waiter() {
+    let settings = tight();
+    model(1, move || {
+        let log = with_producer(&settings, |producer| {
+            producer.enqueue_blocking(record(1, 400)).unwrap();
+            let other = beside(producer, |producer| producer.enqueue_blocking(record(2, 400)).unwrap());
+            producer.enqueue_blocking(record(3, 400)).unwrap();
+            other.join().unwrap();
         });
-        drop(all);
-        [cancelled, patient].into_iter().for_each(|thread| thread.join().unwrap());
-        assert_eq!((pool.used(), pool.is_starved()), (0, false));
+        assert_eq!(log.len(), 3);
     });
+}
+
+#[test]
+fn a_waiting_send_is_not_overtaken_and_a_cancelled_one_passes_its_turn_on() {
+    let settings = tight();
+    for cancel in [false, true] {
+        let settings = settings.clone();
+        model(1, move || {
+            let log = with_producer(&settings, |producer| {
+                producer.enqueue_blocking(record(1, 400)).unwrap();
+                let mut second = Box::pin(producer.enqueue(record(2, 400)));
+                let done = block_on(poll_once(&mut second)).is_some();
+                let other = beside(producer, |producer| producer.enqueue_blocking(record(3, 1)).unwrap());
+                if !done && !cancel {
+                    block_on(&mut second).unwrap();
+                }
+                drop(second);
+                other.join().unwrap();
+            });
+            assert!(log == [1, 2, 3] || cancel && log == [1, 3], "{log:?}");
+        });
+    }
 }

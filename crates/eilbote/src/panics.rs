@@ -12,6 +12,11 @@ pub(crate) fn contain(call: impl FnOnce()) -> bool {
     catch_unwind(AssertUnwindSafe(call)).is_ok()
 }
 
+/// Wakes each, even if one before it panics.
+pub(crate) fn wake_all(wakers: impl IntoIterator<Item = Waker>) {
+    wakers.into_iter().for_each(|waker| _ = contain(|| waker.wake()));
+}
+
 struct Shield(Waker);
 
 impl Wake for Shield {

@@ -1,15 +1,15 @@
-//! The producer's own threads, and waiting on anybody's.
+//! The producer's own threads.
 
 use std::cell::Cell;
 use std::sync::LazyLock;
 use std::thread::JoinHandle;
-
-#[cfg(not(loom))]
-pub(crate) use futures_lite::future::block_on;
-#[cfg(loom)]
-pub(crate) use loom::future::block_on;
+use std::time::Duration;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::monitor::Monitor;
+
+/// How long a close or drop waits beyond its deadline for a thread that runs the user's code.
+pub(crate) const GRACE: Duration = Duration::from_secs(1);
 
 /// What one of the producer's threads does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,6 +17,10 @@ pub(crate) enum Role {
     Sender,
     Reporter,
     Sealer,
+    Stager,
+    Errand,
+    Timer,
+    Monitor,
 }
 
 thread_local! {
@@ -34,10 +38,16 @@ pub(crate) fn cores() -> usize {
     *CORES
 }
 
-pub(crate) fn spawn(role: Role, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+/// Starts a thread that logs through `monitor`.
+pub(crate) fn spawn(
+    role: Role,
+    monitor: Option<Monitor>,
+    work: impl FnOnce() + Send + 'static,
+) -> Result<JoinHandle<()>> {
     let name = format!("eilbote-{role:?}").to_lowercase();
     let run = move || {
         ROLE.set(Some(role));
+        monitor.into_iter().for_each(Monitor::make_current);
         work();
     };
     (std::thread::Builder::new().name(name).spawn(run))

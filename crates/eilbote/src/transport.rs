@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use bytes::Bytes;
 use eilbote_wire::protocol::messages::{ApiKey, ApiVersionsResponse};
@@ -10,9 +12,24 @@ use eilbote_wire::protocol::protocol::Request;
 use crate::config::Address;
 use crate::error::{Error, ErrorKind, Result};
 
-/// Names one connection attempt. Never reused.
+/// How long an attempt to connect has to itself, before another address is tried beside it.
+pub(crate) const HEAD_START: Duration = Duration::from_millis(300);
+
+/// Names one connection attempt.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct ConnectionId(pub u64);
+pub(crate) struct ConnectionId {
+    /// Tells it from all others by itself, and fits into a `usize` wherever we run. Never 0.
+    pub number: u32,
+    /// For the caller to find whose it is.
+    pub owner: u32,
+}
+
+impl ConnectionId {
+    pub fn next(owner: u32) -> Self {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        Self { number: COUNT.fetch_add(1, Ordering::Relaxed) % u32::MAX + 1, owner }
+    }
+}
 
 /// Connections to brokers. No call blocks; what comes of it arrives as an [`Event`]. Timeouts are the caller's job.
 pub(crate) trait Transport {
@@ -37,6 +54,13 @@ pub(crate) enum Event {
     Reply(ConnectionId, Bytes),
     /// The connection failed or ended. The error names the address.
     Closed(ConnectionId, Error),
+}
+
+impl Event {
+    pub fn connection(&self) -> ConnectionId {
+        let (Self::Open(id, _) | Self::Written(id) | Self::Reply(id, _) | Self::Closed(id, _)) = self;
+        *id
+    }
 }
 
 /// Bytes in several pieces that a frame can refer to instead of copying them.

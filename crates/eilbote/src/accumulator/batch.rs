@@ -5,10 +5,11 @@ use std::time::Instant;
 
 use eilbote_wire::batch::{Builder, Header};
 use eilbote_wire::codec::Codec;
-use eilbote_wire::record::{RecordView, Records};
+use eilbote_wire::record::{MAX_POSITION_LEN, RecordView, Records};
 
+use super::Head;
 use super::body::Body;
-use crate::outcome::{Observers, Outcome, Promise, Ticket};
+use crate::outcome::{Generation, Observers, Outcome, Promise, Ticket};
 
 /// What a batch's bookkeeping costs, charged to the budget so that tiny batches cannot exceed it.
 pub(crate) const OVERHEAD: usize = 512;
@@ -30,9 +31,17 @@ impl OpenBatch {
     pub(super) fn close(self) -> Batch {
         let Self { header, mut body, outcome, observers, ticket, created } = self;
         body.set_len(header.body_len);
+        let generation = ticket.generation();
         let promise = Promise::new(outcome, header.count as u32, ticket, observers);
-        Batch { header, body: Arc::new(body), raw_len: header.body_len, created, promise }
+        Batch { header, body: Arc::new(body), raw_len: header.body_len, created, generation, promise }
     }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cut {
+    /// The rest stays one batch, so that it needs only one request once more fits.
+    Once,
+    Everywhere,
 }
 
 pub(crate) struct Batch {
@@ -43,10 +52,15 @@ pub(crate) struct Batch {
     pub raw_len: usize,
     /// When its first record was accepted.
     pub created: Instant,
+    pub generation: Generation,
     pub promise: Promise,
 }
 
 impl Batch {
+    pub fn head(&self) -> Head {
+        Head { created: self.created, ripe: true, generation: self.generation }
+    }
+
     /// Swaps the body for its compressed form.
     pub fn seal(&mut self, codec: Codec, body: Body) {
         self.header.attributes = codec as i16;
@@ -54,11 +68,12 @@ impl Batch {
         self.body = Arc::new(body);
     }
 
-    /// Repacks the records into uncompressed batches, starting a new one wherever `cut_before(index, bytes so far)`.
+    /// Repacks the records into uncompressed batches, starting a new one wherever `cut_before(index, bytes)`,
+    /// where `bytes` is the most that the piece would take with that record.
     pub fn split(mut self, mut cut_before: impl FnMut(usize, usize) -> bool) -> Vec<Self> {
         let (raw, mut pieces, mut builder) = (self.unpack(), Vec::new(), Builder::default());
         for (index, record) in records(&raw) {
-            if index > 0 && cut_before(index, builder.header.body_len) {
+            if index > 0 && cut_before(index, builder.header.body_len + record.position.fields_len + MAX_POSITION_LEN) {
                 pieces.push(self.piece(&mut builder));
             }
             builder.push(self.header.timestamp_of(&record.position), &record.fields);
@@ -71,7 +86,20 @@ impl Batch {
     pub fn halve(self) -> Vec<Self> {
         let (half, last) = (self.raw_len / 2, self.header.count as usize - 1);
         let mut cut = false;
-        self.split(|index, bytes| (bytes >= half || index == last) && !std::mem::replace(&mut cut, true))
+        self.split(|index, bytes| {
+            (bytes > half + MAX_POSITION_LEN || index == last) && !std::mem::replace(&mut cut, true)
+        })
+    }
+
+    /// Splits a batch of several records after the first that together take at most `len` bytes uncompressed, and
+    /// with `Cut::Everywhere` goes on like that.
+    pub fn cut(self, len: usize, cut: Cut) -> Vec<Self> {
+        let mut cuts = 0;
+        self.split(|_, bytes| {
+            let here = bytes > len && (cuts == 0 || cut == Cut::Everywhere);
+            cuts += usize::from(here);
+            here
+        })
     }
 
     /// Repacks the records that `keep` picks by index into one uncompressed batch. The promise must drop the others.
@@ -97,7 +125,7 @@ impl Batch {
         let (header, body) = (builder.header, Arc::new(self.body.replacement(builder.body(), OVERHEAD)));
         builder.clear();
         let promise = self.promise.split_off_front(header.count as u32);
-        Self { header, body, raw_len: header.body_len, created: self.created, promise }
+        Self { header, body, raw_len: header.body_len, created: self.created, generation: self.generation, promise }
     }
 }
 

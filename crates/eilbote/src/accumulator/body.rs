@@ -5,8 +5,8 @@ use std::sync::Arc;
 use eilbote_wire::Out;
 use smallvec::SmallVec;
 
-use super::budget::Account;
-use super::pool::{Need, Pool};
+use super::pool::Pool;
+use super::shares::Account;
 use super::shelf::Buffer;
 use crate::transport::Payload;
 
@@ -36,10 +36,10 @@ impl Body {
 
     /// A body on the same account that holds `bytes`. It may overdraw the budget, so drop `self` soon.
     pub fn replacement(&self, bytes: &[u8], overhead: usize) -> Self {
-        let account = self.chunks.first().map_or(Account::LEADERLESS, |chunk| chunk.account);
-        let mut spare = self.pool.overdraw(Need { account, bytes: bytes.len(), expected: 0, overhead });
+        let account = self.chunks.first().map_or(Account::OBSERVERS, |chunk| chunk.account);
+        let mut spare = self.pool.copy(account, bytes.len(), overhead);
         let mut body = Self::empty(self.pool.clone());
-        body.extend_from(0, &mut spare).put(bytes);
+        body.extend_from(0, Some(&mut spare)).put(bytes);
         body
     }
 
@@ -56,7 +56,7 @@ impl Body {
     }
 
     /// A writer that starts at position `at` and moves chunks over from `spare` as it needs them.
-    pub fn extend_from<'a>(&'a mut self, at: usize, spare: &'a mut Self) -> impl Out + 'a {
+    pub fn extend_from<'a>(&'a mut self, at: usize, spare: Option<&'a mut Self>) -> impl Out + 'a {
         self.len = at;
         Extender { body: self, spare }
     }
@@ -92,7 +92,7 @@ impl Drop for Body {
 
 struct Extender<'a> {
     body: &'a mut Body,
-    spare: &'a mut Body,
+    spare: Option<&'a mut Body>,
 }
 
 impl Out for Extender<'_> {
@@ -106,7 +106,8 @@ impl Out for Extender<'_> {
             if later.is_empty() {
                 return;
             }
-            body.chunks.push(spare.chunks.pop().expect("the spare chunks hold all that is written"));
+            let next = spare.as_mut().and_then(|spare| spare.chunks.pop());
+            body.chunks.push(next.expect("the spare chunks hold all that is written"));
             (body.last_start, bytes) = (body.len, later);
         }
     }

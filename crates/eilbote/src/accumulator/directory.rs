@@ -1,73 +1,182 @@
-//! The topics as callers see them: snapshots that the sender publishes, and the questions it has yet to answer.
+//! The topics as callers see them: the partitions that the sender publishes, and the [line](super::line) at each.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Instant;
 
 use arc_swap::ArcSwap;
+use smallvec::SmallVec;
 
-use super::Slot;
-use crate::Error;
-use crate::latch::Latch;
+use super::line::{Kind, Line, Placing, Route, Turn};
+use super::mailbox::{Mailbox, Notice};
+use super::shares::Priority;
+use super::{Pool, Slot};
+use crate::config::Settings;
+use crate::panics::wake_all;
 use crate::sync::Mutex;
+use crate::{Error, Result};
 
 /// How many topics' errors are kept. Callers may try any number of names that do not exist.
 const MAX_TROUBLES: usize = 1024;
 
-/// A topic's partitions, swapped only when their number changes. Empty once the topic has long been idle.
+/// A topic's partitions, swapped only when their number changes. Empty for good once the topic is forgotten.
 pub(crate) type Snapshot = Arc<ArcSwap<Vec<Arc<Slot>>>>;
 
-/// A request for a topic's metadata that all who wait for it share. It ends in an error, or `None` if all is well.
-pub(crate) type Lookup = Latch<Option<Error>>;
-
-/// Each thread comes here once per topic; after that it reads its [`Snapshot`] without a lock.
-#[derive(Default)]
-pub(crate) struct Directory(Mutex<State>);
+/// Sends come here only to meet a topic and to wait. Otherwise they read a [`Snapshot`], without a lock.
+pub(crate) struct Directory {
+    state: Mutex<State>,
+    settings: Arc<Settings>,
+    mailbox: Arc<Mailbox>,
+    seed: u64,
+}
 
 #[derive(Default)]
 struct State {
-    topics: HashMap<Arc<str>, Snapshot>,
-    /// Also the partitions that have left the snapshot.
-    slots: HashMap<Arc<str>, Vec<Arc<Slot>>>,
-    lookups: HashMap<Arc<str>, Arc<Lookup>>,
+    /// Those that are known, or that somebody waits for.
+    topics: BTreeMap<Arc<str>, Topic>,
+    next_turn: Turn,
+    /// The topics that the sender is asking about.
+    lookups: HashSet<Arc<str>>,
     topic_troubles: HashMap<Arc<str>, Error>,
     connection_trouble: Option<Error>,
+    /// Why a partition last got stuck.
+    stuck: Option<Error>,
+    /// The records that forgotten topics had taken.
+    forgotten_records: u64,
+}
+
+#[derive(Default)]
+struct Topic {
+    snapshot: Snapshot,
+    line: Line,
 }
 
 impl Directory {
+    pub fn new(settings: Arc<Settings>, mailbox: Arc<Mailbox>, seed: u64) -> Arc<Self> {
+        Arc::new(Self { state: Mutex::default(), settings, mailbox, seed })
+    }
+
+    fn placing(&self, turn: Turn) -> Placing<'_> {
+        Placing { settings: &self.settings, seed: self.seed.wrapping_add(turn) }
+    }
+
+    /// `None` until the cluster has described the topic.
     pub fn get(&self, topic: &str) -> Option<Snapshot> {
-        self.0.lock().topics.get(topic).cloned()
+        self.state.lock().topics.get(topic).filter(|topic| topic.line.count > 0).map(|topic| topic.snapshot.clone())
     }
 
-    /// The lookup under way for `topic`. If this call began it, also the name to tell the sender.
-    pub fn look_up(&self, topic: &str) -> (Arc<Lookup>, Option<Arc<str>>) {
-        let mut state = self.0.lock();
-        if let Some(lookup) = state.lookups.get(topic) {
-            return (lookup.clone(), None);
+    /// How many partitions `topic` has, if that is known.
+    pub fn count(&self, topic: &str) -> Option<usize> {
+        Some(self.state.lock().topics.get(topic)?.line.count).filter(|count| *count > 0)
+    }
+
+    /// Every partition that `topic` has had since it was last forgotten.
+    pub fn slots(&self, topic: &str) -> Arc<Vec<Arc<Slot>>> {
+        self.state.lock().topics.get(topic).map(|topic| topic.line.slots.clone()).unwrap_or_default()
+    }
+
+    /// The records that have ever been appended to a batch.
+    pub fn appended(&self) -> u64 {
+        let state = self.state.lock();
+        let (forgotten, topics) = (state.forgotten_records, state.topics.values());
+        let topics: Vec<_> = topics.map(|topic| topic.line.slots.clone()).collect();
+        drop(state);
+        forgotten + topics.iter().flat_map(|slots| slots.iter()).map(|slot| slot.accepted()).sum::<u64>()
+    }
+
+    /// The turn of whoever waits next.
+    pub fn next_turn(&self) -> Turn {
+        self.state.lock().next_turn
+    }
+
+    /// Whether a send that finds its partition held would wait for something else than memory.
+    pub fn is_warming_up(&self, topic: &str) -> bool {
+        self.state.lock().topics.get(topic).is_none_or(|topic| topic.line.count == 0 || topic.line.has_cold_waiters())
+    }
+
+    /// Takes a place at the end of the line, and asks for any metadata that `route` needs.
+    pub fn join(self: &Arc<Self>, topic: &str, route: Route, kind: Kind, now: Instant) -> Place {
+        let mut state = self.state.lock();
+        let turn = state.next_turn;
+        state.next_turn += 1;
+        let name = state.topics.get_key_value(topic).map_or_else(|| topic.into(), |(name, _)| name.clone());
+        let line = &mut state.topics.entry(name.clone()).or_default().line;
+        line.join(turn, route, kind, now, self.placing(turn));
+        let (lacking, wakers) = (line.lacks_metadata_for(turn), std::mem::take(&mut line.wakers));
+        drop(state);
+        wake_all(wakers);
+        if lacking {
+            self.look_up(&name);
         }
-        let name = Arc::<str>::from(topic);
-        (state.lookups.entry(name.clone()).or_default().clone(), Some(name))
+        Place { directory: self.clone(), topic: name, turn }
     }
 
-    /// Every partition that `topic` ever had.
-    pub fn slots(&self, topic: &str) -> Vec<Arc<Slot>> {
-        self.0.lock().slots.get(topic).cloned().unwrap_or_default()
+    /// Has the sender ask about `topic`, unless it is doing so already.
+    pub fn look_up(&self, topic: &str) {
+        let mut state = self.state.lock();
+        if !state.lookups.contains(topic) {
+            let name = Arc::<str>::from(topic);
+            state.lookups.insert(name.clone());
+            drop(state);
+            self.mailbox.post(Notice::Lookup(name));
+        }
     }
 
-    pub fn all_slots(&self) -> Vec<Arc<Slot>> {
-        self.0.lock().slots.values().flatten().cloned().collect()
+    /// Changes a topic's line, if it has one, and then wakes whom that concerns.
+    fn change<T>(&self, topic: &str, change: impl FnOnce(&mut Line) -> T) -> Option<T> {
+        let mut state = self.state.lock();
+        let line = &mut state.topics.get_mut(topic)?.line;
+        let (result, wakers) = (change(line), std::mem::take(&mut line.wakers));
+        if line.is_empty() && line.slots.is_empty() {
+            state.topics.remove(topic);
+        }
+        drop(state);
+        wake_all(wakers);
+        Some(result)
     }
 
-    /// Lets callers see the first `count` of `slots`.
-    pub fn publish(&self, topic: &Arc<str>, slots: Vec<Arc<Slot>>, count: usize) {
-        let snapshot = Arc::new(slots[..count].to_vec());
-        let mut state = self.0.lock();
-        state.topics.entry(topic.clone()).or_default().store(snapshot);
-        state.slots.insert(topic.clone(), slots);
+    /// Wakes every waiting send, since the producer has closed.
+    pub fn wake_all(&self) {
+        let mut wakers = Vec::new();
+        for topic in self.state.lock().topics.values_mut() {
+            topic.line.wake_all();
+            wakers.append(&mut topic.line.wakers);
+        }
+        wake_all(wakers);
     }
 
-    /// Ends the lookup for `topic`, if there is one.
-    pub fn answer(&self, topic: &Arc<str>, trouble: Option<Error>) {
-        let mut state = self.0.lock();
+    /// Lets callers see the first `count` of `slots`, behind those who have waited for them.
+    pub fn publish(&self, topic: &Arc<str>, slots: Vec<Arc<Slot>>, count: usize, now: Instant) {
+        let (snapshot, mut state) = (Arc::new(slots[..count].to_vec()), self.state.lock());
+        let placing = self.placing(state.next_turn);
+        let topic = state.topics.entry(topic.clone()).or_default();
+        topic.line.learn(slots, count, now, placing);
+        topic.snapshot.store(snapshot);
+        let wakers = std::mem::take(&mut topic.line.wakers);
+        drop(state);
+        wake_all(wakers);
+    }
+
+    /// Forgets `topic`, unless somebody waits there or one of its partitions has records or is halted. Its slots stay
+    /// held, so a send that still has one comes here and finds the topic unknown.
+    pub fn forget(&self, topic: &str) -> bool {
+        let mut state = self.state.lock();
+        let Some(Topic { snapshot, line }) = state.topics.get(topic) else { return true };
+        if !line.is_empty() || !line.slots.iter().all(|slot| slot.hold_if_unused()) {
+            line.update_holds();
+            return false;
+        }
+        snapshot.store(Arc::default());
+        state.forgotten_records += line.slots.iter().map(|slot| slot.accepted()).sum::<u64>();
+        state.topics.remove(topic);
+        state.topic_troubles.remove(topic);
+        true
+    }
+
+    /// Notes what the cluster said about `topic`. Returns whether to ask again, because somebody still waits.
+    pub fn answer(&self, topic: &Arc<str>, trouble: Option<Error>, now: Instant) -> bool {
+        let mut state = self.state.lock();
         if state.topic_troubles.len() >= MAX_TROUBLES {
             state.topic_troubles.clear();
         }
@@ -75,27 +184,127 @@ impl Directory {
             Some(error) => state.topic_troubles.insert(topic.clone(), error.clone()),
             None => state.topic_troubles.remove(topic),
         };
-        let lookup = state.lookups.remove(topic);
         drop(state);
-        if let Some(lookup) = lookup {
-            lookup.set(trouble);
+        self.change(topic, |line| line.answer(topic, trouble.as_ref(), now));
+        self.keep_asking(topic)
+    }
+
+    /// Whether somebody waits for the topic's metadata. If not, the next who does has the sender ask anew.
+    pub fn keep_asking(&self, topic: &str) -> bool {
+        let mut state = self.state.lock();
+        let awaited = state.topics.get(topic).is_some_and(|topic| topic.line.lacks_metadata());
+        if !awaited {
+            state.lookups.remove(topic);
         }
+        awaited
     }
 
     /// Whether the cluster has lately said anything about `topic`.
     pub fn was_answered(&self, topic: &str) -> bool {
-        let state = self.0.lock();
-        state.topic_troubles.contains_key(topic) || state.topics.get(topic).is_some_and(|it| !it.load().is_empty())
+        let state = self.state.lock();
+        state.topic_troubles.contains_key(topic) || state.topics.get(topic).is_some_and(|it| it.line.count > 0)
     }
 
     /// Why the cluster cannot be asked at present, if it cannot.
     pub fn set_connection_trouble(&self, trouble: Option<Error>) {
-        self.0.lock().connection_trouble = trouble;
+        self.state.lock().connection_trouble = trouble;
     }
 
     /// The last real obstacle on the way to `topic`.
     pub fn trouble(&self, topic: &str) -> Option<Error> {
-        let state = self.0.lock();
+        let state = self.state.lock();
         state.connection_trouble.as_ref().or(state.topic_troubles.get(topic)).cloned()
+    }
+
+    pub fn note_stuck(&self, cause: Option<Error>) {
+        self.state.lock().stuck = cause;
+    }
+
+    /// Why a partition last got stuck.
+    pub fn last_stuck(&self) -> Option<Error> {
+        self.state.lock().stuck.clone()
+    }
+}
+
+/// A waiting send's place in the line. Dropping it lets the next one go.
+pub(crate) struct Place {
+    directory: Arc<Directory>,
+    pub topic: Arc<str>,
+    pub turn: Turn,
+}
+
+/// What a place leads to once the topic is known.
+pub(crate) enum Destination {
+    Slots(SmallVec<[Arc<Slot>; 1]>),
+    /// The user's partitioner has to [choose](Place::choose) among the first so many of these.
+    Undecided(Arc<Vec<Arc<Slot>>>, usize),
+}
+
+impl Place {
+    fn with<T>(&self, change: impl FnOnce(&mut Line) -> T) -> T {
+        self.directory.change(&self.topic, change).expect("a topic is kept while anybody waits there")
+    }
+
+    /// Runs `poll`, and if that is not ready leaves a waker.
+    fn poll<T>(&self, cx: &Context<'_>, poll: impl FnOnce(&mut Line) -> Option<T>) -> Poll<T> {
+        let mut waker: Option<Waker> = Some(cx.waker().clone());
+        self.with(|line| {
+            std::mem::swap(&mut line.waiter(self.turn).waker, &mut waker);
+            poll(line).map_or(Poll::Pending, Poll::Ready)
+        })
+    }
+
+    /// Ready when the topic's metadata covers the route, or never will.
+    pub fn poll_destination(&self, cx: &Context<'_>) -> Poll<Result<Destination>> {
+        self.poll(cx, |line| {
+            if let Some(error) = line.waiter(self.turn).failure.clone() {
+                return Some(Err(error));
+            }
+            (!line.lacks_metadata_for(self.turn)).then(|| Ok(self.destination(line)))
+        })
+    }
+
+    fn destination(&self, line: &mut Line) -> Destination {
+        match line.waiter(self.turn).route.clone() {
+            Route::Partitions(all) => {
+                Destination::Slots(all.iter().map(|it| line.slots[*it as usize].clone()).collect())
+            }
+            _ => Destination::Undecided(line.slots.clone(), line.count),
+        }
+    }
+
+    /// Gives an [undecided](Destination::Undecided) place its route.
+    pub fn choose(&self, route: Route) -> Destination {
+        self.with(|line| {
+            line.place(self.turn, route, self.directory.placing(self.turn));
+            self.destination(line)
+        })
+    }
+
+    /// Ready when nobody is ahead at `slot`, with the priority that those behind lend it.
+    pub fn poll_turn(&self, cx: &Context<'_>, slot: &Slot) -> Poll<Priority> {
+        let is_first = self.poll(cx, |line| line.is_first(self.turn, slot.partition));
+        is_first.map(|holds_up_callback| if holds_up_callback { Priority::Urgent } else { Priority::Normal })
+    }
+
+    /// When the queue at `slot` last moved: the metadata came, a send got through, or memory came free for the first.
+    pub fn advanced(&self, slot: &Slot, pool: &Pool) -> Option<Instant> {
+        self.with(|line| line.advanced(slot.partition).max(line.known_at)).max(pool.wait_of(slot.account()).1)
+    }
+
+    /// The error if it names a partition which the known topic lacks.
+    pub fn missing_partition(&self) -> Option<Error> {
+        self.with(|line| line.missing_partition(&self.topic, self.turn))
+    }
+
+    /// Leaves the line after an append, which counts as progress for those behind.
+    pub fn pass_on(self, now: Instant) {
+        let _waiter = self.with(|line| line.leave(self.turn, Some(now)));
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        let _waiter = self.directory.change(&self.topic, |line| line.leave(self.turn, None));
     }
 }

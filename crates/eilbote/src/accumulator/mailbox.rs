@@ -1,19 +1,17 @@
 //! How other threads get the sender's attention, without waking it more often than needed.
 
-use std::collections::BTreeMap;
-use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::Waker;
 use std::time::Instant;
 
 use super::{Head, SlotId};
-use crate::clock::{Clock, earliest};
+use crate::clock::earliest;
+use crate::outcome::Generation;
 use crate::sender::{Command, Sealed};
 use crate::sync::{Mutex, MutexGuard, Padded};
 
 pub(crate) enum Notice {
-    /// A slot got its first batch, or its first batch became ripe.
+    /// A slot got its first batch, or its first batch became more pressing.
     Batch(SlotId, Head),
     /// Somebody needs fresh metadata for this topic.
     Lookup(Arc<str>),
@@ -23,9 +21,11 @@ pub(crate) enum Notice {
     /// The spool wants back what is not on its way.
     #[cfg(feature = "spool")]
     Recall,
+    /// Batches before this generation may not linger.
+    Flush(Generation),
     /// Deliver what can be delivered by then, and stop.
     Close(Instant),
-    /// Something changed that the sender can see for itself: a flush began, or memory ran out.
+    /// Something changed that the sender can see for itself, such as who waits for memory.
     Look,
 }
 
@@ -34,34 +34,37 @@ pub(crate) enum Notice {
 pub(crate) struct Rest {
     /// When it wakes by itself.
     pub until: Option<Instant>,
-    /// Whether it wants to hear of new batches at once, because nothing may linger.
-    pub hurried: bool,
+    /// It wants to hear at once of batches before this generation, because they may not linger.
+    pub hurry_before: Generation,
 }
-
-type AlarmKey = (Instant, u64);
 
 #[derive(Default)]
 struct State {
     notices: Vec<Notice>,
     /// When the most pressing notice needs attention.
     due: Option<Instant>,
+    /// The earliest generation among the notices' batches.
+    oldest: Option<Generation>,
     resting: Option<Rest>,
-    /// The deadlines of waiting callers. The sender rings them, so no caller needs a runtime with timers.
-    alarms: BTreeMap<AlarmKey, Waker>,
-    next_alarm: u64,
+    collections: u64,
+}
+
+impl State {
+    fn due(&self, rest: Rest, at_once: Instant) -> Option<Instant> {
+        if self.oldest.is_some_and(|oldest| oldest < rest.hurry_before) { Some(at_once) } else { self.due }
+    }
 }
 
 pub(crate) struct Mailbox {
     state: Padded<Mutex<State>>,
-    clock: Clock,
     /// A time in the past.
     at_once: Instant,
     sender: Waker,
 }
 
 impl Mailbox {
-    pub fn new(clock: Clock, sender: Waker) -> Self {
-        Self { state: Padded::default(), at_once: clock.now(), clock, sender }
+    pub fn new(now: Instant, sender: Waker) -> Self {
+        Self { state: Padded::default(), at_once: now, sender }
     }
 
     pub fn post(&self, notice: Notice) {
@@ -70,77 +73,44 @@ impl Mailbox {
 
     /// Posts a notice that can wait until `due`.
     pub fn post_by(&self, notice: Notice, due: Instant) {
+        #[cfg(all(test, not(loom)))]
+        let Some(notice) = crate::simulator::delay_notice(notice, due) else { return };
         let mut state = self.state.lock();
+        if let Notice::Batch(_, Head { generation, .. }) = notice {
+            state.oldest = Some(state.oldest.map_or(generation, |oldest| oldest.min(generation)));
+        }
         state.notices.push(notice);
         state.due = earliest(state.due, Some(due));
-        let hurried = state.resting.is_some_and(|rest| rest.hurried);
-        self.wake_by(state, if hurried { self.at_once } else { due });
+        self.wake_if_late(state);
     }
 
-    fn wake_by(&self, mut state: MutexGuard<'_, State>, due: Instant) {
-        if state.resting.take_if(|rest| rest.until.is_none_or(|until| due < until)).is_some() {
+    fn wake_if_late(&self, mut state: MutexGuard<'_, State>) {
+        let Some(rest) = state.resting else { return };
+        if earliest(rest.until, state.due(rest, self.at_once)) != rest.until {
+            state.resting = None;
             drop(state);
             self.sender.wake_by_ref();
         }
     }
 
-    /// For the sender, when it wakes: rings the alarms that are due, and swaps the empty `notices` for the new ones.
-    pub fn collect(&self, now: Instant, notices: &mut Vec<Notice>) {
+    /// For the sender, when it wakes: swaps the empty `notices` for the new ones.
+    pub fn collect(&self, notices: &mut Vec<Notice>) {
         let mut state = self.state.lock();
-        (state.resting, state.due) = (None, None);
+        (state.resting, state.due, state.oldest) = (None, None, None);
+        state.collections += 1;
         std::mem::swap(&mut state.notices, notices);
-        let mut ringing = Vec::new();
-        while let Some(alarm) = state.alarms.first_entry().filter(|alarm| alarm.key().0 <= now) {
-            ringing.push(alarm.remove());
-        }
-        drop(state);
-        ringing.into_iter().for_each(Waker::wake);
+    }
+
+    /// How often the sender has collected, which shows whether it still runs.
+    pub fn collections(&self) -> u64 {
+        self.state.lock().collections
     }
 
     /// For the sender, before it sleeps: returns when it must wake, given what was posted since it collected.
     pub fn rest(&self, mut rest: Rest) -> Option<Instant> {
         let mut state = self.state.lock();
-        let due = state.due.map(|due| if rest.hurried { self.at_once } else { due });
-        rest.until = earliest(earliest(rest.until, due), state.alarms.first_key_value().map(|(key, _)| key.0));
+        rest.until = earliest(rest.until, state.due(rest, self.at_once));
         state.resting = Some(rest);
         rest.until
-    }
-
-    /// Awaits `future`, but gives up at `deadline`.
-    pub async fn until<F: Future>(&self, deadline: Instant, future: F) -> Option<F::Output> {
-        let mut future = pin!(future);
-        let mut alarm = Alarm { mailbox: self, key: None };
-        poll_fn(|cx| {
-            if let Poll::Ready(output) = future.as_mut().poll(cx) {
-                return Poll::Ready(Some(output));
-            }
-            if self.clock.now() >= deadline {
-                return Poll::Ready(None);
-            }
-            alarm.set(deadline, cx.waker());
-            Poll::Pending
-        })
-        .await
-    }
-}
-
-struct Alarm<'a> {
-    mailbox: &'a Mailbox,
-    key: Option<AlarmKey>,
-}
-
-impl Alarm<'_> {
-    fn set(&mut self, deadline: Instant, waker: &Waker) {
-        let mut state = self.mailbox.state.lock();
-        state.next_alarm += 1;
-        let key = *self.key.get_or_insert((deadline, state.next_alarm));
-        let _replaced = state.alarms.insert(key, waker.clone());
-        self.mailbox.wake_by(state, deadline);
-    }
-}
-
-impl Drop for Alarm<'_> {
-    fn drop(&mut self) {
-        let _waker = self.key.and_then(|key| self.mailbox.state.lock().alarms.remove(&key));
     }
 }

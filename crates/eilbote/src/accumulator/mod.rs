@@ -1,38 +1,50 @@
 //! All that callers share with each other and with the sender.
 //!
-//! Locks nest in one order only: a slot's, then the pool's, the flushes' or an outcome's. No waker and no user code
-//! runs under any of them.
+//! Locks nest in one order only: the directory's or the staging area's, then a slot's, then the pool's, the flushes'
+//! or an outcome's. No waker and no user code runs under any of them.
 
 mod batch;
 mod body;
 mod budget;
+mod cursors;
 mod directory;
+mod halt;
+mod line;
 #[cfg(not(loom))]
 mod lock;
 mod mailbox;
 mod pool;
 mod prefetch;
+mod shares;
 mod shelf;
 mod slot;
+mod staging;
 
 use std::sync::{Arc, OnceLock, mpsc};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-pub(crate) use batch::{Batch, OVERHEAD as BATCH_OVERHEAD, OpenBatch};
+pub(crate) use batch::{Batch, Cut, OVERHEAD as BATCH_OVERHEAD, OpenBatch};
 pub(crate) use body::Body;
-pub(crate) use budget::Account;
-pub(crate) use directory::{Directory, Lookup, Snapshot};
+pub(crate) use cursors::{Cursor, Cursors, Local};
+pub(crate) use directory::{Destination, Directory, Place, Snapshot};
+pub(crate) use halt::{HaltedTopics, LATEST};
+pub(crate) use line::{Kind, Route, Turn, is_hopeless, no_such_partition};
 pub(crate) use mailbox::{Mailbox, Notice, Rest};
-pub(crate) use pool::{Need, Pool};
-pub(crate) use slot::{Arrival, Head, Slot, SlotId};
+pub(crate) use pool::{Pool, Reserve};
+pub(crate) use shares::{Account, Allowance, Group, Priority, Shortage};
+pub(crate) use slot::{Appended, Arrival, Head, Slot, SlotId, Standing};
+pub(crate) use staging::{NoRoom, Staged, Staging};
 
+use crate::Error;
 use crate::clock::Clock;
 use crate::config::Settings;
+use crate::fork::Process;
 use crate::hooks::Hooks;
 use crate::outcome::{Generation, Report, Results};
 use crate::stats::Meter;
 use crate::sync::{AtomicU64, Ordering, Padded};
+use crate::timer::Timer;
 
 /// A batch of this length stops lingering, though it keeps growing until the sender takes it.
 pub(crate) const RIPE_BYTES: usize = 512 << 10;
@@ -44,10 +56,15 @@ pub(crate) struct Shared {
     /// Seeds every random choice, so that the simulator can replay a run.
     seed: AtomicU64,
     pub pool: Arc<Pool>,
-    pub directory: Directory,
+    pub directory: Arc<Directory>,
+    pub cursors: Cursors,
+    pub halted: HaltedTopics,
+    pub staging: Arc<Staging>,
+    pub timer: Arc<Timer>,
+    pub process: Process,
     /// The cluster that the sender has pinned.
     pub cluster_id: OnceLock<String>,
-    pub mailbox: Mailbox,
+    pub mailbox: Arc<Mailbox>,
     pub results: Arc<Results>,
     pub meter: Padded<Meter>,
 }
@@ -62,11 +79,18 @@ impl Shared {
         sender: Waker,
     ) -> (Arc<Self>, mpsc::Receiver<Option<Report>>) {
         let (results, reports) = Results::new(&settings);
+        let mailbox = Arc::new(Mailbox::new(clock.now(), sender));
+        let pool = Pool::new(settings.buffer_memory, Arc::downgrade(&mailbox));
         let shared = Self {
-            pool: Pool::new(settings.buffer_memory),
-            directory: Directory::default(),
+            directory: Directory::new(settings.clone(), mailbox.clone(), !seed),
+            cursors: Cursors::default(),
+            halted: HaltedTopics::default(),
+            staging: Staging::new(settings.staging_memory, pool.clone()),
+            timer: Timer::new(clock.clone()),
+            process: Process::current(),
+            pool,
             cluster_id: OnceLock::new(),
-            mailbox: Mailbox::new(clock.clone(), sender),
+            mailbox,
             meter: Padded(Meter::new(clock.now())),
             results,
             settings,
@@ -84,8 +108,14 @@ impl Shared {
     /// Begins a flush: all that has been accepted leaves as soon as it can.
     pub fn end_lingering(&self) -> Generation {
         let generation = self.results.flushes.begin();
-        self.mailbox.post(Notice::Look);
+        self.mailbox.post(Notice::Flush(generation));
         generation
+    }
+
+    /// Accepts no more records, and fails the sends that wait. Of several reasons the first stands.
+    pub fn close(&self, reason: Error) {
+        self.results.flushes.close(reason);
+        self.directory.wake_all();
     }
 
     /// When a batch wants to leave.

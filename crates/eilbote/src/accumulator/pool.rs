@@ -1,13 +1,16 @@
 //! The memory pool: [recycled buffers](super::shelf) within a [budget](super::budget).
 
-use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll};
+use std::time::Instant;
 
 use super::body::{Body, Chunk};
-use super::budget::{Account, Budget, Turn};
+use super::budget::{Budget, Position, Served};
+use super::mailbox::{Mailbox, Notice};
+use super::shares::{Account, Allowance, Claim, Group, Priority, Shares, Shortage};
 use super::shelf::{Buffer, PAGE, SMALLEST, Shelf};
-use crate::sync::{AtomicBool, Mutex, MutexGuard, Ordering, Padded};
+use crate::panics::wake_all;
+use crate::sync::{Mutex, MutexGuard, Padded};
 
 /// After somebody had to wait, so many budgets' worth of memory is handed out sparingly.
 const SPARING_BUDGETS: usize = 4;
@@ -15,6 +18,9 @@ const SPARING_BUDGETS: usize = 4;
 /// What a partition takes in its slot, its lane and metadata replies, and how many partitions go uncounted.
 const PARTITION_COST: usize = 1280;
 const FREE_PARTITIONS: usize = 2048;
+
+/// The most pages that are freed in one go, which takes a few tens of milliseconds.
+const MOST_FREED: usize = 4096;
 
 /// A request for memory.
 #[derive(Debug, Clone, Copy)]
@@ -37,11 +43,26 @@ struct Plan {
     charge: usize,
 }
 
+impl Plan {
+    fn claim(self, priority: Priority) -> Claim {
+        Claim { account: self.account, bytes: self.charge, priority }
+    }
+}
+
+/// Where the memory is, for the error of a send that gets none.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Usage {
+    pub limit: usize,
+    pub stuck: usize,
+    pub observers: usize,
+}
+
 pub(crate) struct Pool {
     /// `buffer.memory`.
     memory: usize,
     state: Padded<Mutex<State>>,
-    starved: AtomicBool,
+    /// The sender [serves](Self::serve) the queue, once a turn however many buffers have come back.
+    sender: Weak<Mailbox>,
 }
 
 struct State {
@@ -49,12 +70,17 @@ struct State {
     shelf: Shelf,
     /// The bytes still to be handed out sparingly.
     sparing: usize,
+    /// The most that was in use since pages were last given back.
+    peak: usize,
+    /// What sends that do not wait have been short of since the queue was served.
+    refusals: Vec<Shortage>,
+    sender_is_told: bool,
 }
 
 impl State {
     /// Room to spare saves callers a trip here, and is wasted at the end of each batch: good until memory gets short.
     fn plan(&self, need: Need) -> Plan {
-        let Budget { limit, used, .. } = self.budget;
+        let (limit, used) = (self.budget.shares.limit, self.budget.shares.used());
         let plentiful = self.sparing == 0 && used < limit / 4 * 3;
         let wish = if plentiful { need.expected + need.expected / 8 } else { need.expected / 32 };
         let bytes = need.bytes.max(wish.min(PAGE).min(limit / 16)).max(1);
@@ -67,6 +93,7 @@ impl State {
     /// The chunks for a plan that is paid for. The one to use first comes last, and bears the overhead.
     fn hand_out(&mut self, pool: &Arc<Pool>, Plan { account, mut bytes, mut charge }: Plan) -> Body {
         self.sparing = self.sparing.saturating_sub(bytes);
+        self.peak = self.peak.max(self.budget.shares.used());
         let mut body = Body::empty(pool.clone());
         while bytes > 0 {
             let buffer = self.shelf.take(PAGE.min(1 << bytes.trailing_zeros()));
@@ -77,45 +104,59 @@ impl State {
         }
         body
     }
+
+    fn overdraw(&mut self, pool: &Arc<Pool>, plan: Plan) -> Body {
+        self.budget.shares.take(plan.account, plan.charge);
+        self.hand_out(pool, plan)
+    }
 }
 
 impl Pool {
-    pub fn new(limit: usize) -> Arc<Self> {
-        let state = State { budget: Budget::new(limit), shelf: Shelf::new(limit), sparing: 0 };
-        Arc::new(Self { memory: limit, state: Padded(Mutex::new(state)), starved: AtomicBool::new(false) })
+    pub fn new(limit: usize, sender: Weak<Mailbox>) -> Arc<Self> {
+        let (budget, shelf) = (Budget::new(limit), Shelf::new(limit));
+        let state = State { budget, shelf, sparing: 0, peak: 0, refusals: Vec::new(), sender_is_told: false };
+        Arc::new(Self { memory: limit, state: Padded(Mutex::new(state)), sender })
     }
 
     /// Memory at once, unless it is short or somebody is waiting for it.
-    pub fn try_reserve(self: &Arc<Self>, need: Need) -> Option<Body> {
+    pub fn try_reserve(self: &Arc<Self>, need: Need, priority: Priority) -> Result<Body, Shortage> {
         let mut state = self.state.lock();
         let plan = state.plan(need);
-        state.budget.try_take(plan.account, plan.charge).then(|| state.hand_out(self, plan))
+        state.budget.try_take(plan.claim(priority)).map(|()| state.hand_out(self, plan))
     }
 
-    /// Joins the queue for memory. Dropping the future passes its turn on.
+    /// A claim that joins the queue when it is polled. Dropping it passes its turn on.
     pub fn reserve(self: &Arc<Self>, need: Need) -> Reserve<'_> {
+        Reserve { pool: self, need, plan: None, position: None }
+    }
+
+    /// Memory even beyond the budget, for a staged record that is about to give its own back.
+    pub fn overdraw(self: &Arc<Self>, need: Need) -> Body {
         let mut state = self.state.lock();
-        state.sparing = state.budget.limit.saturating_mul(SPARING_BUDGETS);
         let plan = state.plan(need);
-        let turn = state.budget.join_queue(plan.account, plan.charge);
-        self.serve_waiters(state);
-        Reserve { pool: self, plan, turn: Some(turn) }
+        state.overdraw(self, plan)
     }
 
     /// Memory even beyond the budget, for a copy that is about to replace its original.
-    pub fn overdraw(self: &Arc<Self>, need: Need) -> Body {
-        let mut state = self.state.lock();
+    pub fn copy(self: &Arc<Self>, account: Account, len: usize, overhead: usize) -> Body {
         // A copy never grows, so it gets a close fit.
-        let bytes = need.bytes.max(1).next_multiple_of(SMALLEST.max(need.bytes.next_power_of_two() / 16).min(PAGE / 8));
-        let plan = Plan { account: need.account, bytes, charge: bytes + need.overhead };
-        state.budget.overdraw(plan.account, plan.charge);
-        state.hand_out(self, plan)
+        let bytes = len.max(1).next_multiple_of(SMALLEST.max(len.next_power_of_two() / 16).min(PAGE / 8));
+        self.state.lock().overdraw(self, Plan { account, bytes, charge: bytes + overhead })
     }
 
     /// Counts memory that is allocated elsewhere, until it is [released](Self::release).
     pub fn charge(&self, account: Account, bytes: usize) -> Chunk {
-        self.state.lock().budget.overdraw(account, bytes);
+        self.state.lock().budget.shares.take(account, bytes);
         Chunk { buffer: Buffer::default(), account, charge: bytes }
+    }
+
+    /// Counts a staged record, if there is room, until it is [unstaged](Self::unstage).
+    pub fn try_stage(&self, bytes: usize, priority: Priority) -> Result<(), Shortage> {
+        self.state.lock().budget.try_take(Claim { account: Account::STAGED, bytes, priority })
+    }
+
+    pub fn unstage(&self, bytes: usize) {
+        self.release([Chunk { buffer: Buffer::default(), account: Account::STAGED, charge: bytes }].into_iter());
     }
 
     pub fn release(&self, chunks: impl Iterator<Item = Chunk>) {
@@ -124,70 +165,124 @@ impl Pool {
             state.budget.give_back(account, charge);
             state.shelf.put(buffer);
         }
-        self.serve_waiters(state);
+        self.tell_sender(state);
+    }
+
+    /// Has the queue served again, if anybody is in it.
+    fn tell_sender(&self, mut state: MutexGuard<'_, State>) {
+        if state.budget.has_waiters() && !std::mem::replace(&mut state.sender_is_told, true) {
+            drop(state);
+            self.sender.upgrade().inspect(|mailbox| mailbox.post(Notice::Look));
+        }
+    }
+
+    /// Notes that a send failed for lack of memory. Returns whether that is news to the sender.
+    pub fn note_refusal(&self, shortage: Shortage) -> bool {
+        let mut state = self.state.lock();
+        let is_news = !state.refusals.contains(&shortage);
+        state.refusals.extend(is_news.then_some(shortage));
+        is_news
+    }
+
+    /// For the sender: offers free memory to those who wait, and tells what callers are still short of.
+    pub fn serve(&self, now: Instant) -> Served {
+        let (mut state, mut wakers) = (self.state.lock(), Vec::new());
+        state.sender_is_told = false;
+        let mut served =
+            if state.budget.has_waiters() { state.budget.serve(now, &mut wakers) } else { Served::default() };
+        served.shortages.append(&mut state.refusals);
+        drop(state);
+        wake_all(wakers);
+        served
+    }
+
+    fn change_shares(&self, change: impl FnOnce(&mut Shares)) {
+        let mut state = self.state.lock();
+        change(&mut state.budget.shares);
+        self.tell_sender(state);
+    }
+
+    /// Moves a partition's account to a topic and group, or with `None` out of any.
+    pub fn assign(&self, account: Account, member: Option<(usize, Group)>) {
+        self.change_shares(|shares| shares.assign(account, member));
+    }
+
+    pub fn set_allowance(&self, broker: usize, allowance: Allowance) {
+        self.change_shares(|shares| *shares.allowance(broker) = allowance);
     }
 
     pub fn set_brokers(&self, brokers: usize) {
-        let mut state = self.state.lock();
-        state.budget.brokers = brokers;
-        self.serve_waiters(state);
+        self.change_shares(|shares| shares.broker_count = brokers);
     }
 
     /// Takes what the bookkeeping of very many partitions costs out of the budget, up to half of it.
     pub fn set_partitions(&self, partitions: usize) {
         let limit = self.memory - (partitions.saturating_sub(FREE_PARTITIONS) * PARTITION_COST).min(self.memory / 2);
         let mut state = self.state.lock();
-        state.budget.limit = limit;
+        state.budget.shares.limit = limit;
         state.shelf.set_limit(limit);
+        self.tell_sender(state);
     }
 
-    fn serve_waiters(&self, mut state: MutexGuard<'_, State>) {
-        let wakers = state.budget.grant();
-        self.starved.store(state.budget.waiting > 0, Ordering::Relaxed);
+    /// Frees the pages that have not been needed since the last call, and returns whether any are left.
+    pub fn give_back_pages(&self) -> bool {
+        let mut state = self.state.lock();
+        let used = state.budget.shares.used();
+        let needed = std::mem::replace(&mut state.peak, used);
+        let (pages, any_left) = (state.shelf.take_surplus(needed + needed / 4, MOST_FREED), state.shelf.has_pages());
+        state.budget.shares.shrink();
         drop(state);
-        wakers.into_iter().for_each(Waker::wake);
+        pages.into_iter().for_each(Buffer::give_back);
+        any_left
     }
 
-    /// Whether anybody waits for memory.
-    pub fn is_starved(&self) -> bool {
-        self.starved.load(Ordering::Relaxed)
+    /// What a partition's first waiter lacks, if it is waiting, and when its wait last made progress.
+    pub fn wait_of(&self, account: Account) -> (Option<Shortage>, Option<Instant>) {
+        let mut state = self.state.lock();
+        let balance = state.budget.shares.balance(account);
+        (balance.shortage, balance.advanced)
     }
 
     /// The bytes that are taken.
     pub fn used(&self) -> usize {
-        self.state.lock().budget.used
+        self.state.lock().budget.shares.used()
+    }
+
+    pub fn usage(&self) -> Usage {
+        let shares = &self.state.lock().budget.shares;
+        Usage { limit: shares.limit, stuck: shares.used_by_stuck(), observers: shares.used_by(Account::OBSERVERS) }
     }
 }
 
 /// A place in the queue for memory.
 pub(crate) struct Reserve<'a> {
     pool: &'a Arc<Pool>,
-    plan: Plan,
-    turn: Option<Turn>,
+    need: Need,
+    plan: Option<Plan>,
+    position: Option<Position>,
 }
 
-impl Future for Reserve<'_> {
-    type Output = Body;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Body> {
-        let Self { pool, plan, turn } = *self;
-        let mut state = pool.state.lock();
-        if let Some(waker) = state.budget.waker_of(plan.account, turn.expect("polled after completion")) {
-            let _replaced = waker.replace(cx.waker().clone());
-            drop(state);
-            return Poll::Pending;
-        }
-        self.turn = None;
-        Poll::Ready(state.hand_out(pool, plan))
+impl Reserve<'_> {
+    pub fn poll(&mut self, cx: &mut Context<'_>, priority: Priority) -> Poll<Body> {
+        let mut waker = Some(cx.waker().clone());
+        let mut state = self.pool.state.lock();
+        let plan = *self.plan.get_or_insert_with(|| {
+            state.sparing = state.budget.shares.limit.saturating_mul(SPARING_BUDGETS);
+            state.plan(self.need)
+        });
+        let taken = state.budget.poll(&mut self.position, plan.claim(priority), &mut waker);
+        let poll = if taken { Poll::Ready(state.hand_out(self.pool, plan)) } else { Poll::Pending };
+        self.pool.tell_sender(state);
+        poll
     }
 }
 
 impl Drop for Reserve<'_> {
     fn drop(&mut self) {
-        if let Some(turn) = self.turn {
+        if let Some(position) = self.position {
             let mut state = self.pool.state.lock();
-            let _waker = state.budget.leave_queue(self.plan.account, turn, self.plan.charge);
-            self.pool.serve_waiters(state);
+            let _waker = state.budget.leave(position);
+            self.pool.tell_sender(state);
         }
     }
 }

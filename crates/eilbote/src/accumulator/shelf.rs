@@ -1,6 +1,6 @@
 //! The buffers that are not in use.
 //!
-//! Memory comes from the allocator in pages of one size and stays here. Smaller buffers are halves of halves of a page,
+//! Memory comes from the allocator in pages of one size and stays here while it is in demand. Smaller buffers are halves of halves of a page,
 //! and join up again when larger ones are wanted. Freeing and allocating as sizes shift would let the process grow to
 //! several times its budget, since allocators keep what each thread has freed.
 
@@ -21,6 +21,29 @@ pub(super) struct Buffer {
 }
 
 impl Buffer {
+    /// Frees a page. Allocators keep freed blocks of this size resident, so Linux is told first that it may have them.
+    pub fn give_back(mut self) {
+        #[cfg(target_os = "linux")]
+        {
+            const SYSTEM_PAGE: usize = 4 << 10;
+            let start = self.bytes.as_ptr().align_offset(SYSTEM_PAGE).min(self.bytes.len());
+            let inner = &mut self.bytes[start..];
+            // SAFETY: the range is whole pages within bytes that we own and never read again. On a system with larger
+            // pages the call is skipped, since it would round the length up.
+            #[expect(unsafe_code)]
+            unsafe {
+                if usize::try_from(libc::sysconf(libc::_SC_PAGESIZE)) == Ok(SYSTEM_PAGE) {
+                    libc::madvise(
+                        inner.as_mut_ptr().cast(),
+                        inner.len() / SYSTEM_PAGE * SYSTEM_PAGE,
+                        libc::MADV_DONTNEED,
+                    );
+                }
+            }
+        }
+        self.bytes.clear();
+    }
+
     fn is_front_half_of(&self, back: &Self) -> bool {
         self.offset.is_multiple_of(2 * self.bytes.len()) && self.bytes.as_ptr_range().end == back.bytes.as_ptr()
     }
@@ -65,6 +88,25 @@ impl Shelf {
                 self.free[class(size)].push(buffer);
             }
         }
+    }
+
+    /// Takes out up to `most` unused pages, as far as there are more than `needed` bytes' worth of pages in all.
+    pub fn take_surplus(&mut self, needed: usize, most: usize) -> Vec<Buffer> {
+        let surplus = self.pages.saturating_sub(needed.div_ceil(PAGE)).min(most);
+        if surplus > self.free[CLASSES - 1].len() && self.returned_since_joining > 0 {
+            self.join();
+        }
+        let whole = &mut self.free[CLASSES - 1];
+        let pages = whole.split_off(whole.len().saturating_sub(surplus));
+        self.pages -= pages.len();
+        if !pages.is_empty() {
+            self.free.iter_mut().for_each(Vec::shrink_to_fit);
+        }
+        pages
+    }
+
+    pub fn has_pages(&self) -> bool {
+        self.pages > 0
     }
 
     fn cut(&mut self, size: usize) -> Option<Buffer> {

@@ -8,20 +8,20 @@ use eilbote_wire::record::MAX_POSITION_LEN;
 
 use super::batch::{self, Batch, OpenBatch};
 use super::body::Body;
-use super::budget::Account;
+use super::halt::{Halt, LATEST};
 #[cfg(not(loom))]
 use super::lock::Lock;
 use super::mailbox::Notice;
 use super::pool::Need;
-use super::{RIPE_BYTES, Shared, prefetch};
-use crate::outcome::{Outcome, Watch};
+use super::shares::{Account, Group, Priority, Shortage};
+use super::{RIPE_BYTES, Shared, Turn, prefetch};
+use crate::outcome::{Generation, Outcome, Ticket, Watch};
 #[cfg(loom)]
 use crate::sync::Mutex as Lock;
-use crate::sync::{AtomicBool, AtomicU32, AtomicUsize, Mutex, Ordering, Padded};
-use crate::threads::{self, Role};
+use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering, Padded};
 use crate::{Error, ErrorKind, Record, Result};
 
-/// The index of a partition among all that the producer has heard of.
+/// The index of a partition among all that the producer knows. That of a forgotten one is used again.
 pub(crate) type SlotId = usize;
 
 /// A record that is ready to be appended.
@@ -33,11 +33,32 @@ pub(crate) struct Arrival<'a> {
 }
 
 /// What the sender would get from a slot.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Head {
     pub created: Instant,
     /// Whether there is no reason to linger.
     pub ripe: bool,
+    /// Which flushes wait for it.
+    pub generation: Generation,
+}
+
+/// What entitles a record to be appended.
+#[derive(Clone, Copy)]
+pub(crate) enum Standing<'a> {
+    /// Nothing: it must not pass sends that wait.
+    Newcomer,
+    /// It is the first in the partition's line.
+    First,
+    /// So is this, and it has been accepted since then.
+    Staged { turn: Turn, ticket: &'a Ticket, accepted: Instant },
+}
+
+/// What comes of trying to append.
+pub(crate) enum Appended<T> {
+    Done(T),
+    /// Other sends are waiting, or the partition is forgotten.
+    Held,
+    Lacks(Need),
 }
 
 pub(crate) struct Slot {
@@ -45,7 +66,8 @@ pub(crate) struct Slot {
     pub id: SlotId,
     pub topic: Arc<str>,
     pub partition: i32,
-    account: AtomicU32,
+    /// Its leader's index plus 1, or 0 while it is stuck.
+    group: AtomicUsize,
     available: AtomicBool,
     progress: Padded<Progress>,
 }
@@ -73,7 +95,10 @@ struct Queue {
     limit: usize,
     /// The last batch's length, as a guess at the next one's.
     last_len: usize,
-    halted: Option<Error>,
+    /// Whether newcomers have to join the partition's line.
+    held: bool,
+    is_backdated: bool,
+    halt: Halt,
 }
 
 impl Queue {
@@ -92,9 +117,20 @@ impl Queue {
     }
 
     fn head(&self) -> Option<Head> {
-        let closed = self.closed.front().map(|batch| Head { created: batch.created, ripe: true });
-        let open = self.open.as_ref();
-        closed.or(open.map(|open| Head { created: open.created, ripe: open.header.body_len >= RIPE_BYTES }))
+        let open = self.open.as_ref().map(|open| Head {
+            created: open.created,
+            ripe: open.header.body_len >= RIPE_BYTES,
+            generation: open.ticket.generation(),
+        });
+        self.closed.front().map(Batch::head).or(open)
+    }
+
+    fn update_quiet_len(&mut self) {
+        self.quiet_len = match &self.open {
+            _ if self.held || self.is_backdated || self.halt.check(LATEST).is_err() => 0,
+            Some(open) if open.header.body_len >= RIPE_BYTES => self.limit,
+            _ => self.limit.min(RIPE_BYTES - 1),
+        };
     }
 
     /// The open batch, if the record is within its limits, and the record's length there.
@@ -113,7 +149,7 @@ impl Slot {
             id,
             topic,
             partition,
-            account: AtomicU32::new(Account::LEADERLESS.0),
+            group: AtomicUsize::new(0),
             available: AtomicBool::new(false),
             progress: Padded::default(),
         }
@@ -136,82 +172,128 @@ impl Slot {
         Some(count_in(shared, open, arrival.timestamp, len, watch))
     }
 
-    /// Appends with memory that is taken outside the lock, unless that would mean waiting for it.
+    pub fn account(&self) -> Account {
+        Account::partition(self.id)
+    }
+
+    /// Appends a newcomer with memory that is taken outside the lock, unless that would mean waiting. `Ok(Err(None))`
+    /// means that the partition is held.
+    pub fn try_append<W: Watch>(
+        &self,
+        shared: &Shared,
+        arrival: Arrival<'_>,
+        priority: Priority,
+        watch: &mut W,
+    ) -> Result<Result<W::Output, Option<Shortage>>> {
+        let mut spare = None;
+        loop {
+            match self.append(shared, arrival, Standing::Newcomer, spare, watch)? {
+                Appended::Done(output) => return Ok(Ok(output)),
+                Appended::Held => return Ok(Err(None)),
+                Appended::Lacks(need) => match shared.pool.try_reserve(need, priority) {
+                    Ok(memory) => spare = Some(memory),
+                    Err(shortage) => return Ok(Err(Some(shortage))),
+                },
+            }
+        }
+    }
+
+    /// Appends a staged record. It brings its own part of the buffer, so it never waits for memory.
+    pub fn append_staged<W: Watch>(
+        &self,
+        shared: &Shared,
+        arrival: Arrival<'_>,
+        standing: Standing<'_>,
+        watch: &mut W,
+    ) -> Result<W::Output> {
+        let mut spare = None;
+        loop {
+            match self.append(shared, arrival, standing, spare.take(), watch)? {
+                Appended::Done(output) => return Ok(output),
+                Appended::Lacks(need) => spare = Some(shared.pool.overdraw(need)),
+                Appended::Held => unreachable!("only newcomers are held back"),
+            }
+        }
+    }
+
+    /// Appends if the record fits into what its batch has, or if `spare` is the memory that an earlier call lacked.
+    /// What is not needed of that goes back to the pool.
     pub fn append<W: Watch>(
         &self,
         shared: &Shared,
         arrival: Arrival<'_>,
+        standing: Standing<'_>,
+        mut spare: Option<Body>,
         watch: &mut W,
-    ) -> Result<Result<W::Output, Need>> {
-        let need = self.need(shared, arrival)?;
-        match shared.pool.try_reserve(need) {
-            Some(spare) => self.append_with(shared, arrival, spare, watch).map(Ok),
-            None => Ok(Err(need)),
-        }
-    }
-
-    /// Enough for the whole record in any batch, since the open one may be gone when we come back.
-    fn need(&self, shared: &Shared, arrival: Arrival<'_>) -> Result<Need> {
-        let mut queue = self.queue.lock();
-        queue.halted.clone().map_or(Ok(()), Err)?;
-        let open_len = queue.open_for(shared, arrival).map(|(open, _)| open.header.body_len);
-        Ok(Need {
-            account: match threads::current_role() {
-                Some(Role::Reporter) => Account::FROM_CALLBACK,
-                _ => Account(self.account.load(Ordering::Relaxed)),
-            },
-            bytes: MAX_POSITION_LEN + arrival.fields_len,
-            expected: queue.last_len.max(open_len.unwrap_or(0)),
-            overhead: if open_len.is_some() { 0 } else { batch::OVERHEAD },
-        })
-    }
-
-    /// The second try, with `spare` memory in hand. What is not needed goes back to the pool.
-    pub fn append_with<W: Watch>(
-        &self,
-        shared: &Shared,
-        arrival: Arrival<'_>,
-        mut spare: Body,
-        watch: &mut W,
-    ) -> Result<W::Output> {
-        spare.prefetch();
+    ) -> Result<Appended<W::Output>> {
+        spare.iter().for_each(Body::prefetch);
         let mut guard = self.queue.lock();
         let queue = &mut *guard;
-        queue.halted.clone().map_or(Ok(()), Err)?;
-        let before = queue.head();
-        if queue.open_for(shared, arrival).is_none() {
-            queue.close_open();
+        queue.halt.check(if let Standing::Staged { turn, .. } = standing { turn } else { LATEST })?;
+        if queue.held && matches!(standing, Standing::Newcomer) {
+            return Ok(Appended::Held);
+        }
+        let (before, last_len) = (queue.head(), queue.last_len);
+        let arrived = || if let Standing::Staged { accepted, .. } = standing { accepted } else { shared.clock.now() };
+        let is_too_old = |open: &OpenBatch, at: &dyn Fn() -> Instant| {
+            shared.settings.longest_open().is_some_and(|age| open.created + shared.settings.linger + age < at())
+        };
+        match queue.open_for(shared, arrival).filter(|(open, _)| !is_too_old(open, &arrived)) {
+            Some((open, len)) => {
+                if spare.is_none() && open.body.room(open.header.body_len).len() < len {
+                    return Ok(Appended::Lacks(self.need(arrival, last_len.max(open.header.body_len), 0)));
+                }
+            }
+            None if spare.is_none() => return Ok(Appended::Lacks(self.need(arrival, last_len, batch::OVERHEAD))),
+            None => queue.close_open(),
         }
         let open = match &mut queue.open {
             Some(open) => open,
-            none => none.insert(self.open_batch(shared)?),
+            none => none.insert(self.open_batch(shared, standing)?),
         };
+        if let Standing::Staged { ticket, accepted, .. } = standing {
+            open.created = open.created.min(accepted);
+            if ticket.generation() < open.ticket.generation() {
+                // This finishes no flush and so wakes nobody, since the earlier generation is still open.
+                open.ticket = ticket.clone();
+            }
+        }
         let position = open.header.next_position(arrival.timestamp, arrival.fields_len);
         {
-            let mut out = open.body.extend_from(open.header.body_len, &mut spare);
+            let mut out = open.body.extend_from(open.header.body_len, spare.as_mut());
             position.put(&mut out);
             arrival.record.fields().put(&mut out);
         }
         let output = count_in(shared, open, arrival.timestamp, position.record_len(), watch);
-        let (len, count) = (open.header.body_len, open.header.count);
-        queue.quiet_len = if len < RIPE_BYTES { queue.limit.min(RIPE_BYTES - 1) } else { queue.limit };
-        if len >= queue.limit || count >= shared.settings.batch_records {
+        // A staged record may have dated the batch so far back that no newcomer may join it without a look at that.
+        queue.is_backdated = matches!(standing, Standing::Staged { .. }) && is_too_old(open, &|| shared.clock.now());
+        if open.header.body_len >= queue.limit || open.header.count >= shared.settings.batch_records {
             queue.close_open();
         }
-        let news = queue.head().filter(|head| before.is_none_or(|before| before.ripe != head.ripe));
+        queue.update_quiet_len();
+        let news = queue.head().filter(|head| before != Some(*head));
         drop(guard);
         if let Some(head) = news {
             shared.mailbox.post_by(Notice::Batch(self.id, head), shared.due(head));
         }
-        Ok(output)
+        Ok(Appended::Done(output))
     }
 
-    fn open_batch(&self, shared: &Shared) -> Result<OpenBatch> {
+    /// Enough for the whole record in any batch, since the open one may be gone when we come back.
+    fn need(&self, arrival: Arrival<'_>, expected: usize, overhead: usize) -> Need {
+        Need { account: self.account(), bytes: MAX_POSITION_LEN + arrival.fields_len, expected, overhead }
+    }
+
+    fn open_batch(&self, shared: &Shared, standing: Standing<'_>) -> Result<OpenBatch> {
         Ok(OpenBatch {
-            ticket: shared.results.admit()?,
+            ticket: if let Standing::Staged { ticket, .. } = standing {
+                ticket.clone()
+            } else {
+                shared.results.admit()?
+            },
             header: eilbote_wire::batch::Header::EMPTY,
             body: Body::empty(shared.pool.clone()),
-            outcome: Outcome::new(self.topic.clone(), self.partition),
+            outcome: Outcome::new(self.topic.clone(), self.partition, shared.process),
             observers: None,
             created: shared.clock.now(),
         })
@@ -244,16 +326,16 @@ impl Slot {
         queue.close_open();
         queue.closed_bytes = 0;
         if let Some(cause) = halt {
-            queue.halted.get_or_insert_with(|| self.halt_error(cause));
+            queue.halt.begin(0, || self.halt_error(cause));
         }
         std::mem::take(&mut queue.closed)
     }
 
-    /// Refuses further records. Those already here are still sent.
-    pub fn halt(&self, shared: &Shared, cause: &Error) {
+    /// Refuses further records. Those already here, and those staged before `from`, are still sent.
+    pub fn halt(&self, shared: &Shared, from: Turn, cause: &Error) {
         let mut queue = self.queue.lock();
         queue.close_open();
-        queue.halted.get_or_insert_with(|| self.halt_error(cause));
+        queue.halt.begin(from, || self.halt_error(cause));
         let head = queue.head();
         drop(queue);
         head.inspect(|head| shared.mailbox.post(Notice::Batch(self.id, *head)));
@@ -263,22 +345,42 @@ impl Slot {
         Error::new(ErrorKind::Halted, format!("{self} is halted behind a failed record")).caused_by(Some(cause.clone()))
     }
 
-    pub fn resume(&self) {
-        self.queue.lock().halted = None;
+    /// See [`Halt::lift`].
+    pub fn resume(&self, staged: Option<Turn>) {
+        self.queue.lock().halt.lift(staged);
+    }
+
+    pub(super) fn set_held(&self, held: bool) {
+        let mut queue = self.queue.lock();
+        queue.held = held;
+        queue.update_quiet_len();
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.queue.lock().held
+    }
+
+    /// Holds it and returns true, if it has no records and is not halted.
+    pub(super) fn hold_if_unused(&self) -> bool {
+        let mut queue = self.queue.lock();
+        let unused = queue.head().is_none() && queue.halt.check(LATEST).is_ok();
+        queue.held |= unused;
+        unused
     }
 
     pub fn set_limit(&self, limit: usize) {
         let mut queue = self.queue.lock();
-        (queue.limit, queue.quiet_len) = (limit, queue.quiet_len.min(limit));
+        queue.limit = limit;
+        queue.update_quiet_len();
     }
 
-    pub fn set_route(&self, account: Account, available: bool) {
-        self.account.store(account.0, Ordering::Relaxed);
+    pub fn set_route(&self, group: Group, available: bool) {
+        self.group.store(if let Group::Broker(index) = group { index + 1 } else { 0 }, Ordering::Relaxed);
         self.available.store(available, Ordering::Relaxed);
     }
 
-    pub fn shares_account_with(&self, other: &Self) -> bool {
-        self.account.load(Ordering::Relaxed) == other.account.load(Ordering::Relaxed)
+    pub fn shares_group_with(&self, other: &Self) -> bool {
+        self.group.load(Ordering::Relaxed) == other.group.load(Ordering::Relaxed)
     }
 
     #[inline]

@@ -6,10 +6,10 @@ use std::time::{Duration, SystemTime};
 use base64::prelude::*;
 
 use super::{Token, failed};
+use crate::blocking::block_on;
 use crate::config::file;
 use crate::config::sasl::TokenSource;
 use crate::error::Result;
-use crate::threads::block_on;
 
 /// Whoever renews a token's file does not tell us, so it is read again this soon.
 const FILE_LIFETIME: Duration = Duration::from_secs(10);

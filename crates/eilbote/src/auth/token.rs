@@ -113,7 +113,7 @@ impl Tokens {
                 self.held = Some(Held { value, refresh_at, usable_until: now + lifetime.mul_f64(0.95) });
             }
             (Err(error), Some(held)) => {
-                tracing::warn!(%error, "using the old token while it lasts");
+                crate::monitor::log(move || tracing::warn!(%error, "using the old token while it lasts"));
                 held.refresh_at = now + SHORTEST_WAIT;
             }
             (Err(error), None) => return Err(error),

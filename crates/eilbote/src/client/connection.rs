@@ -1,5 +1,6 @@
 //! One request at a time, blocking.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use eilbote_wire::protocol::protocol::Request;
 use crate::config::{Address, Config, Settings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::net::{Network, Step, not_kafka};
-use crate::transport::{ConnectionId, Event, Transport, Versions};
+use crate::transport::{ConnectionId, Event, HEAD_START, Transport, Versions};
 
 /// A blocking connection to one broker, with a [`Config`]'s TLS, login and address rewriting.
 ///
@@ -44,26 +45,59 @@ pub struct Connection {
 pub(super) type Stumble = (Step, Error);
 
 impl Connection {
-    /// Connects to the first of `bootstrap.servers` that works. They share `timeout`; then each call has all of it.
+    /// Connects to the first of `bootstrap.servers` that answers within `timeout`, which then applies to each call.
     /// If `cluster.id` is set, a broker of another cluster is refused.
     pub fn bootstrap(config: &Config, timeout: Duration) -> Result<Self> {
         let settings = Arc::new(config.settings()?);
         let mut this = Self::new(settings.clone(), settings.bootstrap[0].clone(), timeout)?;
-        let share = this.timeout / settings.bootstrap.len() as u32;
-        let mut failures = Vec::new();
-        for address in &settings.bootstrap {
-            this.address = address.clone();
-            match this.connect(share) {
-                Ok(_) => return this.check_cluster_id().map(|()| this),
-                Err((_, error)) => failures.push(error),
-            }
-        }
+        let failures = match this.race(&settings.bootstrap) {
+            Ok(()) => return this.check_cluster_id().map(|()| this),
+            Err(failures) => failures,
+        };
         let kind = failures.iter().map(Error::kind).find(|kind| kind.is_misconfiguration());
         let all: Vec<_> = failures.iter().map(Error::to_string).collect();
         Err(match &failures[..] {
             [only] => only.clone(),
             _ => Error::new(kind.unwrap_or(ErrorKind::Connection), all.join("; ")),
         })
+    }
+
+    /// Starts on the next address whenever one fails or has had its head start, and keeps the first that opens.
+    fn race(&mut self, addresses: &[Address]) -> Result<(), Vec<Error>> {
+        let (deadline, head_start) =
+            (Instant::now() + self.timeout, HEAD_START.min(self.timeout / addresses.len() as u32));
+        let (mut untried, mut next_at) = (addresses.iter().peekable(), Instant::now());
+        let (mut racing, mut failures, mut events) = (BTreeMap::new(), Vec::new(), Vec::new());
+        while self.versions.is_none() && (untried.peek().is_some() || !racing.is_empty() && Instant::now() < deadline) {
+            if let Some(address) = untried.next_if(|_| Instant::now() >= next_at) {
+                let id = ConnectionId::next(0);
+                self.network.connect(id, address);
+                racing.insert(id, address);
+                next_at = Instant::now() + head_start;
+            }
+            let until = if untried.peek().is_some() { next_at } else { deadline };
+            let polled = self.network.poll(Some(until.saturating_duration_since(Instant::now())), &mut events);
+            polled.map_err(|cause| vec![self.failure(cause)])?;
+            // Backwards, so that a connection which opened and ended does not count as open.
+            for event in events.drain(..).rev() {
+                match event {
+                    Event::Closed(id, error) if racing.remove(&id).is_some() => {
+                        failures.push(error);
+                        next_at = Instant::now();
+                    }
+                    Event::Open(id, versions) if self.versions.is_none() && racing.contains_key(&id) => {
+                        (self.id, self.address, self.versions) = (id, racing[&id].clone(), Some(versions));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        for (id, address) in racing.into_iter().filter(|(id, _)| *id != self.id) {
+            let silence = silence(self.network.step(id).unwrap_or(Step::Metadata));
+            failures.push(Error::new(ErrorKind::Connection, format!("{address}: {silence} within {:?}", self.timeout)));
+            self.network.close(id);
+        }
+        if self.versions.is_some() { Ok(()) } else { Err(failures) }
     }
 
     fn check_cluster_id(&mut self) -> Result<()> {
@@ -82,7 +116,7 @@ impl Connection {
 
     pub(super) fn new(settings: Arc<Settings>, address: Address, timeout: Duration) -> Result<Self> {
         let (network, timeout) = (Network::new(settings.clone())?, timeout.min(Duration::from_millis(i32::MAX as u64)));
-        Ok(Self { settings, network, address, timeout, id: ConnectionId(0), versions: None, correlation_id: 0 })
+        Ok(Self { settings, network, address, timeout, id: ConnectionId::next(0), versions: None, correlation_id: 0 })
     }
 
     /// The broker's address, before any rewriting.
@@ -132,7 +166,7 @@ impl Connection {
         let versions = match self.versions.take() {
             Some(versions) => versions,
             None => {
-                self.id.0 += 1;
+                self.id = ConnectionId::next(0);
                 self.network.connect(self.id, &self.address);
                 self.wait(timeout, |event| if let Event::Open(_, versions) = event { Some(versions) } else { None })?
             }
@@ -148,7 +182,7 @@ impl Connection {
             let polled = self.network.poll(Some(left), &mut events);
             let step = self.network.step(self.id).unwrap_or(Step::Metadata);
             let (mut found, mut failure) = (None, polled.err().map(|cause| self.failure(cause)));
-            for event in events.drain(..) {
+            for event in events.drain(..).filter(|event| event.connection() == self.id) {
                 match event {
                     Event::Closed(_, error) => failure = Some(error),
                     event => found = found.or_else(|| pick(event)),

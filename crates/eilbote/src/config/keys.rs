@@ -35,7 +35,8 @@ table! {
         METADATA_AGE "metadata.max.age.ms" (Millis(0)) = "300000": "Refresh metadata that is this old.";
         METADATA_INTERVAL "topic.metadata.refresh.interval.ms" ["topic.metadata.refresh.interval.ms"] (Millis(-1)):
             "Takes the place of metadata.max.age.ms. With 0 or -1, only errors cause a refresh.";
-        METADATA_IDLE "metadata.max.idle.ms" (Millis(0)) = "300000": "Stop asking about a topic unused for this long.";
+        METADATA_IDLE "metadata.max.idle.ms" (Millis(0)) = "300000":
+            "Forget a topic that is unused, and a broker that is gone, for this long.";
         RECOVERY "metadata.recovery.strategy" (OneOf(&["rebootstrap", "none"])) = "rebootstrap":
             "Whether to go back to bootstrap.servers when no known broker answers.";
     }
@@ -46,8 +47,10 @@ table! {
             "Retries make no duplicates. Unless set, it is off when acks is 0 or 1, or retries is 0.";
         RETRIES "retries" ["message.send.max.retries"] (Int(0, I32)) = "2147483647": "How often a batch is sent again.";
         DELIVERY_TIMEOUT "delivery.timeout.ms" ["message.timeout.ms"] (Millis(0)) = "120000":
-            "Fail a record after this long; 0 for never. Unless set, it is at least linger plus request timeout.";
-        REQUEST_TIMEOUT "request.timeout.ms" (Millis(1)) = "30000": "How long a broker may take over one request.";
+            "Fail a record after this long; 0 for never. Unless set, it counts only while the partition is refused or \
+             has no leader, or its broker acknowledges nothing, and is at least linger plus request timeout.";
+        REQUEST_TIMEOUT "request.timeout.ms" (Millis(1)) = "30000":
+            "How long a broker may take over one request. Unless set, a large one that timed out gets up to four times that.";
         SOCKET_TIMEOUT "socket.timeout.ms" ["socket.timeout.ms"] (Millis(1)):
             "The same as request.timeout.ms. If both are set, the longer counts.";
         RETRY_BACKOFF "retry.backoff.ms" (Millis(0)) = "100": "The first wait before a retry. It doubles each time.";
@@ -69,7 +72,8 @@ table! {
         BUFFER_MEMORY "buffer.memory" (Int(1, BYTES)) = "33554432": "The most bytes held for unacknowledged records.";
         BUFFER_KIB "queue.buffering.max.kbytes" ["queue.buffering.max.kbytes"] (Int(1, BYTES / 1024)):
             "The same as buffer.memory, in KiB.";
-        MAX_BLOCK "max.block.ms" (Millis(0)) = "60000": "How long a send may wait for metadata and memory together.";
+        MAX_BLOCK "max.block.ms" (Millis(0)) = "60000":
+            "How long a send may wait for metadata and memory. Unless set, it starts again whenever the queue moves.";
         IN_FLIGHT "max.in.flight.requests.per.connection" ["max.in.flight"] (Int(1, I32)):
             "The most unanswered requests on a connection. Unset, it follows the load.";
         COMPRESSION "compression.type" ["compression.codec"] (OneOf(&["none", "gzip", "snappy", "lz4", "zstd"]))

@@ -74,6 +74,10 @@ impl Config {
         Some(self.duration(key)).filter(|limit| !limit.is_zero())
     }
 
+    fn timeout(&self, key: &Key) -> Timeout {
+        self.given(key).map_or(Timeout::WithoutProgress(self.duration(key)), |_| Timeout::Fixed(self.duration(key)))
+    }
+
     fn backoff(&self, base: &Key, max: &Key) -> Backoff {
         let max = self.duration(max);
         Backoff { base: self.duration(base).min(max), max }
@@ -103,6 +107,7 @@ impl Config {
         let bootstrap = self.given(BOOTSTRAP).ok_or_else(|| invalid("bootstrap.servers is not set"))?;
         let (key_hash, keyless) = self.placement()?;
         let codec = self.codec()?;
+        let request_timeout = self.duration(REQUEST_TIMEOUT).max(self.duration(SOCKET_TIMEOUT));
         Ok(Settings {
             bootstrap: address::parse_list(bootstrap)?,
             client_id: self.value(CLIENT_ID),
@@ -117,10 +122,15 @@ impl Config {
             batch_records: self.parsed(BATCH_RECORDS).unwrap_or(i32::MAX),
             linger: self.duration(LINGER),
             buffer_memory: self.value(BUFFER_MEMORY),
+            staging_memory: self.value::<usize>(BUFFER_MEMORY) / 4,
             max_request_size: self.value(REQUEST_SIZE),
-            max_block: self.duration(MAX_BLOCK),
-            request_timeout: self.duration(REQUEST_TIMEOUT).max(self.duration(SOCKET_TIMEOUT)),
-            delivery_timeout: self.limit(DELIVERY_TIMEOUT),
+            max_block: self.timeout(MAX_BLOCK),
+            request_timeout,
+            longest_request_timeout: match self.given(REQUEST_TIMEOUT).or(self.given(SOCKET_TIMEOUT)) {
+                Some(_) => request_timeout,
+                None => 4 * request_timeout,
+            },
+            delivery_timeout: self.limit(DELIVERY_TIMEOUT).map(|_| self.timeout(DELIVERY_TIMEOUT)),
             drop_timeout: self.duration(DROP_TIMEOUT),
             retry_backoff: self.backoff(RETRY_BACKOFF, RETRY_BACKOFF_MAX),
             reconnect_backoff: self.backoff(RECONNECT_BACKOFF, RECONNECT_BACKOFF_MAX),

@@ -1,6 +1,6 @@
 //! The checked form of a configuration, which the rest of the crate reads.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use eilbote_wire::codec::Codec;
 
@@ -62,6 +62,30 @@ pub(crate) enum IpVersion {
     V6,
 }
 
+/// How long something may take.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Timeout {
+    /// As the user set it: a hard limit.
+    Fixed(Duration),
+    /// The default: it starts again whenever there is progress.
+    WithoutProgress(Duration),
+}
+
+impl Timeout {
+    pub fn duration(self) -> Duration {
+        let (Self::Fixed(duration) | Self::WithoutProgress(duration)) = self;
+        duration
+    }
+
+    /// When it ends for something that `began` and last made `progress` at those times.
+    pub fn deadline(self, began: Instant, progress: Option<Instant>) -> Instant {
+        match (self, progress) {
+            (Self::WithoutProgress(duration), Some(progress)) => began.max(progress) + duration,
+            _ => began + self.duration(),
+        }
+    }
+}
+
 /// A delay that doubles from `base` up to `max`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Backoff {
@@ -94,12 +118,16 @@ pub(crate) struct Settings {
     pub batch_records: i32,
     pub linger: Duration,
     pub buffer_memory: usize,
+    /// How much of it `try_` sends may take before their topic is known.
+    pub staging_memory: usize,
     /// At most `i32::MAX`.
     pub max_request_size: usize,
-    pub max_block: Duration,
+    pub max_block: Timeout,
     pub request_timeout: Duration,
+    /// What a request may take that has timed out before, and may be too large for the link.
+    pub longest_request_timeout: Duration,
     /// `None` for never.
-    pub delivery_timeout: Option<Duration>,
+    pub delivery_timeout: Option<Timeout>,
     /// How long dropping the last handle may block.
     pub drop_timeout: Duration,
     pub retry_backoff: Backoff,
@@ -115,7 +143,7 @@ pub(crate) struct Settings {
     pub key_hash: KeyHash,
     pub keyless: Keyless,
     pub metadata_max_age: Option<Duration>,
-    /// A topic unused for this long is no longer asked about.
+    /// A topic unused for this long is forgotten, as is a broker that has been gone for as long.
     pub metadata_max_idle: Duration,
     pub auto_create_topics: bool,
     /// Whether to go back to the bootstrap list when no known broker answers.
@@ -131,4 +159,12 @@ pub(crate) struct Settings {
     pub rewrites: Rewrites,
     pub tls: Option<Tls>,
     pub sasl: Option<Sasl>,
+}
+
+impl Settings {
+    /// How long beyond its linger a batch may take records. It expires as a whole, and under a hard limit a record
+    /// must not find most of its time used up.
+    pub fn longest_open(&self) -> Option<Duration> {
+        if let Some(Timeout::Fixed(timeout)) = self.delivery_timeout { Some(timeout / 4) } else { None }
+    }
 }

@@ -33,7 +33,7 @@ fn defaults_are_the_safe_ones() {
     let it = settings("");
     assert_eq!((it.acks, it.idempotent, it.key_hash, it.pin_cluster), (Acks::All, true, KeyHash::Murmur2, true));
     assert_eq!((it.buffer_memory, it.max_request_size, it.batch_size), (32 << 20, 1 << 20, None));
-    let times = [it.linger, it.max_block, it.delivery_timeout.unwrap(), it.drop_timeout];
+    let times = [it.linger, it.max_block.duration(), it.delivery_timeout.unwrap().duration(), it.drop_timeout];
     assert_eq!(times.map(|time| time.as_millis()), [5, 60_000, 120_000, 30_000]);
 }
 
@@ -50,7 +50,7 @@ fn every_name_is_unique_and_every_default_is_a_legal_value() {
 #[test]
 fn unset_values_follow_from_set_ones() {
     assert!(!settings("acks=1").idempotent && !settings("retries=0").idempotent);
-    assert_eq!(settings("linger.ms=100000").delivery_timeout, Some(Duration::from_secs(130)));
+    assert_eq!(settings("linger.ms=100000").delivery_timeout, Some(Timeout::WithoutProgress(Duration::from_secs(130))));
     assert_eq!(settings("reconnect.backoff.ms=5000").reconnect_backoff.base, Duration::from_secs(5));
     let entries = loaded("acks=1").unwrap().entries();
     let entry = entries.iter().find(|entry| entry.key == "enable.idempotence").unwrap();

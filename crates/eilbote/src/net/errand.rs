@@ -8,7 +8,9 @@ use super::link::broken;
 use super::tls;
 use crate::auth::Token;
 use crate::config::{Address, IpVersion};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
+use crate::monitor::Monitor;
+use crate::threads::{self, Role};
 use crate::transport::ConnectionId;
 
 pub(super) enum Done {
@@ -31,8 +33,8 @@ impl Errands {
                 waker.wake();
             }
         };
-        let thread = std::thread::Builder::new().name("eilbote-errand".into()).spawn(run);
-        thread.map(drop).map_err(|cause| broken("cannot start a thread", cause))
+        let thread = threads::spawn(Role::Errand, Monitor::current(), run);
+        thread.map(drop).map_err(|error| error.with_kind(ErrorKind::Connection))
     }
 }
 

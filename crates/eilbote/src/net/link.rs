@@ -107,7 +107,8 @@ impl Link {
         let connector = self.tls.as_ref().filter(|_| self.greeting != Greeting::WithoutTls);
         let session = connector.map(|tls| tls.session(&self.address.host)).transpose()?;
         if let State::Dialing(socket, _) = std::mem::replace(&mut self.state, State::Resolving) {
-            tracing::debug!(broker = %self.address, peer = %socket.peer, "connected");
+            let (broker, peer) = (self.address.clone(), socket.peer);
+            crate::monitor::log(move || tracing::debug!(%broker, %peer, "connected"));
             let probe = context.may_want_login.remove(&self.address);
             let conversation =
                 Conversation::new(self.id, Channel::new(socket, session), self.greeting, probe, context)?;

@@ -1,5 +1,8 @@
 //! The real [`Transport`]: sockets, TLS and logins on one thread that never blocks but in [`Network::poll`].
 
+// A cast that loses nothing here may do so on a 32-bit target.
+#![deny(clippy::cast_possible_truncation)]
+
 mod channel;
 mod conversation;
 mod errand;
@@ -29,7 +32,7 @@ use crate::config::{Address, Settings};
 use crate::error::{Error, Result};
 use crate::transport::{ConnectionId, Event, Frame, Transport};
 
-const WAKER: mio::Token = mio::Token(usize::MAX);
+const WAKER: mio::Token = mio::Token(0);
 
 /// One of the things that must work before records can be sent, in their order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,14 +96,14 @@ impl Wake for Interrupt {
 
     fn wake_by_ref(self: &Arc<Self>) {
         if let Err(error) = self.0.wake() {
-            tracing::error!(%error, "cannot wake the network thread");
+            crate::monitor::log(move || tracing::error!(%error, "cannot wake the network thread"));
         }
     }
 }
 
 impl From<ConnectionId> for mio::Token {
     fn from(id: ConnectionId) -> Self {
-        Self(id.0 as usize)
+        Self(id.number as usize)
     }
 }
 
@@ -179,10 +182,20 @@ impl Network {
         for event in &ready {
             match event.token() {
                 WAKER => self.finish_errands(),
-                token => self.drive(ConnectionId(token.0 as u64), |link, context| link.on_ready(event, context)),
+                token => {
+                    if let Some(id) = self.connection_of(token) {
+                        self.drive(id, |link, context| link.on_ready(event, context));
+                    }
+                }
             }
         }
         self.ready = ready;
+    }
+
+    fn connection_of(&self, token: mio::Token) -> Option<ConnectionId> {
+        let number = u32::try_from(token.0).ok()?;
+        let (id, _) = self.links.range(ConnectionId { number, owner: 0 }..).next()?;
+        Some(*id).filter(|id| id.number == number)
     }
 
     /// Lets a link act, and ends it if that fails.

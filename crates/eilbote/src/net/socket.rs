@@ -16,7 +16,15 @@ const SHORT_READ_DRAINS: bool =
     cfg!(any(target_os = "linux", target_os = "android", target_vendor = "apple", target_os = "freebsd"));
 
 /// Under the idle limits of the common cloud load balancers.
-const KEEPALIVE: Duration = Duration::from_secs(120);
+const KEEPALIVE: Duration = Duration::from_secs(30);
+
+/// The system's own interval and count would take over ten minutes to give a dead connection up.
+fn keepalive() -> TcpKeepalive {
+    let keepalive = TcpKeepalive::new().with_time(KEEPALIVE);
+    #[cfg(any(target_os = "linux", target_os = "android", target_vendor = "apple", target_os = "freebsd", windows))]
+    let keepalive = keepalive.with_interval(Duration::from_secs(5)).with_retries(4);
+    keepalive
+}
 
 pub(super) struct Socket {
     stream: TcpStream,
@@ -51,7 +59,7 @@ impl Socket {
         };
         self.stream.set_nodelay(true)?;
         if settings.keepalive {
-            SockRef::from(&self.stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
+            SockRef::from(&self.stream).set_tcp_keepalive(&keepalive())?;
         }
         Ok(true)
     }

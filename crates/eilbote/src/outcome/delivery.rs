@@ -8,9 +8,10 @@ use std::time::Instant;
 use std::{fmt, iter};
 
 use super::Outcome;
-use super::promise::{NO_SEAT, Span};
+use super::promise::{Found, NO_SEAT, Span};
+use crate::blocking::block_on;
 use crate::pace::Pace;
-use crate::{Fate, Result, threads};
+use crate::{Fate, Result};
 
 /// A record that did not fail.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,7 +60,7 @@ impl Delivery {
         self.try_wait().unwrap_or_else(|| {
             let mut pace = PACE.get();
             let spun = iter::from_fn(|| pace.spin(Instant::now()).then(|| self.try_wait())).flatten().next();
-            let result = spun.unwrap_or_else(|| threads::block_on(self));
+            let result = spun.unwrap_or_else(|| block_on(self));
             pace.note(Instant::now());
             PACE.set(pace);
             result
@@ -75,19 +76,35 @@ impl Delivery {
     #[inline]
     fn read(&mut self, waker: Option<&Waker>) -> Option<Result<Ack>> {
         let Some(outcome) = &self.outcome else { return Some(Ok(Ack::FILTERED)) };
-        let report = |span: &Span, seat: &mut u32| {
-            if std::mem::replace(seat, READ) != READ {
-                span.mark_reported();
-            }
-            span.result(outcome.partition, self.index, self.timestamp)
-        };
         match outcome.first.get().filter(|span| span.records.contains(&self.index)) {
-            Some(span) => Some(report(span, &mut self.seat)),
-            None => outcome
-                .span(self.index, waker.map(|waker| (&mut self.seat, waker)))
-                .map(|span| report(&span, &mut self.seat)),
+            Some(span) => Some(report(span, outcome.partition, self.index, self.timestamp, &mut self.seat)),
+            None => self.read_locked(waker),
         }
     }
+
+    fn read_locked(&mut self, waker: Option<&Waker>) -> Option<Result<Ack>> {
+        let outcome = self.outcome.as_ref()?;
+        if let Err(error) = outcome.process.ensure_current() {
+            // The parent goes on sending it.
+            return Some(Err(error.with_fate(Fate::PossiblyWritten)));
+        }
+        match outcome.find(self.index, waker.map(|waker| (&mut self.seat, waker))) {
+            Found::Span(span) => Some(report(&span, outcome.partition, self.index, self.timestamp, &mut self.seat)),
+            Found::Moved(delivery) => {
+                *self = delivery;
+                self.read(waker)
+            }
+            Found::Nothing => None,
+        }
+    }
+}
+
+#[inline]
+fn report(span: &Span, partition: i32, index: u32, timestamp: i64, seat: &mut u32) -> Result<Ack> {
+    if std::mem::replace(seat, READ) != READ {
+        span.mark_reported();
+    }
+    span.result(partition, index, timestamp)
 }
 
 impl Future for Delivery {

@@ -1,11 +1,12 @@
 //! The promise that no loss is silent: a failure stays on the books until somebody has been told.
 
-use std::io::Write;
+use std::num::NonZeroU64;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
 use crate::config::Settings;
-use crate::panics::contain;
+use crate::monitor::log_loss;
 use crate::sync::{AtomicBool, AtomicU32, Mutex, Ordering};
 use crate::{Error, ErrorKind, Fate, Result};
 
@@ -62,6 +63,8 @@ impl Failures {
 /// A point in a producer's life, for [`Producer::flush_since`](crate::Producer::flush_since).
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Mark {
+    /// Whose it is. The default mark is any producer's start.
+    ledger: Option<NonZeroU64>,
     pub(crate) not_written: u64,
     pub(crate) possibly_written: u64,
 }
@@ -123,16 +126,7 @@ impl Log {
         let (_, unlogged) = std::mem::replace(&mut *state, (Some(Instant::now()), 0));
         drop(state);
         let more = if unlogged > 0 { format!(" (and {unlogged} since the last message)") } else { String::new() };
-        log_loss(format_args!("{records} record(s) failed{more}: {error}"));
-    }
-}
-
-/// Logs to `tracing`, or to standard error if nothing subscribes.
-pub(crate) fn log_loss(message: std::fmt::Arguments<'_>) {
-    if tracing::dispatcher::get_default(|dispatch| dispatch.is::<tracing::subscriber::NoSubscriber>()) {
-        let _ = writeln!(std::io::stderr(), "eilbote: {message}");
-    } else {
-        contain(|| tracing::error!("{message}"));
+        log_loss(format!("{records} record(s) failed{more}: {error}"));
     }
 }
 
@@ -174,7 +168,13 @@ impl State {
 
 impl Ledger {
     pub(super) fn new(settings: &Settings) -> Self {
-        Self { state: Mutex::default(), log: Arc::default(), transactional: settings.transactional.is_some() }
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        let total = Mark { ledger: NonZeroU64::new(NEXT.fetch_add(1, Ordering::Relaxed)), ..Mark::default() };
+        Self {
+            state: Mutex::new(State { total, ..State::default() }),
+            log: Arc::default(),
+            transactional: settings.transactional.is_some(),
+        }
     }
 
     pub(super) fn record(&self, topic: &Arc<str>, partition: i32, records: u32, error: Error) -> Arc<Loss> {
@@ -202,7 +202,8 @@ impl Ledger {
         let Failures { not_written, possibly_written, causes } = state.unreported();
         let again = std::mem::replace(&mut state.uncollected, not_written + possibly_written > 0);
         let remark = if again { ", which fails every flush and close until take_failures is called" } else { "" };
-        Mark { not_written, possibly_written }.into_result(remark, causes.first().map(|failure| &failure.error))
+        Mark { not_written, possibly_written, ..state.total }
+            .into_result(remark, causes.first().map(|failure| &failure.error))
     }
 
     pub fn take(&self) -> Failures {
@@ -227,9 +228,14 @@ impl Ledger {
     /// Fails if anything failed after `mark`, reported or not.
     pub fn check_since(&self, mark: Mark) -> Result<()> {
         let state = self.state.lock();
+        if mark.ledger.is_some() && mark.ledger != state.total.ledger {
+            let error = Error::new(ErrorKind::InvalidMark, "the mark belongs to another producer");
+            return Err(error.with_advice("take a mark from the producer that sends the records"));
+        }
+        let mark = Mark { ledger: state.total.ledger, ..mark };
         let not_written = state.total.not_written.saturating_sub(mark.not_written);
         let possibly_written = state.total.possibly_written.saturating_sub(mark.possibly_written);
         let first = state.first.as_ref().filter(|(before, _)| *before == mark).map(|(_, error)| error);
-        Mark { not_written, possibly_written }.into_result("", first.or(state.latest.as_ref()))
+        Mark { not_written, possibly_written, ..mark }.into_result("", first.or(state.latest.as_ref()))
     }
 }

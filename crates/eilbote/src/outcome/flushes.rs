@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use event_listener::Event;
 
-use crate::sync::{AtomicBool, Mutex, Ordering, Padded};
+use crate::sync::{AtomicBool, Mutex, Ordering, Padded, wait_for};
 use crate::{Error, Result};
 
 /// The batches opened between two flushes.
@@ -15,7 +15,7 @@ pub(crate) struct Flushes {
     state: Padded<Mutex<State>>,
     /// Mirrors `state.closed`, for the check that every send makes.
     closed: AtomicBool,
-    /// Fires when a generation finishes and when the producer closes.
+    /// Fires when a generation finishes.
     changed: Event,
 }
 
@@ -33,6 +33,10 @@ impl State {
     fn current_generation(&self) -> Generation {
         self.oldest + self.ended.len() as u64
     }
+
+    fn unfinished(&mut self, generation: Generation) -> &mut usize {
+        self.ended.get_mut((generation - self.oldest) as usize).unwrap_or(&mut self.current)
+    }
 }
 
 impl Flushes {
@@ -43,13 +47,15 @@ impl Flushes {
         Ok(state.current_generation())
     }
 
+    /// Adds to a generation that is not finished.
+    pub(super) fn enter_again(&self, generation: Generation) {
+        *self.state.lock().unfinished(generation) += 1;
+    }
+
     pub(super) fn leave(&self, generation: Generation) {
         let mut state = self.state.lock();
-        let (oldest, index) = (state.oldest, (generation - state.oldest) as usize);
-        match state.ended.get_mut(index) {
-            Some(count) => *count -= 1,
-            None => state.current -= 1,
-        }
+        let oldest = state.oldest;
+        *state.unfinished(generation) -= 1;
         while state.ended.front() == Some(&0) {
             state.ended.pop_front();
             state.oldest += 1;
@@ -71,12 +77,7 @@ impl Flushes {
     }
 
     pub async fn finished(&self, before: Generation) {
-        self.wait_for(|state| (state.oldest >= before).then_some(())).await;
-    }
-
-    /// Whether any flush is waiting.
-    pub fn is_flushing(&self) -> bool {
-        !self.state.lock().ended.is_empty()
+        wait_for(&self.changed, || (self.state.lock().oldest >= before).then_some(())).await;
     }
 
     /// Whether every batch has finished.
@@ -89,7 +90,6 @@ impl Flushes {
     pub fn close(&self, reason: Error) {
         self.state.lock().closed.get_or_insert(reason);
         self.closed.store(true, Ordering::Relaxed);
-        self.changed.notify(usize::MAX);
     }
 
     #[inline]
@@ -100,14 +100,5 @@ impl Flushes {
     #[cold]
     fn reason(&self) -> Option<Error> {
         self.state.lock().closed.clone()
-    }
-
-    /// Waits until the producer closes, and returns why.
-    pub async fn closed(&self) -> Error {
-        self.wait_for(|state| state.closed.clone()).await
-    }
-
-    async fn wait_for<T>(&self, condition: impl Fn(&State) -> Option<T>) -> T {
-        crate::sync::wait_for(&self.changed, || condition(&self.state.lock())).await
     }
 }

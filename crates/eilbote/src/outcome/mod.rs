@@ -10,12 +10,11 @@ mod watch;
 use std::sync::{Arc, mpsc};
 
 pub use delivery::{Ack, Delivery};
-pub(crate) use failures::log_loss;
 pub use failures::{Failure, Failures, Mark};
 pub(crate) use flushes::Generation;
 pub(crate) use observers::{Observers, Report};
 pub(crate) use promise::{Outcome, Placed, Promise};
-pub(crate) use watch::{Callback, Unwatched, Watch, WithDelivery};
+pub(crate) use watch::{Callback, Deferred, Unwatched, Watch, WithDelivery};
 
 use crate::Result;
 use crate::config::Settings;
@@ -57,6 +56,20 @@ impl Results {
 pub(crate) struct Ticket {
     results: Arc<Results>,
     generation: Generation,
+}
+
+impl Ticket {
+    pub fn generation(&self) -> Generation {
+        self.generation
+    }
+}
+
+/// A clone holds back the same flushes, and can be had after the producer has closed.
+impl Clone for Ticket {
+    fn clone(&self) -> Self {
+        self.results.flushes.enter_again(self.generation);
+        Self { results: self.results.clone(), generation: self.generation }
+    }
 }
 
 impl Drop for Ticket {

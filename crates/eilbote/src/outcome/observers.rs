@@ -4,6 +4,7 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::promise::Found;
 use super::{Ack, Outcome, Ticket};
 use crate::accumulator::{Account, Body, Pool};
 use crate::panics::contain;
@@ -96,7 +97,9 @@ impl Report {
         let (outcome, Observers { timestamps, records, runs, .. }) = (&self.outcome, &mut *self.observers);
         let (mut timestamps, mut timestamp) = (timestamps.iter().peekable(), -1);
         let mut next = 0;
-        while let Some(span) = outcome.span(next, None).filter(|_| next < *records) {
+        while next < *records
+            && let Found::Span(span) = outcome.find(next, None)
+        {
             for index in next..span.records.end.min(*records) {
                 timestamp = timestamps.next_if(|(from, _)| *from == index).map_or(timestamp, |(_, time)| *time);
                 let result = span.result(outcome.partition, index, timestamp);

@@ -5,8 +5,9 @@ use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
 use super::failures::Loss;
-use super::{Ack, Observers, Report, Ticket};
-use crate::panics::contain;
+use super::{Ack, Delivery, Observers, Report, Ticket};
+use crate::fork::Process;
+use crate::panics::wake_all;
 use crate::sync::{Mutex, Ordering};
 use crate::{Error, ErrorKind, Fate, Result};
 
@@ -53,6 +54,7 @@ pub(crate) struct Outcome {
     pub(super) first: OnceLock<Span>,
     pub(super) topic: Arc<str>,
     pub(super) partition: i32,
+    pub(super) process: Process,
     state: Mutex<State>,
 }
 
@@ -63,6 +65,15 @@ struct State {
     wakers: Vec<Option<Waker>>,
     /// There from the batch's closing until its last record is settled.
     pending: Option<Pending>,
+    /// For a staged record, once it is in a batch: the delivery that takes over.
+    moved: Option<Box<Delivery>>,
+}
+
+/// What a delivery finds.
+pub(super) enum Found {
+    Span(Span),
+    Moved(Delivery),
+    Nothing,
 }
 
 struct Pending {
@@ -72,13 +83,25 @@ struct Pending {
 }
 
 impl Outcome {
-    pub fn new(topic: Arc<str>, partition: i32) -> Arc<Self> {
-        Arc::new(Self { first: OnceLock::new(), topic, partition, state: Mutex::default() })
+    pub fn new(topic: Arc<str>, partition: i32, process: Process) -> Arc<Self> {
+        Arc::new(Self { first: OnceLock::new(), topic, partition, process, state: Mutex::default() })
+    }
+
+    /// Sends a staged record's delivery on to the batch that the record has joined.
+    pub(super) fn move_to(&self, delivery: Delivery) {
+        let mut state = self.state.lock();
+        state.moved = Some(Box::new(delivery));
+        let wakers = std::mem::take(&mut state.wakers);
+        drop(state);
+        wake_all(wakers.into_iter().flatten());
     }
 
     /// The span that holds record `index`. While there is none, leaves `waker` at the place that `seat` remembers.
-    pub(super) fn span(&self, index: u32, waiter: Option<(&mut u32, &Waker)>) -> Option<Span> {
+    pub(super) fn find(&self, index: u32, waiter: Option<(&mut u32, &Waker)>) -> Found {
         let mut state = self.state.lock();
+        if let Some(delivery) = state.moved.take() {
+            return Found::Moved(*delivery);
+        }
         let further = state.further.get(state.further.partition_point(|span| span.records.end <= index));
         let found = self.first.get().into_iter().chain(further).find(|span| span.records.contains(&index)).cloned();
         if let (None, Some((seat, waker))) = (&found, waiter) {
@@ -89,7 +112,7 @@ impl Outcome {
             let _replaced = state.wakers[*seat as usize].replace(waker.clone());
             drop(state);
         }
-        found
+        found.map_or(Found::Nothing, Found::Span)
     }
 
     fn settle(self: &Arc<Self>, records: Range<u32>, result: Result<Placed>) {
@@ -112,7 +135,7 @@ impl Outcome {
         let wakers: Vec<_> = state.wakers.iter_mut().filter_map(Option::take).collect();
         drop(state);
         unheard.inspect(|loss| loss.log());
-        wakers.into_iter().for_each(|waker| _ = contain(|| waker.wake()));
+        wake_all(wakers);
         if let Some(Pending { ticket, observers: Some(observers), .. }) = finished {
             let results = ticket.results.clone();
             let _ = results.reports.send(Some(Report { outcome: self.clone(), observers, _ticket: ticket }));
@@ -123,6 +146,9 @@ impl Outcome {
 /// The last delivery is gone, so whatever is unreported now will stay so.
 impl Drop for Outcome {
     fn drop(&mut self) {
+        if !self.process.is_current() {
+            return;
+        }
         let further = std::mem::take(&mut self.state.lock().further);
         self.first
             .get()

@@ -1,8 +1,10 @@
 //! The three ways to hear of one record. The send path is compiled for each, so none pays for another.
 
-use super::{Ack, Delivery};
-use crate::Result;
-use crate::accumulator::OpenBatch;
+use std::sync::Arc;
+
+use super::{Ack, Delivery, Observers, Outcome, Promise, Ticket};
+use crate::accumulator::{Arrival, OpenBatch, Shared, Slot, Standing};
+use crate::{Error, Fate, Result};
 
 pub(crate) trait Watch {
     /// What the send returns.
@@ -15,6 +17,9 @@ pub(crate) trait Watch {
 
     /// Runs instead if an interceptor filtered the record.
     fn filtered(&mut self) -> Self::Output;
+
+    /// Runs instead if the record is staged. `outcome` makes one for this record alone.
+    fn defer(&mut self, outcome: impl FnOnce() -> Arc<Outcome>) -> (Self::Output, Deferred);
 }
 
 pub(crate) struct Unwatched;
@@ -26,6 +31,10 @@ impl Watch for Unwatched {
     fn attach(&mut self, _: &mut OpenBatch, _: u32, _: i64) {}
 
     fn filtered(&mut self) {}
+
+    fn defer(&mut self, _: impl FnOnce() -> Arc<Outcome>) -> ((), Deferred) {
+        ((), Deferred::Unwatched)
+    }
 }
 
 pub(crate) struct WithDelivery;
@@ -40,6 +49,11 @@ impl Watch for WithDelivery {
 
     fn filtered(&mut self) -> Delivery {
         Delivery::FILTERED
+    }
+
+    fn defer(&mut self, outcome: impl FnOnce() -> Arc<Outcome>) -> (Delivery, Deferred) {
+        let outcome = outcome();
+        (Delivery::new(outcome.clone(), 0, -1), Deferred::Delivery(outcome))
     }
 }
 
@@ -62,5 +76,47 @@ impl<F: FnOnce(Result<Ack>) + Send + 'static> Watch for Callback<F> {
         if let Some(callback) = self.0.take() {
             callback(Ok(Ack::FILTERED));
         }
+    }
+
+    fn defer(&mut self, _: impl FnOnce() -> Arc<Outcome>) -> ((), Deferred) {
+        ((), Deferred::Callback(Callback(self.0.take().map(|callback| Box::new(callback) as _))))
+    }
+}
+
+type AnyCallback = Box<dyn FnOnce(Result<Ack>) + Send>;
+
+/// The watch of a record that was accepted before it could join a batch.
+pub(crate) enum Deferred {
+    Unwatched,
+    Delivery(Arc<Outcome>),
+    Callback(Callback<AnyCallback>),
+}
+
+impl Deferred {
+    /// Appends the record, and from then on its batch answers for it.
+    pub fn append(&mut self, shared: &Shared, slot: &Slot, arrival: Arrival<'_>, standing: Standing<'_>) -> Result<()> {
+        match self {
+            Self::Unwatched => slot.append_staged(shared, arrival, standing, &mut Unwatched),
+            Self::Callback(callback) => slot.append_staged(shared, arrival, standing, callback),
+            Self::Delivery(outcome) => {
+                slot.append_staged(shared, arrival, standing, &mut WithDelivery).map(|it| outcome.move_to(it))
+            }
+        }
+    }
+
+    /// Fails the record as a batch of its own. `outcome` makes one if it has none.
+    pub fn fail(self, shared: &Shared, outcome: impl FnOnce() -> Arc<Outcome>, ticket: Ticket, error: Error) {
+        let observed = matches!(self, Self::Callback(_)) || !shared.hooks.interceptors.is_empty();
+        let mut observers = observed.then(|| Observers::new(&shared.pool));
+        observers.iter_mut().for_each(|observers| observers.note(0, -1));
+        let outcome = match (self, &mut observers) {
+            (Self::Delivery(outcome), _) => outcome,
+            (Self::Callback(Callback(Some(callback))), Some(observers)) => {
+                observers.push(0, callback);
+                outcome()
+            }
+            _ => outcome(),
+        };
+        Promise::new(outcome, 1, ticket, observers).settle(Err(error.with_fate(Fate::NotWritten)));
     }
 }

@@ -1,79 +1,153 @@
 //! A running producer's life: start, flush, close and drop.
 
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::intake::Intake;
+use super::stager;
 use crate::accumulator::{Notice, Shared};
+use crate::blocking::block_on;
 use crate::config::Settings;
 use crate::hooks::Hooks;
 use crate::latch::Latch;
-use crate::outcome::log_loss;
+use crate::monitor::{self, Monitor};
 use crate::panics::shielded;
-use crate::threads::{self, block_on};
-use crate::{Error, ErrorKind, Result, driver};
+use crate::sync::Mutex;
+use crate::threads::{self, GRACE, Role};
+use crate::{Error, ErrorKind, Fate, Result, Stats, driver};
 
 /// Stands in for timeouts that the clock cannot hold.
 const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+/// How long past a deadline the sender gets to act on it, before the caller gives up on the sender.
+pub(super) const SENDER_GRACE: Duration = GRACE.saturating_add(Duration::from_millis(500));
+
+/// The threads that callers deal with. The simulator has none.
+#[derive(Default)]
+pub(super) struct Threads {
+    monitor: Option<Monitor>,
+    stager_runs: Mutex<bool>,
+}
+
+impl Threads {
+    pub fn start_stager(&self, shared: &Arc<Shared>) -> Result<()> {
+        let mut runs = self.stager_runs.lock();
+        if !*runs && self.monitor.is_some() {
+            let shared = shared.clone();
+            threads::spawn(Role::Stager, self.monitor.clone(), move || block_on(stager::run(shared)))?;
+            *runs = true;
+        }
+        Ok(())
+    }
+}
 
 pub(super) struct Engine {
     pub intake: Intake,
     /// Set when every record is settled and the sender's thread ends.
     pub stopped: Arc<Latch<()>>,
+    close_by: Mutex<Option<Instant>>,
 }
 
 impl Engine {
     pub fn start(settings: Settings, hooks: Hooks) -> Result<Self> {
-        let (shared, stopped) = driver::start(settings, hooks)?;
-        Ok(Self { intake: Intake::new(shared), stopped })
+        let monitor = Monitor::start()?;
+        let (shared, stopped) = driver::start(settings, hooks, &monitor)?;
+        let threads = Threads { monitor: Some(monitor), ..Threads::default() };
+        Ok(Self { intake: Intake::new(shared, threads), stopped, close_by: Mutex::default() })
+    }
+
+    /// An engine without threads, whose sender the simulator drives.
+    #[cfg(test)]
+    pub fn around(shared: Arc<Shared>, stopped: Arc<Latch<()>>) -> Self {
+        Self { intake: Intake::new(shared, Threads::default()), stopped, close_by: Mutex::default() }
     }
 
     pub fn shared(&self) -> &Shared {
         &self.intake.shared
     }
 
-    pub async fn partition_count(&self, topic: &str) -> Result<usize> {
-        self.intake.await_partitions(topic, None, self.shared().clock.now() + self.shared().settings.max_block).await
+    /// What callers share, unless this is the child of a fork, where nothing of it may be touched.
+    pub fn reachable(&self) -> Result<&Shared> {
+        self.shared().process.ensure_current().map(|()| self.shared())
+    }
+
+    pub fn stats(&self) -> Stats {
+        self.reachable().map(Stats::of).unwrap_or_default()
     }
 
     /// Waits until all that was accepted before is settled and its callbacks have run.
     pub async fn drain(&self) -> Result<()> {
         ensure_not_our_thread("flush")?;
         let flushes = &self.shared().results.flushes;
-        shielded(flushes.finished(self.shared().end_lingering())).await;
+        self.unless_stuck(flushes.finished(self.shared().end_lingering())).await?;
         flushes.ensure_open().or_else(|reason| if reason.kind() == ErrorKind::Closed { Ok(()) } else { Err(reason) })
     }
 
-    pub async fn close(&self, timeout: Duration) -> Result<()> {
-        ensure_not_our_thread("close")?;
-        self.begin_close(timeout);
-        shielded(self.stopped.wait()).await;
-        self.shared().results.failures.check()
+    /// Awaits what the sender brings about within the delivery timeout, unless it takes no turn for that long.
+    pub async fn unless_stuck(&self, future: impl Future<Output = ()>) -> Result<()> {
+        let (shared, mut future) = (self.shared(), pin!(shielded(future)));
+        let patience = shared.settings.delivery_timeout.unwrap_or(shared.settings.max_block).duration() + SENDER_GRACE;
+        let mut asked_at = None;
+        while shared.timer.until(shared.clock.now() + patience / 2, future.as_mut()).await.is_none() {
+            let collections = Some(shared.mailbox.collections());
+            if std::mem::replace(&mut asked_at, collections) == collections && self.stopped.get().is_none() {
+                return Err(self.stuck());
+            }
+            shared.mailbox.post(Notice::Look);
+        }
+        Ok(())
     }
 
-    fn begin_close(&self, timeout: Duration) {
-        let shared = self.shared();
-        shared.results.flushes.close(Error::new(ErrorKind::Closed, "the producer is closed"));
-        shared.mailbox.post(Notice::Close(shared.clock.now() + timeout.min(FOREVER)));
+    pub async fn close(&self, timeout: Duration) -> Result<()> {
+        let shared = self.reachable()?;
+        ensure_not_our_thread("close")?;
+        let deadline = self.begin_close(timeout) + SENDER_GRACE;
+        if shared.timer.until(deadline, shielded(self.stopped.wait())).await.is_none() {
+            return Err(self.stuck());
+        }
+        shared.results.failures.check()
+    }
+
+    /// Returns the earliest deadline of any close so far.
+    fn begin_close(&self, timeout: Duration) -> Instant {
+        let (shared, deadline) = (self.shared(), self.shared().clock.now() + timeout.min(FOREVER));
+        shared.close(Error::new(ErrorKind::Closed, "the producer is closed"));
+        shared.mailbox.post(Notice::Close(deadline));
+        let mut close_by = self.close_by.lock();
+        let earliest = close_by.map_or(deadline, |earlier| earlier.min(deadline));
+        *close_by.insert(earliest)
+    }
+
+    /// The error of a call that the sender has left waiting past its deadline.
+    pub fn stuck(&self) -> Error {
+        let pending = self.stats().pending;
+        let message = format!("the sender thread is stuck, perhaps in a waker, and {pending} record(s) have no result");
+        Error::new(ErrorKind::Crashed, message).with_fate(Fate::PossiblyWritten)
     }
 }
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        let shared = self.shared();
+        let Ok(shared) = self.reachable() else {
+            // Dropping what the parent's threads share would take their locks.
+            return std::mem::forget((self.intake.shared.clone(), std::mem::take(&mut self.intake.threads)));
+        };
         let was_open = shared.results.flushes.ensure_open().is_ok();
-        self.begin_close(shared.settings.drop_timeout);
-        if threads::current_role().is_none() {
-            block_on(self.stopped.wait());
-            if was_open && let Err(error) = shared.results.failures.check() {
-                log_loss(format_args!("the producer was dropped with failures that nobody collected: {error}"));
-            }
+        let timeout = shared.settings.drop_timeout;
+        if threads::current_role().is_some() {
+            self.begin_close(timeout);
+        } else if let (Err(error), true) = (block_on(self.close(timeout)), was_open) {
+            let message = format!("the producer was dropped with failures that nobody collected: {error}");
+            monitor::log_last_words(self.intake.threads.monitor.as_ref(), message);
         }
+        shared.cursors.close();
+        shared.timer.stop();
     }
 }
 
 fn ensure_not_our_thread(call: &str) -> Result<()> {
-    threads::current_role().map_or(Ok(()), |_| {
+    // Nothing that a flush waits for runs on the monitor.
+    threads::current_role().filter(|role| *role != Role::Monitor).map_or(Ok(()), |_| {
         let message = format!("a {call} inside a callback would wait for that callback; call it from another thread");
         Err(Error::new(ErrorKind::WouldDeadlock, message))
     })

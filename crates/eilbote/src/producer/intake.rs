@@ -1,20 +1,20 @@
 //! The way of a record from the caller into a batch, as far as it goes without waiting.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 
 use eilbote_wire::batch::HEADER_LEN;
 use eilbote_wire::record::MAX_POSITION_LEN;
-use thread_local::ThreadLocal;
 
-use super::detour::Way;
-use super::local::Local;
-use super::refusals::Refusals;
-use crate::accumulator::{Arrival, Shared, Slot};
+use super::engine::Threads;
+use super::routes;
+use super::waits::Waited;
+use crate::accumulator::{Arrival, Cursor, LATEST, Local, Priority, Shared, Shortage, Slot};
+use crate::blocking::block_on;
+use crate::config::Settings;
 use crate::outcome::Watch;
-use crate::partitioner::{self, Partitions, Rotation};
-use crate::sync::Ordering;
-use crate::threads::block_on;
+use crate::partitioner::{self, Rotation};
+use crate::sync::{Mutex, Ordering};
+use crate::threads::{self, Role};
 use crate::{Ack, Error, ErrorKind, Record, Result, Verdict};
 
 /// Why a record is not in a batch yet.
@@ -23,14 +23,15 @@ pub(super) enum Stop {
     Refused(Error, Option<Arc<Slot>>),
     /// The topic, or the partition that the record names, is not known.
     Metadata,
-    Memory(Box<Stalled>),
+    Stalled(Box<Stalled>),
 }
 
-/// A record that has its partition and timestamp, and lacks only memory.
+/// A record that has its partition and timestamp, and lacks memory or its turn.
 pub(super) struct Stalled {
     /// Its own partition first. There are more only if it may go to any.
-    pub ways: Vec<Way>,
-    pub fields_len: usize,
+    pub slots: Vec<Arc<Slot>>,
+    /// `None` if other sends are waiting at its own partition.
+    pub shortage: Option<Shortage>,
     pub timestamp: i64,
 }
 
@@ -49,49 +50,62 @@ impl From<Error> for Stop {
 
 pub(crate) struct Intake {
     pub shared: Arc<Shared>,
-    pub(super) refusals: Refusals,
-    locals: ThreadLocal<RefCell<Local>>,
+    pub(super) threads: Threads,
+    /// The open transaction's first refusal.
+    pub(super) refused: Mutex<Option<Error>>,
 }
 
 impl Intake {
-    pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, refusals: Refusals::default(), locals: ThreadLocal::new() }
+    pub(super) fn new(shared: Arc<Shared>, threads: Threads) -> Self {
+        Self { shared, threads, refused: Mutex::default() }
     }
 
     #[inline(always)]
     pub async fn put<W: Watch>(&self, record: &Record<'_>, mut watch: W) -> Result<W::Output> {
-        let held = match self.begin(record, &mut watch) {
+        let held = match self.begin(record, Priority::Normal, &mut watch) {
             Ok(output) => return Ok(output),
             Err(held) => held,
         };
         // Boxed, to keep the future of a send that does not wait small.
-        Box::pin(self.wait_for(record, *held, &mut watch)).await
+        Box::pin(self.wait_for(record, *held, &mut watch)).await.map(|waited| waited.output)
     }
 
     #[inline]
     pub fn put_blocking<W: Watch>(&self, record: &Record<'_>, mut watch: W) -> Result<W::Output> {
-        self.begin(record, &mut watch).or_else(|held| rarely(|| block_on(self.wait_for(record, *held, &mut watch))))
+        self.begin(record, Priority::Normal, &mut watch).or_else(|held| {
+            rarely(|| Ok(block_on(self.wait_for(record, *held, &mut watch))?.after_those_behind(&self.shared)))
+        })
     }
 
     #[inline]
     pub fn try_put<W: Watch>(&self, record: &Record<'_>, mut watch: W) -> Result<W::Output> {
-        self.begin(record, &mut watch).map_err(|held| {
+        self.begin(record, Priority::Impatient, &mut watch).or_else(|held| {
             let Held { changed, stop } = *held;
-            self.decline_to_wait(changed.as_ref().unwrap_or(record), stop)
+            rarely(|| self.put_without_waiting(changed.as_ref().unwrap_or(record), stop, &mut watch))
         })
     }
 
-    async fn wait_for<W: Watch>(&self, record: &Record<'_>, held: Held<'_>, watch: &mut W) -> Result<W::Output> {
+    async fn wait_for<W: Watch>(
+        &self,
+        record: &Record<'_>,
+        held: Held<'_>,
+        watch: &mut W,
+    ) -> Result<Waited<W::Output>> {
         self.wait_and_put(held.changed.as_ref().unwrap_or(record), held.stop, watch).await
     }
 
     /// Runs the interceptors and makes the first attempt.
     #[inline(always)]
-    fn begin<'a, W: Watch>(&self, record: &'a Record<'a>, watch: &mut W) -> Result<W::Output, Box<Held<'a>>> {
+    fn begin<'a, W: Watch>(
+        &self,
+        record: &'a Record<'a>,
+        priority: Priority,
+        watch: &mut W,
+    ) -> Result<W::Output, Box<Held<'a>>> {
         if self.shared.hooks.interceptors.is_empty() {
-            self.attempt(record, watch).map_err(|stop| rarely(|| Box::new(Held { changed: None, stop })))
+            self.attempt(record, priority, watch).map_err(|stop| rarely(|| Box::new(Held { changed: None, stop })))
         } else {
-            self.begin_intercepted(record, watch)
+            self.begin_intercepted(record, priority, watch)
         }
     }
 
@@ -99,12 +113,13 @@ impl Intake {
     fn begin_intercepted<'a, W: Watch>(
         &self,
         record: &'a Record<'a>,
+        priority: Priority,
         watch: &mut W,
     ) -> Result<W::Output, Box<Held<'a>>> {
         let mut changed = record.reborrow();
         let stop = match self.run_interceptors(&mut changed) {
             Ok(Verdict::Filter) => return Ok(watch.filtered()),
-            Ok(Verdict::Send) => match self.attempt(&changed, watch) {
+            Ok(Verdict::Send) => match self.attempt(&changed, priority, watch) {
                 Ok(output) => return Ok(output),
                 Err(stop) => stop,
             },
@@ -130,28 +145,53 @@ impl Intake {
     }
 
     #[inline(always)]
-    pub(super) fn attempt<W: Watch>(&self, record: &Record<'_>, watch: &mut W) -> Result<W::Output, Stop> {
-        // `get` is inlined, which the call that inserts is not.
-        match self.locals.get().unwrap_or_else(|| self.locals.get_or_default()).try_borrow_mut() {
-            Ok(mut local) => self.attempt_with(&mut local, record, watch),
-            // A partitioner, or a waker, is sending from inside a send.
-            Err(_) => rarely(|| self.attempt_with(&mut Local::default(), record, watch)),
+    fn attempt<W: Watch>(&self, record: &Record<'_>, priority: Priority, watch: &mut W) -> Result<W::Output, Stop> {
+        match Local::with(
+            #[inline(always)]
+            |local| self.attempt_with(local, record, priority, watch),
+        ) {
+            Some(result) => result,
+            None => rarely(|| self.attempt_with(&mut Local::default(), record, priority, watch)),
         }
     }
 
     #[inline(always)]
-    fn attempt_with<W: Watch>(&self, local: &mut Local, record: &Record<'_>, watch: &mut W) -> Result<W::Output, Stop> {
+    fn attempt_with<W: Watch>(
+        &self,
+        local: &mut Local,
+        record: &Record<'_>,
+        priority: Priority,
+        watch: &mut W,
+    ) -> Result<W::Output, Stop> {
         let shared = &*self.shared;
+        shared.process.ensure_current()?;
         shared.results.flushes.ensure_open()?;
-        self.refusals.ensure_not_halted(&record.topic)?;
+        shared.halted.check(&record.topic, LATEST)?;
         let timestamp = match record.timestamp {
-            None => shared.clock.timestamp(&mut local.time),
+            None => local.timestamp(shared),
             Some(-1) if shared.hooks.takes_untimed => -1,
             Some(..0) => return Err(invalid("timestamp").into()),
             Some(timestamp) => timestamp,
         };
-        let Some(cursor) = local.cursors.get(shared, &record.topic) else { return Err(Stop::Metadata) };
-        let slots = &cursor.slots.load()[..];
+        let attempted = local.with_cursor(
+            shared,
+            &record.topic,
+            #[inline(always)]
+            |cursor| self.attempt_at(cursor, record, timestamp, priority, watch),
+        );
+        attempted.unwrap_or(Err(Stop::Metadata))
+    }
+
+    #[inline(always)]
+    fn attempt_at<W: Watch>(
+        &self,
+        cursor: &mut Cursor,
+        record: &Record<'_>,
+        timestamp: i64,
+        priority: Priority,
+        watch: &mut W,
+    ) -> Result<W::Output, Stop> {
+        let (shared, slots) = (&*self.shared, &cursor.slots.load()[..]);
         let arrival = Arrival { record, fields_len: record.fields().encoded_len(), timestamp };
         let (index, rotation) = match self.fixed_partition(record, slots)? {
             Some(index) => (index, None),
@@ -162,7 +202,7 @@ impl Intake {
         };
         match slots[index].append_quietly(shared, arrival, watch) {
             Some(output) => Ok(output),
-            None => rarely(move || self.append(slots, index, rotation, arrival, watch)),
+            None => rarely(move || self.append(slots, index, rotation, (arrival, priority), watch)),
         }
     }
 
@@ -176,15 +216,8 @@ impl Intake {
             None if count > 0 => {}
             _ => return Err(Stop::Metadata),
         }
-        if let Some(custom) = &self.shared.hooks.partitioner
-            && let Some(partition) = custom.partition(record, Partitions(slots))
-        {
-            let known = (partition as u32) < count;
-            return if known {
-                Ok(Some(partition as usize))
-            } else {
-                Err(no_such(record, partition, slots.len()).into())
-            };
+        if let chosen @ Some(_) = routes::by_partitioner(&self.shared, record, slots)? {
+            return Ok(chosen);
         }
         Ok(partitioner::hash_key(&self.shared.settings, record.key.as_deref())?.map(|hash| (hash % count) as usize))
     }
@@ -195,33 +228,34 @@ impl Intake {
         slots: &[Arc<Slot>],
         index: usize,
         rotation: Option<&mut Rotation>,
-        arrival: Arrival<'_>,
+        (arrival, priority): (Arrival<'_>, Priority),
         watch: &mut W,
     ) -> Result<W::Output, Stop> {
-        let slot = &slots[index];
-        let appended = self.check_size(arrival).and_then(|()| slot.append(&self.shared, arrival, watch));
-        let mut ways = match appended.map_err(|error| Stop::Refused(error, Some(slot.clone())))? {
+        let (shared, slot) = (&*self.shared, &slots[index]);
+        let priority = if threads::current_role() == Some(Role::Reporter) { Priority::Urgent } else { priority };
+        let appended =
+            check_size(&shared.settings, arrival).and_then(|()| slot.try_append(shared, arrival, priority, watch));
+        let mut stalled = match appended.map_err(|error| Stop::Refused(error, Some(slot.clone())))? {
             Ok(output) => return Ok(output),
-            Err(need) => vec![Way { slot: slot.clone(), need }],
+            Err(shortage) => Stalled { slots: vec![slot.clone()], shortage, timestamp: arrival.timestamp },
         };
-        let Arrival { fields_len, timestamp, .. } = arrival;
-        let diverted = rotation.and_then(|rotation| self.detour(slots, rotation, &mut ways, arrival, watch));
-        diverted.ok_or_else(|| Stop::Memory(Box::new(Stalled { ways, fields_len, timestamp })))
+        let diverted =
+            rotation.and_then(|rotation| self.detour(slots, rotation, &mut stalled, (arrival, priority), watch));
+        diverted.ok_or_else(|| Stop::Stalled(Box::new(stalled)))
     }
+}
 
-    /// A record that fits into an open batch is within these limits, so the quiet path need not check them.
-    fn check_size(&self, arrival: Arrival<'_>) -> Result<()> {
-        let (size, settings) = (HEADER_LEN + MAX_POSITION_LEN + arrival.fields_len, &self.shared.settings);
-        for (key, limit) in [("max.request.size", settings.max_request_size), ("buffer.memory", settings.buffer_memory)]
-        {
-            if size > limit {
-                let topic = &arrival.record.topic;
-                let message = format!("a record for topic {topic:?} takes {size} bytes, and {key} is {limit}");
-                return Err(Error::new(ErrorKind::TooLarge, message));
-            }
+/// A record that fits into an open batch is within these limits, so the quiet path need not check them.
+pub(super) fn check_size(settings: &Settings, arrival: Arrival<'_>) -> Result<()> {
+    let size = HEADER_LEN + MAX_POSITION_LEN + arrival.fields_len;
+    for (key, limit) in [("max.request.size", settings.max_request_size), ("buffer.memory", settings.buffer_memory)] {
+        if size > limit {
+            let topic = &arrival.record.topic;
+            let message = format!("a record for topic {topic:?} takes {size} bytes, and {key} is {limit}");
+            return Err(Error::new(ErrorKind::TooLarge, message));
         }
-        Ok(())
     }
+    Ok(())
 }
 
 /// Runs `work` out of line. Its result comes back through a variable of its own, so that the compiler can keep the
@@ -239,13 +273,6 @@ fn rarely<T>(work: impl FnOnce() -> T) -> T {
 }
 
 #[cold]
-fn invalid(field: &str) -> Error {
+pub(super) fn invalid(field: &str) -> Error {
     Error::new(ErrorKind::InvalidRecord, format!("the record's {field} is negative"))
-}
-
-#[cold]
-pub(super) fn no_such(record: &Record<'_>, partition: i32, count: usize) -> Error {
-    let topic = &record.topic;
-    let message = format!("topic {topic:?} has no partition {partition}: it has {count}, numbered from 0");
-    Error::new(ErrorKind::UnknownPartition, message)
 }

@@ -1,14 +1,17 @@
 //! The handles that users send through.
 
+mod causes;
 mod detour;
 mod engine;
 mod intake;
-mod local;
 mod refusals;
+mod routes;
 mod sends;
 #[cfg(feature = "spool")]
 mod spooling;
+pub(crate) mod stager;
 mod transaction;
+mod tries;
 mod typed;
 mod waits;
 
@@ -23,7 +26,7 @@ use sends::sends;
 pub use transaction::{Group, Offset, Transaction, TransactionalProducer};
 pub use typed::{Entry, Topic};
 
-use crate::threads::block_on;
+use crate::blocking::block_on;
 use crate::{Config, Error, ErrorKind, Failures, Mark, Record, Result, Stats};
 
 /// Sends records to Kafka. Clones are cheap and share everything, so one producer serves a whole program.
@@ -50,6 +53,9 @@ use crate::{Config, Error, ErrorKind, Failures, Mark, Record, Result, Stats};
 /// # Dropping
 /// Dropping the last clone delivers what is pending, blocking for up to 30 seconds by default, and logs what failed.
 /// Async code calls [`close`](Self::close) first, which makes the drop instant.
+///
+/// # Forking
+/// A producer's threads stay in the parent. In the child its calls fail at once, and a new producer works.
 #[derive(Clone)]
 pub struct Producer(Arc<Engine>);
 
@@ -67,7 +73,7 @@ impl Producer {
     /// A producer without threads, whose sender the simulator drives.
     #[cfg(test)]
     pub(crate) fn around(shared: Arc<crate::accumulator::Shared>, stopped: Arc<crate::latch::Latch<()>>) -> Self {
-        Self(Arc::new(Engine { intake: Intake::new(shared), stopped }))
+        Self(Arc::new(Engine::around(shared, stopped)))
     }
 
     #[inline]
@@ -85,8 +91,8 @@ impl Producer {
     /// # Cancelling
     /// The records are still sent, and their failures stay for the next flush.
     pub async fn flush(&self) -> Result<()> {
-        let drained = self.0.drain().await;
-        self.0.shared().results.failures.check().and(drained)
+        let (shared, drained) = (self.0.reachable()?, self.0.drain().await);
+        shared.results.failures.check().and(drained)
     }
 
     /// [`flush`](Self::flush) for code that is not async.
@@ -96,14 +102,14 @@ impl Producer {
 
     /// The present moment, for [`flush_since`](Self::flush_since).
     pub fn mark(&self) -> Mark {
-        self.0.shared().results.failures.mark()
+        self.0.reachable().map(|shared| shared.results.failures.mark()).unwrap_or_default()
     }
 
     /// Like [`flush`](Self::flush), but fails if and only if a record failed after `mark`, reported or not. Use it for
-    /// checkpoints: mark, send, and commit your position only if this succeeds.
+    /// checkpoints: mark, send, and commit your position only if this succeeds. Another producer's mark is an error.
     pub async fn flush_since(&self, mark: Mark) -> Result<()> {
-        let drained = self.0.drain().await;
-        self.0.shared().results.failures.check_since(mark).and(drained)
+        let (shared, drained) = (self.0.reachable()?, self.0.drain().await);
+        shared.results.failures.check_since(mark).and(drained)
     }
 
     /// [`flush_since`](Self::flush_since) for code that is not async.
@@ -113,7 +119,7 @@ impl Producer {
 
     /// Collects the failures that no delivery or callback has reported, so that they no longer fail a flush or close.
     pub fn take_failures(&self) -> Failures {
-        self.0.shared().results.failures.take()
+        self.0.reachable().map(|shared| shared.results.failures.take()).unwrap_or_default()
     }
 
     /// Closes every clone: refuses further records, delivers for up to `timeout`, and fails what is left.
@@ -135,7 +141,7 @@ impl Producer {
     /// How many partitions `topic` has. Like a first send, it waits up to `max.block.ms` for metadata and may cause
     /// the topic to be created. Cancelling it takes nothing back.
     pub async fn partition_count(&self, topic: &str) -> Result<usize> {
-        self.0.partition_count(topic).await
+        self.outlet().await_partitions(topic).await
     }
 
     /// [`partition_count`](Self::partition_count) for code that is not async.
@@ -156,7 +162,7 @@ impl Producer {
 
     /// What the producer has done so far.
     pub fn stats(&self) -> Stats {
-        Stats::of(self.0.shared())
+        self.0.stats()
     }
 }
 

@@ -8,12 +8,13 @@ macro_rules! sends {
     ($lifetime:lifetime, $arg:ty, |$record:ident| $view:expr) => {
         /// Queues a record and returns its [`Delivery`](crate::Delivery), without waiting for the broker.
         ///
-        /// It waits only for the topic's metadata, the first time, and for room in `buffer.memory`; together for at
-        /// most `max.block.ms`. When it returns, the record's place in its partition is fixed. An error means that
-        /// the record was not accepted.
+        /// It waits only for the topic's metadata, the first time, and for room in `buffer.memory`, within
+        /// `max.block.ms`. Sends to one partition keep the order in which they were first polled, also while they
+        /// wait. An error means that the record was not accepted.
         ///
         /// # Cancelling
-        /// If the future is dropped before it completes, the record is not sent.
+        /// If the future is dropped before it completes, the record is not sent. One that is kept but no longer
+        /// polled holds up later sends to its partition.
         #[inline]
         pub fn send<$lifetime>(&self, $record: $arg) -> impl Future<Output = $crate::Result<$crate::Delivery>> {
             async move { self.outlet().put($view, $crate::outcome::WithDelivery).await }
@@ -25,8 +26,10 @@ macro_rules! sends {
             self.outlet().put_blocking($view, $crate::outcome::WithDelivery)
         }
 
-        /// [`send`](Self::send) without ever waiting: it fails with [`BufferFull`](crate::ErrorKind::BufferFull) or
-        /// [`NoMetadata`](crate::ErrorKind::NoMetadata) instead. Pass a reference to keep the record for another try.
+        /// [`send`](Self::send) without ever waiting: it fails with [`BufferFull`](crate::ErrorKind::BufferFull)
+        /// instead. Pass a reference to keep the record for another try.
+        ///
+        /// Records for a topic that is not known yet are accepted, into at most a quarter of `buffer.memory`.
         #[inline]
         pub fn try_send<$lifetime>(&self, $record: $arg) -> $crate::Result<$crate::Delivery> {
             self.outlet().try_put($view, $crate::outcome::WithDelivery)

@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use futures_lite::future::or;
 
-use super::engine::Engine;
+use super::engine::{Engine, SENDER_GRACE};
 use super::intake::Intake;
 use super::sends::sends;
 use crate::accumulator::Notice;
+use crate::blocking::block_on;
 use crate::config::{AfterFailure, Settings};
 use crate::latch::Latch;
 use crate::panics::shielded;
 use crate::sender::{Command, Order};
-use crate::threads::block_on;
 use crate::{Config, Error, ErrorKind, Fate, Record, Result, Stats};
 
 /// A producer that sends only inside transactions, one at a time. Its configuration needs a `transactional.id`.
@@ -95,7 +95,7 @@ impl TransactionalProducer {
     /// A producer without threads, whose sender the simulator drives.
     #[cfg(all(test, not(loom)))]
     pub(crate) fn around(shared: Arc<crate::accumulator::Shared>, stopped: Arc<Latch<()>>) -> Self {
-        Self { engine: Engine { intake: Intake::new(shared), stopped }, open: false, cancelled_commit: None }
+        Self { engine: Engine::around(shared, stopped), open: false, cancelled_commit: None }
     }
 
     /// Begins a transaction, within `max.block.ms`. The first one fences earlier producers with the same id and
@@ -105,10 +105,10 @@ impl TransactionalProducer {
     /// No transaction is open afterwards.
     pub async fn begin(&mut self) -> Result<Transaction<'_>> {
         self.abort_if_open();
-        self.engine.shared().results.flushes.ensure_open()?;
+        self.engine.reachable()?.results.flushes.ensure_open()?;
         self.answer(self.order(Order::Begin)).await?;
         self.cancelled_commit.take().and_then(|commit| commit.get()).unwrap_or(Ok(()))?;
-        *self.engine.intake.refusals.in_transaction.lock() = None;
+        *self.engine.intake.refused.lock() = None;
         self.open = true;
         Ok(Transaction(self))
     }
@@ -120,7 +120,7 @@ impl TransactionalProducer {
 
     /// Like [`Producer::partition_count`](crate::Producer::partition_count).
     pub async fn partition_count(&self, topic: &str) -> Result<usize> {
-        self.engine.partition_count(topic).await
+        self.engine.intake.await_partitions(topic).await
     }
 
     /// [`partition_count`](Self::partition_count) for code that is not async.
@@ -148,7 +148,7 @@ impl TransactionalProducer {
 
     /// What the producer has done so far. Records of aborted transactions count as written.
     pub fn stats(&self) -> Stats {
-        Stats::of(self.engine.shared())
+        self.engine.stats()
     }
 
     fn order(&self, order: Order) -> Answer {
@@ -161,24 +161,45 @@ impl TransactionalProducer {
     /// Orders the end of the open transaction.
     fn end(&mut self, order: Order) -> Answer {
         self.open = false;
+        let shared = self.engine.shared();
+        if !matches!(order, Order::Commit { refused: None }) {
+            shared
+                .staging
+                .cancel(shared.directory.next_turn(), Error::new(ErrorKind::Aborted, "the transaction is aborted"));
+        }
         let answer = self.order(order);
-        self.engine.shared().end_lingering();
+        shared.end_lingering();
         answer
     }
 
     fn abort_if_open(&mut self) {
-        if self.open {
+        if self.open && self.engine.reachable().is_ok() {
             self.end(Order::Abort);
         }
     }
 
+    /// The answer to an order whose `max.block.ms` starts now.
     async fn answer(&self, answer: Answer) -> Result<()> {
+        let shared = self.engine.shared();
         let stopped = async {
             self.engine.stopped.wait().await;
-            let reason = self.engine.shared().results.flushes.closed().await;
-            answer.get().unwrap_or(Err(reason.with_fate(Fate::PossiblyWritten)))
+            let closed = || shared.results.flushes.ensure_open().map_err(|it| it.with_fate(Fate::PossiblyWritten));
+            answer.get().unwrap_or_else(closed)
         };
-        shielded(or(answer.wait(), stopped)).await
+        let deadline = shared.clock.now() + shared.settings.max_block.duration() + SENDER_GRACE;
+        shared.timer.until(deadline, shielded(or(answer.wait(), stopped))).await.unwrap_or_else(|| {
+            let stuck = self.engine.stuck();
+            answer.set(Err(stuck.clone()));
+            Err(stuck)
+        })
+    }
+
+    /// The answer to a commit or abort, whose time starts when the transaction's records are settled.
+    async fn ending(&self, answer: Answer) -> Result<()> {
+        let flushes = &self.engine.shared().results.flushes;
+        let stopped = or(self.engine.stopped.wait(), async { _ = answer.wait().await });
+        self.engine.unless_stuck(or(flushes.finished(flushes.begin()), stopped)).await?;
+        self.answer(answer).await
     }
 }
 
@@ -209,7 +230,10 @@ impl Transaction<'_> {
     /// # Cancelling
     /// Once the future has been polled, the offsets belong to the transaction: if they fail, so does the commit.
     pub async fn send_offsets(&self, group: &Group, offsets: &[Offset]) -> Result<()> {
-        self.0.answer(self.0.order(Order::Offsets(group.clone(), offsets.into()))).await
+        self.0.engine.reachable()?;
+        let result = self.0.answer(self.0.order(Order::Offsets(group.clone(), offsets.into()))).await;
+        // The sender may yet get to them, and the caller must not commit what it was told had failed.
+        result.inspect_err(|error| _ = self.outlet().refused.lock().get_or_insert_with(|| error.clone()))
     }
 
     /// [`send_offsets`](Self::send_offsets) for code that is not async.
@@ -226,10 +250,11 @@ impl Transaction<'_> {
     /// Once the future has been polled the commit goes on, and if it fails, the producer's next
     /// [`begin`](TransactionalProducer::begin) or [`close`](TransactionalProducer::close) says so. Before that, it aborts.
     pub async fn commit(self) -> Result<()> {
-        let refused = self.outlet().refusals.in_transaction.lock().take();
+        self.0.engine.reachable()?;
+        let refused = self.outlet().refused.lock().take();
         let answer = self.0.end(Order::Commit { refused });
         self.0.cancelled_commit = Some(answer.clone());
-        let result = self.0.answer(answer).await;
+        let result = self.0.ending(answer).await;
         self.0.cancelled_commit = None;
         result
     }
@@ -244,8 +269,9 @@ impl Transaction<'_> {
     /// # Cancelling
     /// The abort goes on.
     pub async fn abort(self) -> Result<()> {
+        self.0.engine.reachable()?;
         let answer = self.0.end(Order::Abort);
-        self.0.answer(answer).await
+        self.0.ending(answer).await
     }
 
     /// [`abort`](Self::abort) for code that is not async.

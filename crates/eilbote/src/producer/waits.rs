@@ -1,152 +1,206 @@
-//! The two things a send waits for, metadata and memory, within one `max.block.ms`.
+//! What a send waits for within one `max.block.ms`: metadata, its turn at the partition, and memory.
 //!
-//! Nothing is awaited once a record is in its batch, so a send that is cancelled has sent nothing.
+//! It takes its place in the line before it first waits. Nothing is awaited once a record is in its batch, so a send
+//! that is cancelled has sent nothing.
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use eilbote_wire::protocol::ResponseError;
-use eilbote_wire::topic;
-use futures_lite::future::{FutureExt, or};
+use smallvec::SmallVec;
 
-use super::intake::{Intake, Stalled, Stop, no_such};
-use crate::accumulator::{Arrival, Lookup, Notice, Slot};
+use super::causes;
+use super::intake::{Intake, Stop, check_size};
+use super::routes;
+use crate::accumulator::{Appended, Arrival, Destination, Kind, LATEST, Place, Reserve, Route, Shared, Slot, Standing};
+use crate::blocking;
+use crate::config::Timeout;
 use crate::outcome::Watch;
-use crate::panics::shielded;
-use crate::{Error, ErrorKind, Fate, Record, Result};
+use crate::threads::{self, Role};
+use crate::{Error, Record, Result};
 
-/// How long a partition that was just added may take to show up in metadata.
-const PARTITION_GRACE: Duration = Duration::from_secs(1);
+/// A send that wakes this long after its deadline was not running, so it is not the cluster that took the time.
+const OVERSLEPT: Duration = Duration::from_secs(1);
+
+/// A send that had to wait, and has got in.
+pub(super) struct Waited<T> {
+    pub output: T,
+    /// Where it went, unless it was staged.
+    slot: Option<Arc<Slot>>,
+}
+
+impl<T> Waited<T> {
+    /// For a thread, which can afford to stand aside while the line behind it gets through.
+    pub fn after_those_behind(self, shared: &Shared) -> T {
+        if let Some(slot) = self.slot {
+            blocking::let_others_pass(|| slot.is_held() && shared.pool.wait_of(slot.account()).0.is_none());
+        }
+        self.output
+    }
+}
+
+/// Why a wait has ended without success.
+enum Unmet {
+    Failed(Error),
+    /// Time is up. With the reason, if that is not what the send waited for.
+    TimedOut(Option<Error>),
+}
+
+/// One call's `max.block.ms`.
+struct Patience<'a> {
+    shared: &'a Shared,
+    began: Instant,
+}
+
+impl Patience<'_> {
+    /// Polls `attempt` until it is ready, time is up or the producer closes. `progress` tells when the queue last moved.
+    async fn wait<T>(
+        &mut self,
+        mut attempt: impl FnMut(&mut Context<'_>) -> Poll<Result<T>>,
+        progress: impl Fn() -> Option<Instant>,
+    ) -> Result<T, Unmet> {
+        let (shared, timeout) = (self.shared, self.shared.settings.max_block);
+        let (mut alarm, mut deadline) = (shared.timer.alarm(), timeout.deadline(self.began, None));
+        poll_fn(|cx| {
+            shared.process.ensure_current().map_err(Unmet::Failed)?;
+            if let Poll::Ready(result) = attempt(cx) {
+                return Poll::Ready(result.map_err(Unmet::Failed));
+            }
+            // A close wakes the whole line, and `attempt` has just left a waker there.
+            shared.results.flushes.ensure_open().map_err(Unmet::Failed)?;
+            let now = shared.clock.now();
+            if now >= deadline {
+                let overslept = Some(now - deadline).filter(|late| *late > OVERSLEPT);
+                if overslept.is_some() && matches!(timeout, Timeout::WithoutProgress(_)) {
+                    self.began = now;
+                }
+                deadline = timeout.deadline(self.began, progress());
+                if now >= deadline {
+                    return Poll::Ready(Err(Unmet::TimedOut(overslept.map(causes::not_polled))));
+                }
+            }
+            alarm.set(deadline, cx.waker())
+        })
+        .await
+    }
+
+    async fn await_destination(&mut self, place: &Place) -> Result<Destination> {
+        let (shared, waited) = (self.shared, self.shared.settings.max_block.duration());
+        self.wait(|cx| place.poll_destination(cx), || None).await.map_err(|unmet| match unmet {
+            Unmet::Failed(error) => error,
+            Unmet::TimedOut(cause) => {
+                place.missing_partition().unwrap_or_else(|| causes::no_metadata(shared, &place.topic, waited, cause))
+            }
+        })
+    }
+}
+
+/// A partition that a waiting record may go to, and its place in the queue for memory once it is first there.
+struct Way<'a> {
+    slot: &'a Arc<Slot>,
+    reserve: Option<Reserve<'a>>,
+}
 
 impl Intake {
     pub(super) async fn wait_and_put<W: Watch>(
         &self,
         record: &Record<'_>,
-        mut stop: Stop,
+        stop: Stop,
         watch: &mut W,
-    ) -> Result<W::Output> {
-        let deadline = self.shared.clock.now() + self.shared.settings.max_block;
-        loop {
-            let result = match stop {
-                Stop::Refused(error, slot) => return Err(self.refuse(&record.topic, slot.as_deref(), error)),
-                Stop::Metadata => match self.await_partitions(&record.topic, record.partition, deadline).await {
-                    Ok(count) => missing(record, count).map_or_else(|| self.attempt(record, watch), |e| Err(e.into())),
-                    Err(error) => Err(error.into()),
-                },
-                Stop::Memory(stalled) => self.await_memory(record, *stalled, deadline, watch).await,
-            };
-            match result {
-                Ok(output) => return Ok(output),
-                Err(next) => stop = next,
-            }
+    ) -> Result<Waited<W::Output>> {
+        let (shared, topic) = (&*self.shared, &*record.topic);
+        let kind = if threads::current_role() == Some(Role::Reporter) { Kind::Callback } else { Kind::Send };
+        if kind == Kind::Callback
+            && let Some(staged) = self.stage_for_callback(record, &stop, watch)
+        {
+            return staged.map(|output| Waited { output, slot: None });
         }
-    }
-
-    /// The error of a send that must not wait. It starts what would let a later one through.
-    #[cold]
-    pub(super) fn decline_to_wait(&self, record: &Record<'_>, stop: Stop) -> Error {
-        let topic = &*record.topic;
-        let for_now = match stop {
-            Stop::Refused(error, slot) => return self.refuse(topic, slot.as_deref(), error),
-            Stop::Memory(stalled) => {
-                if !self.shared.results.flushes.is_flushing() {
-                    self.shared.end_lingering();
-                }
-                Error::new(ErrorKind::BufferFull, format!("buffer.memory has no room for {}", stalled.ways[0].slot))
-            }
-            Stop::Metadata => {
-                let trouble = self.shared.directory.trouble(topic);
-                let hopeless = self.look_up(topic).err().or(trouble.clone().filter(is_hopeless));
-                if let Some(error) = hopeless.or_else(|| missing(record, self.partitions(topic)?)) {
-                    return self.refuse(topic, None, error);
-                }
-                Error::new(ErrorKind::NoMetadata, format!("no metadata yet for topic {topic:?}")).caused_by(trouble)
-            }
+        let (arrival, route) = match self.route(record, stop) {
+            Ok(routed) => routed,
+            Err((error, slot)) => return Err(self.refuse(topic, slot.as_deref(), error)),
         };
-        self.tell_interceptors(topic, for_now.with_fate(Fate::NotWritten))
+        let mut patience = Patience { shared, began: shared.clock.now() };
+        let place = shared.directory.join(topic, route, kind, patience.began);
+        let destination = patience.await_destination(&place).await;
+        let (error, slot) = match destination.and_then(|it| routes::decide(shared, record, &place, it)) {
+            Ok(slots) => match self.await_room(&mut patience, &place, &slots, arrival, watch).await {
+                Ok(waited) => {
+                    place.pass_on(shared.clock.now());
+                    return Ok(waited);
+                }
+                Err(error) => (error, Some(slots[0].clone())),
+            },
+            Err(error) => (error, None),
+        };
+        // In strict mode the halt has to come before the next in line goes on.
+        let error = self.note_refusal(topic, slot.as_deref(), error);
+        drop(place);
+        Err(self.tell_interceptors(topic, error))
     }
 
-    /// Queues for memory on each of the record's ways, and takes the first that has some.
-    async fn await_memory<W: Watch>(
+    /// Waits at each of `slots` for its turn and then for memory, and appends at the first that has both.
+    async fn await_room<W: Watch>(
         &self,
-        record: &Record<'_>,
-        Stalled { ways, fields_len, timestamp }: Stalled,
-        deadline: Instant,
+        patience: &mut Patience<'_>,
+        place: &Place,
+        slots: &[Arc<Slot>],
+        arrival: Arrival<'_>,
         watch: &mut W,
-    ) -> Result<W::Output, Stop> {
-        let mut queues: Vec<_> = ways.iter().map(|way| (&way.slot, self.shared.pool.reserve(way.need))).collect();
-        self.shared.mailbox.post(Notice::Look);
-        let first = poll_fn(move |cx| {
-            let mut polls = queues.iter_mut().map(|(slot, reserve)| reserve.poll(cx).map(|spare| (*slot, spare)));
+    ) -> Result<Waited<W::Output>> {
+        let shared = &*self.shared;
+        check_size(&shared.settings, arrival)?;
+        let mut ways: SmallVec<[_; 1]> = slots.iter().map(|slot| Way { slot, reserve: None }).collect();
+        let attempt = |cx: &mut Context<'_>| {
+            let mut polls = ways.iter_mut().map(|way| self.poll_way(cx, place, way, arrival, watch));
             polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
-        });
-        let granted = self.wait(deadline, first).await.and_then(|it| it.ok_or_else(|| self.no_room(&ways[0].slot)));
-        let (slot, spare) = granted.map_err(|error| Stop::Refused(error, Some(ways[0].slot.clone())))?;
-        self.refusals.ensure_not_halted(&record.topic)?;
-        (slot.append_with(&self.shared, Arrival { record, fields_len, timestamp }, spare, watch))
-            .map_err(|error| Stop::Refused(error, Some(slot.clone())))
+        };
+        let advanced = |slot: &Arc<Slot>| place.advanced(slot, &shared.pool);
+        patience.wait(attempt, || slots.iter().filter_map(advanced).max()).await.map_err(|unmet| match unmet {
+            Unmet::Failed(error) => error,
+            Unmet::TimedOut(cause) => {
+                let (shortage, waited) = (shared.pool.wait_of(slots[0].account()).0, shared.settings.max_block);
+                causes::no_room(shared, &slots[0], shortage, Some(waited.duration()), cause)
+            }
+        })
     }
 
-    fn no_room(&self, slot: &Slot) -> Error {
-        let waited = self.shared.settings.max_block;
-        Error::new(ErrorKind::BufferFull, format!("buffer.memory had no room for {slot} within {waited:?}"))
-            .caused_by(slot.trouble().or_else(|| self.shared.directory.trouble(&slot.topic)))
-    }
-
-    /// The topic's partition count, once it is known and either covers `wanted` or has had its chance to.
-    pub(super) async fn await_partitions(&self, topic: &str, wanted: Option<i32>, deadline: Instant) -> Result<usize> {
-        let enough = || self.partitions(topic).filter(|&count| count > wanted.unwrap_or(0).max(0) as usize);
-        let grace_ends = self.shared.clock.now() + PARTITION_GRACE;
-        let mut refreshed = None;
+    fn poll_way<'a, W: Watch>(
+        &'a self,
+        cx: &mut Context<'_>,
+        place: &Place,
+        Way { slot, reserve }: &mut Way<'a>,
+        arrival: Arrival<'_>,
+        watch: &mut W,
+    ) -> Poll<Result<Waited<W::Output>>> {
+        let shared = &*self.shared;
+        let priority = ready!(place.poll_turn(cx, slot));
         loop {
-            if let Some(count) = enough().or(refreshed.filter(|_| self.shared.clock.now() >= grace_ends)) {
-                return Ok(count);
+            shared.results.flushes.ensure_open()?;
+            shared.halted.check(&place.topic, LATEST)?;
+            let spare = match reserve {
+                Some(reserve) => Some(ready!(reserve.poll(cx, priority))),
+                None => None,
+            };
+            match slot.append(shared, arrival, Standing::First, spare, watch)? {
+                Appended::Done(output) => return Poll::Ready(Ok(Waited { output, slot: Some(slot.clone()) })),
+                Appended::Lacks(need) => *reserve = Some(shared.pool.reserve(need)),
+                Appended::Held => unreachable!("only newcomers are held back"),
             }
-            match self.wait(deadline, self.look_up(topic)?.wait()).await? {
-                Some(None) => refreshed = self.partitions(topic),
-                Some(Some(error)) if is_hopeless(&error) => return Err(error),
-                Some(Some(_)) => {}
-                None => return refreshed.ok_or_else(|| self.no_metadata(topic)),
-            }
         }
     }
 
-    fn no_metadata(&self, topic: &str) -> Error {
-        let waited = self.shared.settings.max_block;
-        Error::new(ErrorKind::NoMetadata, format!("no metadata for topic {topic:?} within {waited:?}"))
-            .caused_by(self.shared.directory.trouble(topic))
-    }
-
-    fn partitions(&self, topic: &str) -> Option<usize> {
-        Some(self.shared.directory.get(topic)?.load().len()).filter(|&count| count > 0)
-    }
-
-    fn look_up(&self, topic: &str) -> Result<Arc<Lookup>> {
-        if !topic::is_valid_name(topic) {
-            let message = format!("{:?} is no legal topic name: {}", format!("{topic:.260}"), topic::NAME_RULE);
-            return Err(Error::new(ErrorKind::InvalidRecord, message));
+    /// The topic's partition count, once it is known.
+    pub(super) async fn await_partitions(&self, topic: &str) -> Result<usize> {
+        let shared = &*self.shared;
+        shared.process.ensure_current()?;
+        if let Some(count) = shared.directory.count(topic) {
+            return Ok(count);
         }
-        let (lookup, begun) = self.shared.directory.look_up(topic);
-        if let Some(topic) = begun {
-            self.shared.mailbox.post(Notice::Lookup(topic));
-        }
-        Ok(lookup)
+        routes::check_name(topic)?;
+        let mut patience = Patience { shared, began: shared.clock.now() };
+        let place = shared.directory.join(topic, Route::Partitions(SmallVec::new()), Kind::Send, patience.began);
+        patience.await_destination(&place).await?;
+        Ok(shared.directory.count(topic).expect("a topic is kept while anybody waits there"))
     }
-
-    /// `None` at the deadline, an error if the producer closes first.
-    async fn wait<T>(&self, deadline: Instant, future: impl Future<Output = T>) -> Result<Option<T>> {
-        let closed = async { Err(self.shared.results.flushes.closed().await) };
-        shielded(or(closed, async { Ok(self.shared.mailbox.until(deadline, future).await) })).await
-    }
-}
-
-fn missing(record: &Record<'_>, count: usize) -> Option<Error> {
-    record.partition.filter(|&it| it >= count as i32).map(|partition| no_such(record, partition, count))
-}
-
-/// Whether asking again would get the same answer.
-fn is_hopeless(error: &Error) -> bool {
-    error.kind().is_misconfiguration() || error.code() == Some(ResponseError::InvalidTopicException.code())
 }

@@ -1,13 +1,17 @@
-//! One broker: its connections, and how much may be on the way to it.
+//! One broker: its connections, and when each of them takes a request.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::link::{Link, LinkKey};
+use super::admission::{Admission, Drained};
+use super::lane::Lane;
+use super::link::{Link, LinkKey, Reply};
 use super::produce::Shipment;
-use crate::accumulator::{Shared, SlotId};
+use super::window::{Sample, Window};
+use crate::accumulator::{Allowance, Shared, SlotId};
 use crate::config::{Acks, Address, Settings};
 use crate::stats::Meter;
+use crate::{Error, ErrorKind};
 
 /// A broker works through one connection's requests in turn, so a slow one gets up to this many.
 pub(super) const MAX_CHANNELS: usize = 4;
@@ -17,11 +21,13 @@ pub(super) const FIRST_KEY: LinkKey = 3;
 /// Requests in flight per connection. It rises only while requests are full; until then waiting makes them fuller.
 const LEAST_DEPTH: usize = 5;
 const GREATEST_DEPTH: usize = 12;
+/// Where a reply takes this much longer than a few round trips, every further request on the connection adds as much
+/// to the wait of those behind it. So requests go one by one unless there is a backlog, and further connections open as
+/// soon as one request is not enough.
+const SLOW_REPLY: Duration = Duration::from_millis(250);
 
-/// The bytes in flight before anything is known about the link: four seconds of 64 kbit/s.
-const FIRST_WINDOW: usize = 32 << 10;
-const LEAST_WINDOW: usize = 4 << 10;
-const WINDOW_GROWTH: usize = 8;
+/// After this long without a reply, keyless records avoid the broker and we ask whether its partitions have moved.
+pub(super) const STALL: Duration = Duration::from_secs(2);
 
 /// One broker gets a batch this often at most, after a burst. Beyond that, opening and settling batches of a record or
 /// two takes all of the callers' time, whereas waiting makes them fewer and fuller.
@@ -37,6 +43,16 @@ pub(super) enum Health {
     Down,
 }
 
+/// What the last request on a connection had to leave behind.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Backlog {
+    None,
+    /// Further full batches of its partitions.
+    Batches,
+    /// Other partitions.
+    Lanes,
+}
+
 /// A connection, and the lanes that have something to send on it.
 pub(super) struct Channel {
     pub link: Link<Shipment>,
@@ -46,29 +62,36 @@ pub(super) struct Channel {
     /// When the requests began that are working off the queue, if one was not enough.
     pub wave: Option<Instant>,
     depth: usize,
-    /// Whether the last request left lanes behind.
-    overflowed: bool,
+    backlog: Backlog,
 }
 
 pub(super) struct Broker {
     index: usize,
     pub id: i32,
     pub address: Address,
-    /// Whether the latest metadata names it.
-    pub listed: bool,
+    /// Since when the metadata has not named it.
+    pub unlisted_since: Option<Instant>,
     pub health: Health,
     pub has_opened: bool,
+    /// When it last answered a request, or the pause ends that it then asked for.
+    pub heard_at: Instant,
     /// When to look again at a broker that stalls.
     pub next_stall_check: Option<Instant>,
     pub channels: Vec<Channel>,
     /// How many of the channels carry lanes.
     pub spread: usize,
     pub next_rank: usize,
-    /// What the link is known to carry in a fraction of the request timeout.
-    window: usize,
+    /// The channel that is served first, so that on a thin link none is always last.
+    pub next_channel: usize,
+    pub window: Window,
     bytes_in_flight: usize,
     /// When the batches sent so far are paid for, at [`BATCH_PACE`].
     paced_to: Instant,
+    admission: Option<Admission>,
+    /// When callers were last short of memory for it.
+    pressed_at: Option<Instant>,
+    /// What the pool was last told.
+    allowance: Option<Allowance>,
 }
 
 /// The broker and channel that `key` stands for.
@@ -82,51 +105,81 @@ pub(super) fn key(broker: usize, channel: usize) -> LinkKey {
 }
 
 impl Broker {
-    pub fn new(shared: &Shared, index: usize, id: i32, address: Address) -> Self {
+    pub fn new(shared: &Shared, index: usize, id: i32, address: Address, now: Instant) -> Self {
         shared.meter.update(index, |it| (it.id, it.address, it.available) = (id, address.to_string(), true));
         let mut broker = Self {
             index,
             id,
             address,
-            listed: true,
+            unlisted_since: None,
             health: Health::Up,
             has_opened: false,
+            heard_at: now,
             next_stall_check: None,
             channels: Vec::new(),
             spread: 1,
             next_rank: 0,
-            // Without replies there is nothing to measure; the socket alone holds requests back.
-            window: if shared.settings.acks == Acks::None { usize::MAX } else { FIRST_WINDOW },
+            next_channel: 0,
+            window: Window::new(&shared.settings),
             bytes_in_flight: 0,
-            paced_to: shared.clock.now(),
+            paced_to: now,
+            admission: Admission::new(&shared.settings),
+            pressed_at: None,
+            allowance: None,
         };
         broker.add_channel(shared);
+        broker.publish_allowance(shared, now);
         broker
     }
 
+    pub fn is_listed(&self) -> bool {
+        self.unlisted_since.is_none()
+    }
+
     pub fn add_channel(&mut self, shared: &Shared) {
-        let link = Link::new(shared, key(self.index, self.channels.len()));
+        let (link, queue) = (Link::new(shared, key(self.index, self.channels.len())), VecDeque::new());
         let depth = shared.settings.max_in_flight.unwrap_or(LEAST_DEPTH);
-        self.channels.push(Channel { link, queue: VecDeque::new(), due: None, wave: None, depth, overflowed: false });
+        self.channels.push(Channel { link, queue, due: None, wave: None, depth, backlog: Backlog::None });
     }
 
-    pub fn owes_replies(&self) -> bool {
-        self.bytes_in_flight > 0 && self.health == Health::Up
+    pub fn has_in_flight(&self) -> bool {
+        self.bytes_in_flight > 0
     }
 
-    /// The bytes that one request may carry.
+    /// Since when it has owed a reply.
+    pub fn silent_since(&self) -> Option<Instant> {
+        self.channels.iter().filter_map(|channel| channel.link.silent_since()).min()
+    }
+
+    /// Ends the lingering of all that is queued.
+    pub fn hurry(&mut self, now: Instant) {
+        self.channels.iter_mut().for_each(|channel| channel.due = channel.due.map(|due| due.min(now)));
+    }
+
+    /// Notes that callers are short of memory that it may be holding.
+    pub fn press(&mut self, now: Instant) {
+        self.pressed_at = Some(now);
+    }
+
+    /// The bytes that the next request may carry.
     pub fn request_limit(&self, capacity: usize) -> usize {
-        capacity.min(self.window / 2)
+        let window = self.window.bytes();
+        capacity.min(window.saturating_sub(self.bytes_in_flight).max(window / 2))
     }
 
     /// Whether the channel takes a request. Until it does, batches stay open and grow.
     pub fn has_room(&self, channel: usize, now: Instant) -> bool {
-        let Channel { link, depth, .. } = &self.channels[channel];
+        let Channel { link, depth, backlog, .. } = &self.channels[channel];
+        let is_slow = |sent_at| {
+            let slow = SLOW_REPLY + 4 * link.round_trip();
+            now > sent_at + slow || self.window.last_time().is_none_or(|time| time > slow)
+        };
         link.ready(now).is_some()
             && self.paced_until(now).is_none()
             && link.is_drained()
             && link.in_flight().len() < *depth
-            && self.bytes_in_flight < self.window
+            && (*backlog != Backlog::None || !link.oldest_sent_at().is_some_and(is_slow))
+            && self.bytes_in_flight <= self.window.bytes() / 2
     }
 
     /// When requests may go again, if too many batches have gone lately.
@@ -134,26 +187,31 @@ impl Broker {
         (self.paced_to > now + BURST).then(|| self.paced_to - BURST)
     }
 
-    pub fn pace(&mut self, now: Instant, batches: usize) {
-        self.paced_to = self.paced_to.max(now) + BATCH_PACE * batches as u32;
-    }
-
-    /// Notes a request of `bytes`, and returns all that is in flight with it.
-    pub fn on_sent(&mut self, channel: usize, bytes: usize, overflowed: bool, settings: &Settings) -> usize {
+    /// Notes a request, and returns all that is in flight with it.
+    pub fn on_sent(&mut self, channel: usize, shipment: &Shipment, now: Instant, settings: &Settings) -> usize {
+        self.paced_to = self.paced_to.max(now) + BATCH_PACE * shipment.parts.len() as u32;
+        self.next_channel = channel + 1;
         let channel = &mut self.channels[channel];
-        channel.overflowed = overflowed;
+        channel.backlog = shipment.backlog;
         if settings.max_in_flight.is_none() {
-            channel.depth = if overflowed { GREATEST_DEPTH } else { LEAST_DEPTH.max(channel.depth - 1) };
+            let full = shipment.backlog == Backlog::Lanes;
+            channel.depth = if full { GREATEST_DEPTH } else { LEAST_DEPTH.max(channel.depth - 1) };
         }
-        self.bytes_in_flight += bytes;
+        self.bytes_in_flight += shipment.bytes;
         self.bytes_in_flight
     }
 
-    /// Whether full requests are waiting behind a full pipeline.
-    pub fn wants_another_channel(&self, settings: &Settings) -> bool {
-        let depth = settings.max_in_flight.unwrap_or(LEAST_DEPTH);
-        let congested = |channel: &Channel| channel.overflowed && channel.link.in_flight().len() >= depth;
-        self.spread < MAX_CHANNELS && settings.acks != Acks::None && self.channels.iter().any(congested)
+    /// Whether full requests are waiting behind a full or slow pipeline.
+    pub fn wants_another_channel(&self, now: Instant, settings: &Settings) -> bool {
+        let depth =
+            if self.window.fixed_time() > SLOW_REPLY { 1 } else { settings.max_in_flight.unwrap_or(LEAST_DEPTH) };
+        let congested =
+            |channel: &Channel| channel.backlog == Backlog::Lanes && channel.link.in_flight().len() >= depth;
+        let is_throttled = self.heard_at > now;
+        self.spread < MAX_CHANNELS
+            && settings.acks != Acks::None
+            && !is_throttled
+            && self.channels.iter().any(congested)
     }
 
     pub fn on_ended(&mut self, shipment: &Shipment, meter: &Meter) {
@@ -161,22 +219,49 @@ impl Broker {
         self.bytes_in_flight -= shipment.bytes;
     }
 
-    /// Fits the window to a reply that took `latency` with `load` bytes in flight.
-    pub fn measure(&mut self, load: usize, latency: Duration, settings: &Settings) {
-        let target = settings.request_timeout / 4;
-        let carried = (load as f64 * target.div_duration_f64(latency.max(Duration::from_micros(1)))) as usize;
-        self.window = if latency > target {
-            // A slow reply to little data says nothing about the link, so one reply takes at most half.
-            carried.clamp(self.window / 2, self.window).max(LEAST_WINDOW)
-        } else {
-            carried.min(load.saturating_mul(WINDOW_GROWTH)).max(self.window)
-        };
+    /// Learns from the reply to a shipment that has [ended](Self::on_ended).
+    pub fn on_reply(&mut self, channel: usize, shipment: &Shipment, reply: &Reply, throttle_ms: i32, now: Instant) {
+        // A quota is the client's at this broker, on whichever connection.
+        let pauses = self.channels.iter_mut().map(|channel| channel.link.throttle(now, throttle_ms));
+        let throttle = pauses.max().unwrap_or_default();
+        self.heard_at = self.heard_at.max(now + throttle);
+        let Reply { latency, own_time: time, .. } = *reply;
+        // Connections share a link evenly, so each that was busy all that time has carried as much, if it had as much.
+        let was_busy = |link: &&Link<Shipment>| link.oldest_sent_at().is_some_and(|sent_at| sent_at + time <= now);
+        let others = self.channels.iter().enumerate().filter(|(other, _)| *other != channel).map(|(_, it)| &it.link);
+        let firsts = others.filter(was_busy).filter_map(|link| link.in_flight().next());
+        let beside: usize = firsts.map(|first| first.bytes.min(shipment.bytes)).sum();
+        self.window.on_reply(Sample { bytes: shipment.bytes + beside, time, latency, load: shipment.load, throttle });
+        if let Some(admission) = &mut self.admission {
+            let sent_at = now - latency;
+            let backlogged = shipment.backlog != Backlog::None || self.pressed_at >= Some(sent_at);
+            admission.on_reply(Drained { bytes: shipment.memory, sent_at, until: now + throttle, backlogged });
+        }
     }
 
-    /// Starts carefully again after a connection broke with requests in flight.
-    pub fn distrust_link(&mut self, settings: &Settings) {
-        if settings.acks != Acks::None {
-            self.window = (self.window / 2).clamp(LEAST_WINDOW, FIRST_WINDOW);
+    /// Tells the pool how much it may hold. In an outage no rate applies, and the buffer is there to outlast it.
+    pub fn publish_allowance(&mut self, shared: &Shared, now: Instant) {
+        let overdue = |since| since + STALL + self.window.longest_expected(self.bytes_in_flight) < now;
+        let is_out = || self.channels[0].link.failures > 0 || self.silent_since().is_some_and(overdue);
+        let limits = self.admission.as_ref().filter(|_| !is_out()).map(|admission| admission.allowance(now));
+        let allowance =
+            Allowance { throttled_until: Some(self.heard_at).filter(|it| *it > now), ..limits.unwrap_or_default() };
+        if self.allowance.replace(allowance) != Some(allowance) {
+            shared.pool.set_allowance(self.index, allowance);
         }
+    }
+
+    /// What a lane of this broker is waiting for, if nothing has failed.
+    pub fn holdup(&self, lane: &Lane, now: Instant) -> Error {
+        if self.heard_at > now {
+            let error = Error::new(ErrorKind::Broker, format!("broker {} throttles this client", self.address));
+            return error.with_advice("raise the client's quota, or raise or unset delivery.timeout.ms");
+        }
+        let link = &self.channels[lane.rank % self.spread].link;
+        if self.health == Health::Up && lane.oldest().is_some_and(|oldest| oldest < self.heard_at) && link.is_open() {
+            let error = link.error("takes records more slowly than they come");
+            return error.with_advice("send more slowly, or raise or unset delivery.timeout.ms");
+        }
+        self.channels.iter().find(|channel| channel.link.in_flight().len() > 0).map_or(link, |it| &it.link).holdup()
     }
 }

@@ -1,27 +1,27 @@
 //! Running the connections that carry records: opening them, watching them, and cleaning up after them.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::answer::Refusal;
-use super::broker::{self, Health};
+use super::broker::{self, Health, STALL};
 use super::lane::Queued;
 use super::link::{Failure, LinkKey, News};
 use super::produce::Shipment;
 use super::{Sender, moment};
-use crate::Fate;
 use crate::clock::earliest;
 use crate::outcome::Placed;
 use crate::transport::{Event, Transport};
+use crate::{Fate, monitor};
 
-/// After this long without a reply, keyless records avoid the broker and we ask whether its partitions have moved.
-const STALL: Duration = Duration::from_secs(2);
 /// After so many refused logins or handshakes at a broker that never let us in, its records fail with that cause.
 const HOPELESS_AFTER: u32 = 3;
+/// A larger request that times out may just be too large for a link that has become thinner.
+const MAY_NEED_TIME: usize = 64 << 10;
 
 impl Sender {
     pub(super) fn on_channel_event(&mut self, key: LinkKey, event: Event, io: &mut dyn Transport) {
         let (index, channel) = broker::locate(key);
-        let broker = &mut self.brokers[index];
+        let Some(broker) = self.brokers.get_mut(index).filter(|broker| channel < broker.channels.len()) else { return };
         match broker.channels[channel].link.on_event(self.now, event, io) {
             None => {}
             Some(News::Opened) => {
@@ -31,6 +31,7 @@ impl Sender {
             }
             Some(News::Left(shipment)) => {
                 broker.on_ended(&shipment, &self.shared.meter);
+                broker.heard_at = self.now;
                 self.set_health(index, Health::Up);
                 let sent = Placed { fate: Fate::Sent, base_offset: None, append_time: None };
                 shipment.parts.into_iter().for_each(|part| self.on_answer(part, Ok(sent)));
@@ -45,7 +46,7 @@ impl Sender {
         let broker = &mut self.brokers[index];
         broker.spread = broker.spread.min(channel.max(1));
         if !lost.is_empty() {
-            broker.distrust_link(&self.shared.settings);
+            broker.window.distrust();
         }
         lost.iter().for_each(|(shipment, _)| broker.on_ended(shipment, &self.shared.meter));
         let failures = broker.channels[channel].link.failures;
@@ -57,14 +58,13 @@ impl Sender {
         }
         self.refresh.invalidate();
         for id in queue {
-            let lane = &mut self.lanes[id];
-            if lane.queued == Queued::ForLink(key) {
+            if self.lanes.get(id).is_some_and(|lane| lane.queued == Queued::ForLink(key)) {
+                let lane = &mut self.lanes[id];
                 lane.queued = Queued::Nowhere;
-                lane.slot.set_trouble(Some(error.clone()));
+                lane.note_trouble(error.clone(), self.now);
                 if hopeless {
                     lane.fail_unsent(&error, moment!(self));
                 }
-                self.schedule(id);
             }
         }
         for (shipment, left_in_full) in lost {
@@ -90,59 +90,68 @@ impl Sender {
             let failure = if stalled && link.in_flight().any(moved) {
                 Some(link.fail(self.now, link.error("stopped answering and lost the partition"), io))
             } else {
-                link.check(self.now, io)
+                link.check(self.now, io).inspect(|failure| {
+                    if failure.lost.first().is_some_and(|(shipment, _)| shipment.bytes > MAY_NEED_TIME) {
+                        link.stretch_timeout();
+                    }
+                })
             };
             if let Some(failure) = failure {
                 self.on_channel_failure(broker::key(index, channel), failure);
             }
         }
+        self.brokers[index].publish_allowance(&self.shared, self.now);
     }
 
     fn stall_check_at(&self, index: usize) -> Option<Instant> {
         let broker = &self.brokers[index];
-        let silent_since = broker.channels.iter().filter_map(|channel| channel.link.silent_since()).min()?;
-        Some(silent_since + STALL).max(broker.next_stall_check)
+        Some(broker.silent_since()? + STALL).max(broker.next_stall_check)
     }
 
     /// Connects where there is something to send, and sends where it is due.
-    pub(super) fn serve_broker(&mut self, index: usize, hurried: bool, io: &mut dyn Transport) {
+    pub(super) fn serve_broker(&mut self, index: usize, io: &mut dyn Transport) {
         let broker = &mut self.brokers[index];
-        let another = broker.wants_another_channel(&self.shared.settings).then_some(broker.spread);
+        let another = broker.wants_another_channel(self.now, &self.shared.settings).then_some(broker.spread);
         if another == Some(broker.channels.len()) {
             broker.add_channel(&self.shared);
         }
-        for channel in 0..self.brokers[index].channels.len() {
+        let (first, count) = (broker.next_channel, broker.channels.len());
+        for channel in (first..first + count).map(|channel| channel % count) {
             let broker = &mut self.brokers[index];
             // Keyless records avoid a broker in trouble, so nothing else would find out that it is back.
-            let probe = channel == 0 && broker.listed && broker.health != Health::Up && self.saw_batches;
+            let probe = channel == 0 && broker.is_listed() && broker.health != Health::Up && self.saw_batches;
             let super::broker::Channel { link, due, .. } = &mut broker.channels[channel];
             if (due.is_some() || probe || another == Some(channel)) && link.may_connect(self.now) {
                 link.connect(self.now, &broker.address, self.cluster_id.clone(), io);
             }
-            if due.is_some_and(|due| hurried || due <= self.now) && broker.has_room(channel, self.now) {
-                self.ship(broker::key(index, channel), io);
+            if due.is_some_and(|due| due <= self.now) {
+                link.probe_if_idle(self.now, io);
+                if broker.has_room(channel, self.now) {
+                    self.ship(broker::key(index, channel), io);
+                }
             }
         }
     }
 
-    pub(super) fn broker_deadline(&self, index: usize, hurried: bool) -> Option<Instant> {
+    pub(super) fn broker_deadline(&self, index: usize) -> Option<Instant> {
         let broker = &self.brokers[index];
         broker.channels.iter().enumerate().fold(self.stall_check_at(index), |deadline, (number, channel)| {
-            let sends_at = channel.due.and_then(|due| match broker.has_room(number, self.now) {
-                true => Some(if hurried { self.now } else { due }),
-                false => earliest(channel.link.unblocks_at(self.now), broker.paced_until(self.now)),
-            });
+            let sends_at =
+                channel.due.and_then(|due| match broker.has_room(number, self.now) || channel.link.is_idle(self.now) {
+                    true => Some(due),
+                    false => earliest(channel.link.unblocks_at(self.now), broker.paced_until(self.now)),
+                });
             earliest(deadline, earliest(sends_at, channel.link.deadline()))
         })
     }
 
     pub(super) fn set_health(&mut self, index: usize, health: Health) {
-        if std::mem::replace(&mut self.brokers[index].health, health) != health {
-            tracing::info!(broker = self.brokers[index].id, ?health, "broker health changed");
+        let broker = &mut self.brokers[index];
+        if std::mem::replace(&mut broker.health, health) != health {
+            let broker = broker.id;
+            monitor::log(move || tracing::info!(broker, ?health, "broker health changed"));
             self.shared.meter.update(index, |it| it.available = health == Health::Up);
-            (0..self.lanes.len())
-                .filter(|&id| self.lanes[id].leader == Some(index))
-                .for_each(|id| self.publish_route(id));
+            self.lanes.ids_where(|lane| lane.leader == Some(index)).into_iter().for_each(|id| self.lanes.touch(id));
         }
     }
 }

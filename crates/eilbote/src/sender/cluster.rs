@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use eilbote_wire::protocol::ResponseError;
 use eilbote_wire::protocol::messages::metadata_response::{MetadataResponseBroker, MetadataResponseTopic};
+use slab::Slab;
 use uuid::Uuid;
 
-use super::broker::{self, Broker, Health};
+use super::broker::{self, Broker};
 use super::lane::{Lane, Queued};
 use super::{Sender, request};
-use crate::accumulator::{Account, Slot, SlotId};
+use crate::accumulator::{Slot, SlotId};
 use crate::config::Address;
 use crate::transport::Transport;
 use crate::{Error, ErrorKind};
@@ -20,12 +21,15 @@ use crate::{Error, ErrorKind};
 const RELIABLE_EPOCHS: i16 = 9;
 /// How soon to ask again about a partition without a leader, even if no record waits for it.
 const LEADERLESS_REFRESH: Duration = Duration::from_secs(5);
+/// A lower leader epoch is stale metadata, unless the leader that we know has been failing us for this long. Then the
+/// cluster has gone back for good, as when it is restored from a backup.
+const DOUBT_EPOCH_AFTER: Duration = Duration::from_secs(2);
 
 pub(super) struct Topic {
     pub name: Arc<str>,
     /// Nil from brokers before 2.8.
     pub id: Uuid,
-    /// Never shrinks, since a partition's sequence numbers must outlive any metadata.
+    /// Never shrinks, since a partition's sequence numbers must outlive wrong metadata.
     pub lanes: Vec<SlotId>,
     /// How many of the lanes callers see.
     count: usize,
@@ -35,13 +39,28 @@ pub(super) struct Topic {
 
 #[derive(Default)]
 pub(super) struct Topics {
-    pub all: Vec<Topic>,
+    pub all: Slab<Topic>,
     by_name: HashMap<Arc<str>, usize>,
 }
 
 impl Topics {
     pub fn index(&self, name: &str) -> Option<usize> {
         self.by_name.get(name).copied()
+    }
+
+    pub fn names(&self) -> Vec<Arc<str>> {
+        self.all.iter().map(|(_, topic)| topic.name.clone()).collect()
+    }
+
+    pub fn remove(&mut self, index: usize) -> Topic {
+        let topic = self.all.remove(index);
+        self.by_name.remove(&topic.name);
+        topic
+    }
+
+    pub fn shrink_to_fit(&mut self) {
+        self.all.shrink_to_fit();
+        self.by_name.shrink_to_fit();
     }
 }
 
@@ -54,22 +73,22 @@ impl Sender {
     pub(super) fn add_broker(&mut self, id: i32, host: &str, port: i32) -> Option<(usize, Option<Address>)> {
         let address = Address { host: host.into(), port: port.try_into().ok()? };
         let index = *self.broker_ids.entry(id).or_insert_with(|| {
-            self.brokers.push(Broker::new(&self.shared, self.brokers.len(), id, address.clone()));
-            self.brokers.len() - 1
+            self.brokers.insert(Broker::new(&self.shared, self.brokers.vacant_key(), id, address.clone(), self.now))
         });
         Some((index, Some(address).filter(|address| *address != self.brokers[index].address)))
     }
 
     pub(super) fn update_brokers(&mut self, brokers: &[MetadataResponseBroker], io: &mut dyn Transport) {
-        self.brokers.iter_mut().for_each(|broker| broker.listed = false);
+        self.brokers.iter_mut().for_each(|(_, broker)| _ = broker.unlisted_since.get_or_insert(self.now));
         for broker in brokers {
             let Some((index, moved)) = self.add_broker(broker.node_id.0, &broker.host, broker.port) else { continue };
-            self.brokers[index].listed = true;
+            self.brokers[index].unlisted_since = None;
             if let Some(address) = moved {
                 self.move_broker(index, address, io);
             }
         }
         self.shared.pool.set_brokers(brokers.len());
+        self.plan_sweep();
     }
 
     fn move_broker(&mut self, index: usize, address: Address, io: &mut dyn Transport) {
@@ -84,10 +103,15 @@ impl Sender {
         self.brokers[index].address = address;
     }
 
-    /// Takes in what the cluster says about a topic that we asked for, and answers those who wait for that.
-    pub(super) fn update_topic(&mut self, name: &Arc<str>, topic: Option<&MetadataResponseTopic>, version: i16) {
+    /// Takes in what the cluster says about a topic that we asked for. Returns why it is not described, if it is not.
+    pub(super) fn update_topic(
+        &mut self,
+        name: &Arc<str>,
+        topic: Option<&MetadataResponseTopic>,
+        version: i16,
+    ) -> Option<Error> {
         let described = topic.filter(|topic| topic.error_code == 0 && !topic.partitions.is_empty());
-        let trouble = match described {
+        match described {
             Some(topic) => {
                 self.describe(name, topic, version);
                 None
@@ -99,15 +123,14 @@ impl Sender {
                 self.lose_topic(name, &error);
                 Some(error)
             }
-        };
-        self.shared.directory.answer(name, trouble);
+        }
     }
 
     /// A restarting broker may deny a topic for a moment, so its records wait and its sequence numbers stay.
     fn lose_topic(&mut self, name: &str, error: &Error) {
         let Some(index) = self.topics.index(name) else { return };
         for id in self.topics.all[index].lanes.clone() {
-            self.lanes[id].slot.set_trouble(Some(error.clone()));
+            self.lanes[id].note_trouble(error.clone(), self.now);
             if error.kind() != ErrorKind::Authorization {
                 self.set_leader(id, None, -1);
             }
@@ -131,8 +154,8 @@ impl Sender {
                     self.lanes[lane].sequence.distrust();
                 }
                 if partition >= count {
-                    let slot = &self.lanes[lane].slot;
-                    slot.set_trouble(Some(Error::new(ErrorKind::UnknownPartition, format!("{slot} no longer exists"))));
+                    let message = format!("{} no longer exists", self.lanes[lane].slot);
+                    self.lanes[lane].note_trouble(Error::new(ErrorKind::UnknownPartition, message), self.now);
                     self.set_leader(lane, None, -1);
                 }
             }
@@ -140,14 +163,15 @@ impl Sender {
         for partition in &response.partitions {
             let Some(&lane) = lanes[..count].get(partition.partition_index as usize) else { continue };
             let epoch = if version >= RELIABLE_EPOCHS { partition.leader_epoch } else { -1 };
-            if (0..self.lanes[lane].leader_epoch).contains(&epoch) {
-                self.schedule(lane);
+            let Lane { leader_epoch, trouble, .. } = self.lanes[lane];
+            if (0..leader_epoch).contains(&epoch) && trouble.is_none_or(|it| self.now < it.since + DOUBT_EPOCH_AFTER) {
+                self.lanes.touch(lane);
                 continue;
             }
-            let leader = self.broker_index(partition.leader_id.0).filter(|&leader| self.brokers[leader].listed);
+            let leader = self.broker_index(partition.leader_id.0).filter(|&leader| self.brokers[leader].is_listed());
             if leader.is_none() {
-                let slot = &self.lanes[lane].slot;
-                slot.set_trouble(Some(Error::from_broker(slot, ResponseError::LeaderNotAvailable.code(), None)));
+                let error = Error::from_broker(&self.lanes[lane].slot, ResponseError::LeaderNotAvailable.code(), None);
+                self.lanes[lane].note_trouble(error, self.now);
                 self.refresh.invalidate_at(self.now + LEADERLESS_REFRESH);
             }
             self.set_leader(lane, leader, epoch);
@@ -160,41 +184,35 @@ impl Sender {
         let Topics { all, by_name } = &mut self.topics;
         let index = *by_name.entry(name.clone()).or_insert_with(|| {
             let (name, batch_limit) = (name.clone(), request::batch_limit(&self.shared.settings, name));
-            all.push(Topic { name, id: Uuid::nil(), lanes: Vec::new(), count: 0, batch_limit, last_used: self.now });
-            all.len() - 1
+            all.insert(Topic { name, id: Uuid::nil(), lanes: Vec::new(), count: 0, batch_limit, last_used: self.now })
         });
         let topic = &mut all[index];
         for partition in topic.lanes.len()..count {
-            let slot = Slot::new(self.lanes.len(), topic.name.clone(), partition as i32, topic.batch_limit);
-            topic.lanes.push(self.lanes.len());
-            self.lanes.push(Lane::new(Arc::new(slot), index));
+            let slot = |id| Arc::new(Slot::new(id, topic.name.clone(), partition as i32, topic.batch_limit));
+            let id = self.lanes.add(|id| Lane::new(slot(id), index, self.now));
+            self.lanes.touch(id);
+            topic.lanes.push(id);
         }
         self.shared.pool.set_partitions(self.lanes.len());
         index
     }
 
     fn publish(&mut self, index: usize, count: usize) {
+        // Callers must not see a partition before it has its route and its account.
+        self.schedule_changed();
         let topic = &mut self.topics.all[index];
         if std::mem::replace(&mut topic.count, count) != count {
             topic.last_used = self.now;
             let slots = topic.lanes.iter().map(|&id| self.lanes[id].slot.clone()).collect();
-            self.shared.directory.publish(&topic.name, slots, count);
+            self.shared.directory.publish(&topic.name, slots, count, self.now);
         }
     }
 
-    /// The topics to keep fresh. The others are withdrawn, so that a later send does not place keys by an old count.
-    pub(super) fn topics_in_use(&mut self) -> Vec<Arc<str>> {
-        let mut in_use = Vec::new();
-        for index in 0..self.topics.all.len() {
-            let topic = &self.topics.all[index];
-            let recent = topic.count > 0 && self.now < topic.last_used + self.shared.settings.metadata_max_idle;
-            if recent || topic.lanes.iter().any(|&id| self.lanes[id].oldest().is_some()) {
-                in_use.push(topic.name.clone());
-            } else {
-                self.publish(index, 0);
-            }
-        }
-        in_use
+    /// Whether records wait for the topic's metadata, in a line or in batches.
+    pub(super) fn is_awaited(&self, name: &str) -> bool {
+        let needs_leader = |&id: &SlotId| self.lanes[id].leader.is_none() && self.lanes[id].oldest().is_some();
+        let topic = self.topics.index(name).map(|index| &self.topics.all[index]);
+        self.shared.directory.keep_asking(name) || topic.is_some_and(|topic| topic.lanes.iter().any(needs_leader))
     }
 
     /// Follows a broker's word on who leads a partition now, if that is newer than what we know.
@@ -207,27 +225,16 @@ impl Sender {
     fn set_leader(&mut self, id: SlotId, leader: Option<usize>, epoch: i32) {
         let lane = &mut self.lanes[id];
         lane.leader_epoch = epoch;
-        let changed = std::mem::replace(&mut lane.leader, leader) != leader;
-        if changed {
+        if std::mem::replace(&mut lane.leader, leader) != leader {
+            lane.led_since = self.now;
             if matches!(lane.queued, Queued::ForLink(_)) {
                 lane.queued = Queued::Nowhere;
             }
             if let Some(leader) = leader {
-                // The backoff was meant for the old leader.
-                lane.not_before = None;
+                lane.meet_new_leader();
                 lane.rank = self.brokers[leader].next_rank;
-                self.brokers[leader].next_rank += 1;
+                self.brokers[leader].next_rank = lane.rank.wrapping_add(1);
             }
-            self.publish_route(id);
         }
-        if changed || leader.is_none() {
-            self.schedule(id);
-        }
-    }
-
-    pub(super) fn publish_route(&self, id: SlotId) {
-        let Lane { slot, leader, .. } = &self.lanes[id];
-        let available = leader.is_some_and(|leader| self.brokers[leader].health == Health::Up);
-        slot.set_route(leader.map_or(Account::LEADERLESS, Account::broker), available);
     }
 }

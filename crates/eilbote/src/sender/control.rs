@@ -15,7 +15,7 @@ use super::refresh::Question;
 use crate::accumulator::Shared;
 use crate::clock::earliest;
 use crate::config::Address;
-use crate::transport::{Event, Transport};
+use crate::transport::{Event, HEAD_START, Transport};
 use crate::{Error, Result};
 
 pub(super) const KEY: LinkKey = 0;
@@ -24,6 +24,8 @@ pub(super) const KEY: LinkKey = 0;
 const PATIENCE: Duration = Duration::from_secs(3);
 /// After so many answers that mended nothing we ask another broker, since this one may be cut off from the rest.
 const ANSWERS_PER_BROKER: u32 = 8;
+/// How many earlier attempts to connect go on beside the latest.
+const MOST_RIVALS: usize = 7;
 
 pub(super) enum Errand {
     Metadata(Question, Vec<Arc<str>>),
@@ -33,6 +35,10 @@ pub(super) enum Errand {
 
 pub(super) struct Control {
     pub link: Link<Errand>,
+    /// Earlier attempts to connect, which were slow but may yet be the first to get through.
+    rivals: Vec<Link<Errand>>,
+    /// When to try another address beside the one that `link` is connecting to.
+    race_at: Option<Instant>,
     /// Counts connections, to take the candidates in turn.
     attempts: usize,
     /// Set by a broker that tells us to go back to the bootstrap list.
@@ -41,7 +47,7 @@ pub(super) struct Control {
 
 impl Control {
     pub fn new(shared: &Shared) -> Self {
-        Self { link: Link::new(shared, KEY), attempts: 0, rebootstrap: false }
+        Self { link: Link::new(shared, KEY), rivals: Vec::new(), race_at: None, attempts: 0, rebootstrap: false }
     }
 }
 
@@ -55,12 +61,16 @@ impl Sender {
         if let Some(failure) = self.control.link.check(self.now, io) {
             self.on_control_failure(failure);
         }
+        let Control { link, rivals, race_at, .. } = &mut self.control;
+        rivals.retain_mut(|rival| rival.check(self.now, io).is_none());
+        let race = race_at.take_if(|time| *time <= self.now).is_some() && link.is_connecting();
         if self.errand_due().is_none_or(|due| due > self.now) {
             return;
         }
-        if self.control.link.may_connect(self.now) {
+        if race || self.control.link.may_connect(self.now) {
             self.connect_control(io);
         }
+        self.control.link.probe_if_idle(self.now, io);
         if self.control.link.ready(self.now).is_some()
             && let Err(error) = self.ask_for_metadata(io)
         {
@@ -75,26 +85,51 @@ impl Sender {
     pub(super) fn control_deadline(&self) -> Option<Instant> {
         let link = &self.control.link;
         let ready_at = link.usable_at(self.now);
-        earliest(link.deadline(), self.errand_due().zip(ready_at).map(|(due, ready_at)| due.max(ready_at)))
+        let racing = self.control.rivals.iter().map(Link::deadline).fold(self.control.race_at, earliest);
+        earliest(
+            earliest(link.deadline(), racing),
+            self.errand_due().zip(ready_at).map(|(due, ready_at)| due.max(ready_at)),
+        )
     }
 
-    /// Takes the known brokers and the bootstrap list in turn: either may be all that is still valid.
+    /// Takes the known brokers and the bootstrap list in turn: either may be all that is still valid. An attempt that
+    /// is under way goes on as a rival.
     fn connect_control(&mut self, io: &mut dyn Transport) {
-        let Control { link, attempts, rebootstrap } = &mut self.control;
+        let Control { link, rivals, race_at, attempts, rebootstrap } = &mut self.control;
         let settings = &self.shared.settings;
-        let known: Vec<&Address> = self.brokers.iter().filter(|it| it.listed).map(|it| &it.address).collect();
+        let known: Vec<&Address> =
+            self.brokers.iter().filter(|(_, it)| it.is_listed()).map(|(_, it)| &it.address).collect();
         let bootstrap = &settings.bootstrap;
-        let address = match (known.len(), settings.rebootstrap) {
-            (0, _) => &bootstrap[*attempts % bootstrap.len()],
-            (count, false) => known[*attempts % count],
-            (_, true) if std::mem::take(rebootstrap) || *attempts % 2 == 0 => {
-                &bootstrap[*attempts / 2 % bootstrap.len()]
+        let mut next = || {
+            let attempt = std::mem::replace(attempts, attempts.wrapping_add(1));
+            match (known.len(), settings.rebootstrap) {
+                (0, _) => &bootstrap[attempt % bootstrap.len()],
+                (count, false) => known[attempt % count],
+                (_, true) if std::mem::take(rebootstrap) || attempt % 2 == 0 => {
+                    &bootstrap[attempt / 2 % bootstrap.len()]
+                }
+                (count, true) => known[attempt / 2 % count],
             }
-            (count, true) => known[*attempts / 2 % count],
         };
-        *attempts += 1;
-        if link.patience == Duration::MAX && bootstrap.iter().chain(known.iter().copied()).any(|it| it != address) {
-            link.patience = PATIENCE;
+        let is_tried =
+            |address: &Address| rivals.iter().chain([&*link]).any(|it| it.is_connecting() && it.address == *address);
+        let untried = (0..2 * bootstrap.len().max(known.len())).map(|_| next()).find(|address| !is_tried(address));
+        let address = match untried {
+            Some(address) if link.is_closed() => address,
+            Some(address) if rivals.len() < MOST_RIVALS => {
+                let successor = link.successor(&self.shared);
+                rivals.push(std::mem::replace(link, successor));
+                address
+            }
+            // Every address has an attempt, so one of those takes over.
+            None if link.is_closed() && !rivals.is_empty() => return *link = rivals.remove(0),
+            _ => return,
+        };
+        if bootstrap.iter().chain(known.iter().copied()).any(|it| it != address) {
+            *race_at = Some(self.now + HEAD_START);
+            if link.patience == Duration::MAX {
+                link.patience = PATIENCE;
+            }
         }
         if self.brokers.is_empty() {
             // The first answer on this connection must be the one that tells us which cluster it is.
@@ -111,26 +146,47 @@ impl Sender {
         let due = self.refresh.due(self.now).is_some_and(|due| due <= self.now);
         let Some(versions) = self.control.link.ready(self.now).filter(|_| due) else { return Ok(()) };
         let version = versions.pick::<MetadataRequest>(METADATA_VERSIONS)?;
-        let question = self.refresh.ask(self.now, &self.shared.settings, &mut self.delays);
-        let mut names = if question.all { self.topics_in_use() } else { Vec::new() };
-        names.retain(|name| !question.lookups.contains(name));
-        names.extend(question.lookups.iter().cloned());
-        let topic = |name: &Arc<str>| MetadataRequestTopic::default().with_name(Some(topic_name(name)));
-        let request = MetadataRequest::default()
-            .with_topics(Some(names.iter().map(topic).collect()))
-            .with_allow_auto_topic_creation(self.shared.settings.auto_create_topics);
-        self.control.link.request(self.now, &request, version, Errand::Metadata(question, names), io)
+        for question in self.refresh.ask(self.now, &self.shared.settings, &mut self.delays) {
+            let (names, create) = match &question {
+                Question::Lookup(topics) => (topics.iter().cloned().collect(), self.shared.settings.auto_create_topics),
+                Question::Refresh => (self.topics.names(), false),
+            };
+            let topic = |name: &Arc<str>| MetadataRequestTopic::default().with_name(Some(topic_name(name)));
+            let request = MetadataRequest::default()
+                .with_topics(Some(names.iter().map(topic).collect()))
+                .with_allow_auto_topic_creation(create);
+            self.control.link.request(self.now, &request, version, Errand::Metadata(question, names), io)?;
+        }
+        Ok(())
     }
 
     pub(super) fn on_control_event(&mut self, event: Event, io: &mut dyn Transport) {
-        let (errand, reply) = match self.control.link.on_event(self.now, event, io) {
-            Some(News::Reply(errand, reply)) => (errand, reply),
-            Some(News::Failed(failure)) => return self.on_control_failure(failure),
-            _ => return,
-        };
+        let Control { link, rivals, race_at, .. } = &mut self.control;
+        if let Some(index) = rivals.iter().position(|rival| rival.owns(&event)) {
+            match rivals[index].on_event(self.now, event, io) {
+                Some(News::Opened) => std::mem::swap(link, &mut rivals[index]),
+                Some(News::Failed(failure)) => {
+                    let address = rivals.remove(index).address;
+                    return self.on_failure_at(address, failure);
+                }
+                _ => return,
+            }
+        } else {
+            match link.on_event(self.now, event, io) {
+                Some(News::Opened) => {}
+                Some(News::Reply(errand, reply)) => return self.on_control_reply(errand, &reply, io),
+                Some(News::Failed(failure)) => return self.on_control_failure(failure),
+                _ => return,
+            }
+        }
+        rivals.drain(..).for_each(|mut rival| rival.hang_up(io));
+        *race_at = None;
+    }
+
+    fn on_control_reply(&mut self, errand: Errand, reply: &Reply, io: &mut dyn Transport) {
         let handled = match &errand {
-            Errand::Metadata(_, names) => self.on_metadata(names, &reply, io),
-            Errand::Identity => self.on_identity_reply(&reply),
+            Errand::Metadata(question, names) => self.on_metadata(question, names, reply, io),
+            Errand::Identity => self.on_identity_reply(reply),
         };
         if let Err(error) = handled {
             let failure = self.control.link.fail_after(self.now, errand, error, io);
@@ -138,7 +194,13 @@ impl Sender {
         }
     }
 
-    fn on_metadata(&mut self, names: &[Arc<str>], reply: &Reply, io: &mut dyn Transport) -> Result<()> {
+    fn on_metadata(
+        &mut self,
+        question: &Question,
+        names: &[Arc<str>],
+        reply: &Reply,
+        io: &mut dyn Transport,
+    ) -> Result<()> {
         let link = &mut self.control.link;
         let response: MetadataResponse = link.decode(reply)?;
         link.throttle(self.now, response.throttle_time_ms);
@@ -171,11 +233,24 @@ impl Sender {
         self.update_brokers(&response.brokers, io);
         let topics = response.topics.iter().filter_map(|topic| Some((topic.name.as_ref()?.as_str(), topic)));
         let topics: HashMap<_, _> = topics.collect();
-        names.iter().for_each(|name| self.update_topic(name, topics.get(&**name).copied(), reply.version));
+        for name in names {
+            let is_lookup = matches!(question, Question::Lookup(_));
+            // A topic that was forgotten since we asked stays so.
+            if is_lookup || self.topics.index(name).is_some() {
+                let trouble = self.update_topic(name, topics.get(&**name).copied(), reply.version);
+                if self.shared.directory.answer(name, trouble, self.now) {
+                    self.refresh.look_up_again(name.clone());
+                }
+            }
+        }
         Ok(())
     }
 
-    fn on_control_failure(&mut self, Failure { error, lost, was_open }: Failure<Errand>) {
+    fn on_control_failure(&mut self, failure: Failure<Errand>) {
+        self.on_failure_at(self.control.link.address.clone(), failure);
+    }
+
+    fn on_failure_at(&mut self, address: Address, Failure { error, lost, was_open }: Failure<Errand>) {
         if was_open && lost.is_empty() && !error.kind().is_misconfiguration() {
             return;
         }
@@ -185,14 +260,22 @@ impl Sender {
                 Errand::Identity => self.identity.errand_lost(),
             }
         }
-        let (settings, address) = (&self.shared.settings, &self.control.link.address);
+        let settings = &self.shared.settings;
         self.shared.directory.set_connection_trouble(Some(error.clone()));
         // One known broker in a bad state is no verdict on the configuration, as long as there is the bootstrap list.
-        if error.kind().is_misconfiguration() && (!settings.rebootstrap || settings.bootstrap.contains(address)) {
-            for topic in self.refresh.take_lookups() {
-                self.shared.directory.answer(&topic, Some(error.clone()));
-            }
+        let is_verdict =
+            error.kind().is_misconfiguration() && (!settings.rebootstrap || settings.bootstrap.contains(&address));
+        if is_verdict {
             self.identity.on_misconfiguration(&error);
+        }
+        for topic in self.refresh.take_lookups() {
+            if is_verdict {
+                self.shared.directory.answer(&topic, Some(error.clone()), self.now);
+            }
+            // Once the cluster is back, a lookup must not create the topic of a send that has long given up.
+            if self.is_awaited(&topic) {
+                self.refresh.look_up_again(topic);
+            }
         }
     }
 }

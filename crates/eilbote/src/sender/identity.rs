@@ -35,14 +35,18 @@ pub(super) struct Ids {
 impl Ids {
     /// An id and epoch newer than `used`, unless we have to ask for one first.
     fn newer_than(&mut self, used: Option<ProducerId>) -> Option<ProducerId> {
+        self.move_past(used);
+        self.wanted |= self.current.is_none();
+        self.current
+    }
+
+    fn move_past(&mut self, used: Option<ProducerId>) {
         if self.current == used {
             let bump = |old: ProducerId| {
                 Some(ProducerId { epoch: old.epoch.checked_add(1).filter(|it| *it < i16::MAX)?, ..old })
             };
             self.current = used.and_then(bump);
         }
-        self.wanted |= self.current.is_none();
-        self.current
     }
 }
 
@@ -66,6 +70,22 @@ impl Identity {
     pub fn discard(&mut self, refused: Option<ProducerId>) {
         if let Self::Idempotent(ids) = self {
             ids.current.take_if(|current| refused.is_some_and(|refused| refused.id == current.id));
+        }
+    }
+
+    /// Whether a lane whose last batch carried `used` may lose its sequence numbers.
+    pub fn may_forget(&mut self, lane: SlotId, used: Option<ProducerId>) -> bool {
+        match self {
+            Self::Transactional(transactions) => transactions.may_forget(lane, used),
+            _ => true,
+        }
+    }
+
+    /// Makes sure that a forgotten lane returns under a newer epoch than `used`. Under that one the broker could take
+    /// its first batch for a repeat, and drop it.
+    pub fn forget(&mut self, used: Option<ProducerId>) {
+        if let Self::Idempotent(ids) = self {
+            ids.move_past(used);
         }
     }
 
@@ -109,37 +129,36 @@ impl Identity {
 }
 
 impl Sender {
-    /// Whether the lane's batch at `index` can be numbered now. If not, the lane is scheduled again when it can.
-    pub(super) fn admit(&mut self, id: SlotId, index: usize) -> bool {
+    /// Gets the lane ready to number its batch at `index`, or says what it has to wait for.
+    pub(super) fn admit(&mut self, id: SlotId, index: usize) -> Result<(), Queued> {
         let lane = &mut self.lanes[id];
         let producer = match &mut self.identity {
-            Identity::Anonymous => return true,
-            Identity::Idempotent(_) if !lane.needs_new_epoch(index, &self.shared.settings) => return true,
-            Identity::Idempotent(_) if lane.has_in_flight() => return false,
+            Identity::Anonymous => return Ok(()),
+            Identity::Idempotent(_) if !lane.needs_new_epoch(index, &self.shared.settings) => return Ok(()),
+            Identity::Idempotent(_) if lane.has_in_flight() => return Err(Queued::ForReplies),
             Identity::Idempotent(ids) => ids.newer_than(lane.sequence.producer),
             Identity::Transactional(transactions) => match transactions.join(id) {
                 // Behind a batch that failed in doubt no number is safe. That failure is about to abort the transaction.
-                Some(producer) if lane.sequence.producer == Some(producer) => return !lane.sequence.is_lost(),
-                Some(_) if lane.has_in_flight() => return false,
+                Some(producer) if lane.sequence.producer == Some(producer) && lane.sequence.is_lost() => None,
+                Some(producer) if lane.sequence.producer == Some(producer) => return Ok(()),
+                Some(_) if lane.has_in_flight() => return Err(Queued::ForReplies),
                 producer => producer,
             },
         };
-        match producer {
-            Some(producer) => lane.renumber(producer),
-            None => {
-                lane.queued = Queued::ForIdentity;
-                self.awaiting_identity.push(id);
-            }
-        }
-        producer.is_some()
+        producer.map(|producer| lane.renumber(producer)).ok_or(Queued::ForIdentity)
     }
 
-    /// Schedules the lanes that waited for an identity.
+    /// Lets go of the lanes that waited for an identity.
     pub(super) fn release_lanes(&mut self) {
         for id in std::mem::take(&mut self.awaiting_identity) {
             self.lanes[id].queued = Queued::Nowhere;
-            self.schedule(id);
         }
+    }
+
+    /// Why lanes have to wait for an identity, if nothing was refused.
+    pub(super) fn identity_holdup(&self) -> Option<Error> {
+        let at_coordinator = if let Identity::Transactional(it) = &self.identity { it.holdup() } else { None };
+        at_coordinator.or_else(|| self.shared.directory.trouble("")).or_else(|| Some(self.control.link.holdup()))
     }
 
     pub(super) fn run_identity_errand(&mut self, io: &mut dyn Transport) {
@@ -191,7 +210,7 @@ impl Sender {
         let not_before = Some(self.now + self.delays.after(self.shared.settings.retry_backoff, ids.failures));
         *ids = Ids { wanted: passing, failures: ids.failures.saturating_add(1), not_before, ..Ids::default() };
         for &id in &self.awaiting_identity {
-            self.lanes[id].slot.set_trouble(Some(error.clone()));
+            self.lanes[id].note_trouble(error.clone(), self.now);
             if !passing {
                 self.lanes[id].fail_unsent(&error, moment!(self));
             }

@@ -7,29 +7,31 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use eilbote_wire::frame;
-use eilbote_wire::protocol::messages::{MetadataRequest, MetadataResponse};
+use eilbote_wire::protocol::messages::{ApiVersionsRequest, MetadataRequest, MetadataResponse};
 use eilbote_wire::protocol::protocol::{Decodable, HeaderVersion, Request, StrBytes};
 
 use super::backoff::Delays;
 use crate::accumulator::Shared;
 use crate::config::{Acks, Address, Settings};
 use crate::transport::{ConnectionId, Event, Frame, Transport, Versions};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, monitor};
 
 /// From the first that lets us forbid creating a topic.
 pub(super) const METADATA_VERSIONS: RangeInclusive<i16> = 4..=13;
 
-/// Tells a link from the sender's others. It is the low half of each of its connections' ids.
+/// A connection that has been idle for this many round trips, within these bounds, may have been dropped by a load
+/// balancer without a word. It is probed before it is trusted with a request, which would end in doubt.
+const IDLE_ROUND_TRIPS: u32 = 200;
+const LEAST_IDLE: Duration = Duration::from_secs(1);
+const GREATEST_IDLE: Duration = Duration::from_secs(30);
+/// How long a probe may take, beyond a few round trips.
+const PROBE_TIMEOUT: Duration = Duration::from_millis(1500);
+
+/// No broker's word holds us back for longer.
+const LONGEST_THROTTLE: Duration = Duration::from_secs(600);
+
+/// Tells a link from the sender's others. It is the owner in each of its connections' ids.
 pub(super) type LinkKey = u32;
-
-pub(super) fn key_of(event: &Event) -> LinkKey {
-    id_of(event).0 as LinkKey
-}
-
-fn id_of(event: &Event) -> ConnectionId {
-    let (Event::Open(id, _) | Event::Written(id) | Event::Reply(id, _) | Event::Closed(id, _)) = event;
-    *id
-}
 
 /// What an event means to the link's owner. `P` is the owner's note of what a request was for.
 pub(super) enum News<P> {
@@ -45,6 +47,8 @@ pub(super) struct Reply {
     pub version: i16,
     /// From sending to the reply.
     pub latency: Duration,
+    /// The part of that after the reply before it, and after any throttle.
+    pub own_time: Duration,
 }
 
 pub(super) struct Failure<P> {
@@ -68,6 +72,11 @@ enum State {
         cluster: StrBytes,
         versions: Versions,
         version: i16,
+    },
+    /// Finding out whether an idle connection still works.
+    Probing {
+        deadline: Instant,
+        versions: Versions,
     },
     Open {
         versions: Versions,
@@ -99,6 +108,11 @@ pub(super) struct Link<P> {
     delays: Delays,
     /// A shorter limit than the configured ones for connecting and for each reply.
     pub patience: Duration,
+    /// The time for a reply. It grows after a timeout, if it may: a batch in doubt cannot be cut to fit a thinner link.
+    request_timeout: Duration,
+    /// When the present attempt to connect, check or probe began.
+    asked_at: Instant,
+    round_trip: Duration,
 }
 
 impl<P> Link<P> {
@@ -106,7 +120,7 @@ impl<P> Link<P> {
         Self {
             settings: shared.settings.clone(),
             client_id: StrBytes::from_string(shared.settings.client_id.clone()),
-            id: ConnectionId(key.into()),
+            id: ConnectionId::next(key),
             state: State::Closed { retry_at: None },
             address: shared.settings.bootstrap[0].clone(),
             in_flight: VecDeque::new(),
@@ -116,7 +130,27 @@ impl<P> Link<P> {
             failures: 0,
             delays: Delays::new(shared),
             patience: Duration::MAX,
+            request_timeout: shared.settings.request_timeout,
+            asked_at: shared.clock.now(),
+            round_trip: Duration::ZERO,
         }
+    }
+
+    /// A closed link that goes on where this one is with its backoff.
+    pub fn successor(&self, shared: &Shared) -> Self {
+        Self { failures: self.failures, patience: self.patience, ..Self::new(shared, self.id.owner) }
+    }
+
+    pub fn owns(&self, event: &Event) -> bool {
+        event.connection() == self.id && !self.is_closed()
+    }
+
+    pub fn is_connecting(&self) -> bool {
+        matches!(self.state, State::Connecting { .. } | State::Checking { .. })
+    }
+
+    pub fn is_open(&self) -> bool {
+        matches!(self.state, State::Open { .. } | State::Probing { .. })
     }
 
     pub fn is_closed(&self) -> bool {
@@ -130,7 +164,7 @@ impl<P> Link<P> {
 
     /// Connects, and opens only if the broker belongs to `cluster`.
     pub fn connect(&mut self, now: Instant, address: &Address, cluster: Option<StrBytes>, io: &mut dyn Transport) {
-        self.id.0 = self.id.0.wrapping_add(1 << 32);
+        (self.id, self.asked_at) = (ConnectionId::next(self.id.owner), now);
         (self.address, self.sent, self.written) = (address.clone(), 0, 0);
         let timeout = self.delays.after(self.settings.connect_timeout, self.failures).min(self.patience);
         self.state = State::Connecting { deadline: now + timeout, cluster };
@@ -140,9 +174,44 @@ impl<P> Link<P> {
     /// The broker's versions, if a request may be sent now.
     pub fn ready(&self, now: Instant) -> Option<&Versions> {
         match &self.state {
-            State::Open { versions, .. } if self.throttled_until.is_none_or(|until| until <= now) => Some(versions),
+            _ if self.throttled_until.is_some_and(|until| until > now) || self.is_idle(now) => None,
+            State::Open { versions, .. } => Some(versions),
             _ => None,
         }
+    }
+
+    /// Whether it has to be [probed](Self::probe_if_idle) before it is ready.
+    pub fn is_idle(&self, now: Instant) -> bool {
+        let State::Open { last_heard, .. } = self.state else { return false };
+        let limit = || self.round_trip.saturating_mul(IDLE_ROUND_TRIPS).clamp(LEAST_IDLE, GREATEST_IDLE);
+        let since = self.throttled_until.map_or(last_heard, |until| until.max(last_heard));
+        self.in_flight.is_empty() && now > since + LEAST_IDLE && now > since + limit()
+    }
+
+    pub fn probe_if_idle(&mut self, now: Instant, io: &mut dyn Transport) {
+        if self.is_idle(now)
+            && let State::Open { versions, .. } = &self.state
+        {
+            let deadline = now + PROBE_TIMEOUT + 4 * self.round_trip;
+            (self.state, self.asked_at) = (State::Probing { deadline, versions: versions.clone() }, now);
+            match self.encode(&ApiVersionsRequest::default(), 0) {
+                Ok(frame) => io.send(self.id, frame),
+                Err(_) => self.hang_up(io),
+            }
+            self.sent += 1;
+        }
+    }
+
+    /// Takes `length`, in which we were not running, out of its deadlines.
+    pub fn excuse(&mut self, now: Instant, length: Duration) {
+        match &mut self.state {
+            State::Connecting { deadline, .. } | State::Checking { deadline, .. } | State::Probing { deadline, .. } => {
+                *deadline += length;
+            }
+            State::Open { last_heard, .. } if !self.in_flight.is_empty() => *last_heard = now,
+            _ => {}
+        }
+        self.in_flight.iter_mut().for_each(|request| request.sent_at = now);
     }
 
     /// When a link that is not [ready](Self::ready) can move on without any event.
@@ -156,11 +225,19 @@ impl<P> Link<P> {
 
     /// When it can next connect or send, unless that takes an event.
     pub fn usable_at(&self, now: Instant) -> Option<Instant> {
-        self.ready(now).map(|_| now).or_else(|| self.unblocks_at(now))
+        if self.ready(now).is_some() || self.is_idle(now) { Some(now) } else { self.unblocks_at(now) }
     }
 
     pub fn in_flight(&self) -> impl ExactSizeIterator<Item = &P> {
         self.in_flight.iter().map(|request| &request.purpose)
+    }
+
+    pub fn round_trip(&self) -> Duration {
+        self.round_trip
+    }
+
+    pub fn oldest_sent_at(&self) -> Option<Instant> {
+        self.in_flight.front().map(|request| request.sent_at)
     }
 
     /// Whether the socket has taken all that was sent.
@@ -175,11 +252,13 @@ impl<P> Link<P> {
         Some(self.throttled_until.map_or(since, |until| since.max(until)))
     }
 
-    /// Sends nothing for as long as the broker asks, but never longer than a request may take.
-    pub fn throttle(&mut self, now: Instant, millis: i32) {
-        if let Ok(millis @ 1..) = u64::try_from(millis) {
-            self.throttled_until = Some(now + Duration::from_millis(millis).min(self.settings.request_timeout));
+    /// Sends nothing for as long as the broker asks, and returns how long that is.
+    pub fn throttle(&mut self, now: Instant, millis: i32) -> Duration {
+        let pause = Duration::from_millis(millis.max(0) as u64).min(LONGEST_THROTTLE);
+        if !pause.is_zero() {
+            self.throttled_until = self.throttled_until.max(Some(now + pause));
         }
+        pause
     }
 
     /// The start of the next request's frame.
@@ -225,14 +304,13 @@ impl<P> Link<P> {
     /// What the link is waiting for, as a cause for records that expire before anything fails.
     pub fn holdup(&self) -> Error {
         self.error(match self.state {
-            State::Open { .. } if self.in_flight.is_empty() => "takes records more slowly than they come",
-            State::Open { .. } => "has not answered",
+            State::Open { .. } | State::Probing { .. } => "has not answered",
             _ => "has not finished connecting",
         })
     }
 
     pub fn on_event(&mut self, now: Instant, event: Event, io: &mut dyn Transport) -> Option<News<P>> {
-        if id_of(&event) != self.id || self.is_closed() {
+        if !self.owns(&event) {
             return None;
         }
         let news = match event {
@@ -245,6 +323,8 @@ impl<P> Link<P> {
     }
 
     fn on_open(&mut self, now: Instant, versions: Versions, io: &mut dyn Transport) -> Result<Option<News<P>>> {
+        // The handshake takes two round trips at least.
+        (self.round_trip, self.asked_at) = ((now - self.asked_at) / 2, now);
         let State::Connecting { deadline, cluster: Some(cluster) } = &self.state else {
             self.state = State::Open { versions, last_heard: now };
             return Ok(Some(News::Opened));
@@ -264,13 +344,23 @@ impl<P> Link<P> {
     }
 
     fn on_reply(&mut self, now: Instant, frame: Bytes) -> Result<Option<News<P>>> {
-        if let State::Checking { cluster, versions, version, .. } = &self.state {
-            let reply = Reply { frame, version: *version, latency: Duration::ZERO };
+        let id = frame::correlation_id(&frame).ok();
+        if let State::Checking { cluster, version, .. } = &self.state {
+            let reply =
+                Reply { frame: frame.clone(), version: *version, latency: Duration::ZERO, own_time: Duration::ZERO };
             check_cluster(&self.address, cluster, self.decode::<MetadataResponse>(&reply)?.cluster_id.as_ref())?;
+        }
+        if let State::Checking { versions, .. } | State::Probing { versions, .. } = &self.state
+            && (self.is_connecting() || id == Some(correlation_id(self.sent - 1)))
+        {
             self.state = State::Open { versions: versions.clone(), last_heard: now };
+            self.round_trip = self.round_trip.min(now - self.asked_at);
             return Ok(Some(News::Opened));
         }
-        let id = frame::correlation_id(&frame).ok();
+        let own_time = self.silent_since().map_or(Duration::ZERO, |since| now.saturating_duration_since(since));
+        if own_time < self.settings.request_timeout {
+            self.request_timeout = self.settings.request_timeout;
+        }
         let awaited = self.in_flight.front().filter(|request| !request.unanswered);
         match awaited.map(|request| Some(correlation_id(request.number)) == id) {
             Some(true) => self.heard(now),
@@ -279,7 +369,7 @@ impl<P> Link<P> {
             _ => return Err(self.error("sent a reply that matches no request")),
         }
         Ok(self.in_flight.pop_front().map(|InFlight { purpose, version, sent_at, .. }| {
-            News::Reply(purpose, Reply { frame, version, latency: now - sent_at })
+            News::Reply(purpose, Reply { frame, version, latency: now - sent_at, own_time })
         }))
     }
 
@@ -294,7 +384,9 @@ impl<P> Link<P> {
     pub fn deadline(&self) -> Option<Instant> {
         match self.state {
             State::Closed { .. } => None,
-            State::Connecting { deadline, .. } | State::Checking { deadline, .. } => Some(deadline),
+            State::Connecting { deadline, .. } | State::Checking { deadline, .. } | State::Probing { deadline, .. } => {
+                Some(deadline)
+            }
             State::Open { last_heard, .. } => match self.silent_since() {
                 Some(since) => Some(since + self.reply_timeout()),
                 None => self.settings.connection_max_idle.map(|idle| last_heard + idle),
@@ -303,7 +395,7 @@ impl<P> Link<P> {
     }
 
     fn reply_timeout(&self) -> Duration {
-        self.settings.request_timeout.min(self.patience)
+        self.request_timeout.min(self.patience)
     }
 
     /// Closes the connection if it is overdue, or has long been idle, which is no failure.
@@ -317,11 +409,21 @@ impl<P> Link<P> {
                 }
                 return None;
             }
+            // Nothing is lost with it, and whether the broker is there will show when we connect again.
+            State::Probing { .. } => {
+                self.hang_up(io);
+                return None;
+            }
             State::Open { .. } => self.error(format_args!("did not answer within {:?}", self.reply_timeout())),
             _ => self.error("did not finish connecting in time"),
         };
         self.patience = self.patience.saturating_mul(2);
         Some(self.fail(now, error, io))
+    }
+
+    /// Gives the next requests twice the time, as far as the settings allow.
+    pub fn stretch_timeout(&mut self) {
+        self.request_timeout = self.settings.longest_request_timeout.min(2 * self.request_timeout);
     }
 
     /// Closes a connection that has nothing in flight.
@@ -333,10 +435,11 @@ impl<P> Link<P> {
     }
 
     pub fn fail(&mut self, now: Instant, error: Error, io: &mut dyn Transport) -> Failure<P> {
-        let was_open = matches!(self.state, State::Open { .. });
+        let was_open = self.is_open();
         // Brokers close idle connections as a matter of course; of an outage, the first attempts say enough.
         if (!was_open || !self.in_flight.is_empty()) && (self.failures + 1).is_power_of_two() {
-            tracing::warn!("{error}");
+            let error = error.clone();
+            monitor::log(move || tracing::warn!("{error}"));
         }
         let written = self.written.max(io.close(self.id));
         let retry_at = Some(now + self.delays.after(self.settings.reconnect_backoff, self.failures));

@@ -6,18 +6,19 @@ use eilbote_wire::batch::Header;
 use eilbote_wire::codec::Codec;
 use eilbote_wire::protocol::messages::produce_response::PartitionProduceResponse;
 use eilbote_wire::protocol::messages::{ProduceRequest, ProduceResponse};
+use tracing::level_filters::LevelFilter;
 use uuid::Uuid;
 
 use super::answer::{self, Answer, Refusal, Remedy};
-use super::broker::{self, Health};
-use super::lane::{Queued, Sequel, Serial, Stage};
+use super::broker::{self, Backlog, Health};
+use super::lane::{Entry, Queued, Sequel, Serial, Stage};
 use super::link::{LinkKey, Reply};
 use super::request::{BATCH_OVERHEAD, BY_TOPIC_ID, Writer};
 use super::{Sender, moment};
-use crate::accumulator::{Body, SlotId};
+use crate::accumulator::{self, Body, SlotId};
 use crate::sync::Ordering;
 use crate::transport::{Frame, Transport};
-use crate::{Fate, Result};
+use crate::{Fate, Result, monitor};
 
 /// A partition's first batch is no larger than Java's. A new topic often answers "not leader" first, which leaves a
 /// batch in doubt, and one in doubt that then proves too large cannot be split.
@@ -30,8 +31,11 @@ pub(super) struct Shipment {
     /// The ids that the request named its topics by, sorted. A topic may have another by the time of the reply.
     topic_ids: Vec<(Uuid, usize)>,
     pub bytes: usize,
+    /// About what its batches took of `buffer.memory` when they were accepted.
+    pub memory: usize,
     /// All that was in flight to the broker when it left.
-    load: usize,
+    pub load: usize,
+    pub backlog: Backlog,
 }
 
 #[derive(Clone, Copy)]
@@ -44,15 +48,27 @@ pub(super) struct Part {
 
 type Cargo = Vec<(Part, Header, Arc<Body>)>;
 
+/// What a request has taken so far.
+#[derive(Default)]
+struct Load {
+    cargo: Cargo,
+    bytes: usize,
+    memory: usize,
+}
+
 impl Sender {
     /// Gets a lane's next batch ready, and returns its position and length if it can go now.
     pub(super) fn prepare(&mut self, id: SlotId) -> Option<(usize, usize)> {
         let lane = &mut self.lanes[id];
         let next = lane.sendable(moment!(self))?;
-        let link_limit = self.brokers[lane.leader?].request_limit(self.capacity);
-        let limit = self.topics.all[lane.topic].batch_limit.min(link_limit);
-        let (limit, ahead) =
-            if lane.has_written { (limit, self.sealing.look_ahead()) } else { (limit.min(FIRST_BATCH), 0) };
+        let (limit, link_limit) =
+            (self.topics.all[lane.topic].batch_limit, self.brokers[lane.leader?].request_limit(self.capacity));
+        let (raw, packed) = match lane.has_written {
+            true => (self.sealing.raw_len_for(link_limit), link_limit),
+            false => (link_limit.min(FIRST_BATCH), link_limit.min(FIRST_BATCH)),
+        };
+        // While the link limits batches it also limits the rate, and more would only be cut to a size that may pass.
+        let ahead = if lane.has_written && raw >= limit / 2 { self.sealing.look_ahead() } else { 0 };
         if self.sealing.is_busy() && !lane.is_ready(next) {
             lane.queued = Queued::ForSealer;
             self.sealing.wait(id);
@@ -62,18 +78,20 @@ impl Sender {
             if index > next && (self.sealing.is_busy() || !lane.peek(index).is_some_and(|head| head.ripe)) {
                 break;
             }
-            if let entry @ &mut super::lane::Entry { stage: Stage::Raw, .. } = lane.take(index, limit)? {
+            if let Some(entry @ Entry { stage: Stage::Raw, .. }) = lane.take_within(index, limit, raw, packed) {
                 self.sealing.begin(id, entry);
+                lane.at_sealer += usize::from(!lane.is_ready(index));
             }
         }
-        let entry = lane.take(next, usize::MAX).filter(|entry| matches!(entry.stage, Stage::Ready))?;
+        let entry = lane.entry(next).filter(|entry| matches!(entry.stage, Stage::Ready))?;
         Some((next, entry.batch.header.body_len + BATCH_OVERHEAD + lane.slot.topic.len()))
     }
 
     /// Sends one request with a batch from each lane in the channel's queue, lingering or not, as far as they fit.
     pub(super) fn ship(&mut self, key: LinkKey, io: &mut dyn Transport) {
         let (broker, channel) = broker::locate(key);
-        let (mut cargo, bytes) = self.load(key);
+        let limit = self.brokers[broker].request_limit(self.capacity);
+        let Load { mut cargo, bytes, memory } = self.load(key, limit);
         if cargo.is_empty() {
             return;
         }
@@ -91,29 +109,29 @@ impl Sender {
         let mut topic_ids: Vec<_> =
             topics.filter(|_| version >= BY_TOPIC_ID).map(|it| (self.topics.all[it].id, it)).collect();
         topic_ids.sort_unstable();
-        parts.iter().for_each(|part| self.schedule(part.lane));
         self.shared.meter.update(broker, |it| {
             (it.requests, it.in_flight) = (it.requests + 1, it.in_flight + 1);
             (it.batches, it.bytes) = (it.batches + parts.len() as u64, it.bytes + batch_bytes as u64);
         });
-        let limit = self.brokers[broker].request_limit(self.capacity);
         let broker = &mut self.brokers[broker];
-        let overflowed = bytes >= limit / 2 && broker.channels[channel].wave.is_some();
-        broker.pace(self.now, parts.len());
-        let load = broker.on_sent(channel, bytes, overflowed, &self.shared.settings);
-        broker.channels[channel].link.send(self.now, frame, version, Shipment { parts, topic_ids, bytes, load }, io);
+        let backlog = match broker.channels[channel].wave {
+            Some(_) if bytes >= limit / 2 => Backlog::Lanes,
+            Some(_) => Backlog::Batches,
+            None if parts.iter().any(|part| self.lanes[part.lane].has_full_batch_waiting()) => Backlog::Batches,
+            None => Backlog::None,
+        };
+        let mut shipment = Shipment { parts, topic_ids, bytes, memory, load: 0, backlog };
+        shipment.load = broker.on_sent(channel, &shipment, self.now, &self.shared.settings);
+        broker.channels[channel].link.send(self.now, frame, version, shipment, io);
     }
 
-    fn load(&mut self, key: LinkKey) -> (Cargo, usize) {
-        let (broker, channel) = broker::locate(key);
-        let limit = self.brokers[broker].request_limit(self.capacity);
-        let (mut cargo, mut bytes) = (Cargo::new(), 0);
+    fn load(&mut self, key: LinkKey, limit: usize) -> Load {
+        let ((broker, channel), mut load) = (broker::locate(key), Load::default());
         let wave = *self.brokers[broker].channels[channel].wave.get_or_insert(self.now);
         while let Some(&id) = self.brokers[broker].channels[channel].queue.front() {
-            let queued = self.lanes[id].queued == Queued::ForLink(key);
+            let queued = self.lanes.get(id).is_some_and(|lane| lane.queued == Queued::ForLink(key));
             // Batches that opened behind this wave wait for the next, or it would chase them while they are tiny.
-            if queued && self.next_batch(id).is_some_and(|head| head.created > wave && self.shared.due(head) > self.now)
-            {
+            if queued && self.next_batch(id).is_some_and(|head| head.created > wave && self.due(head) > self.now) {
                 break;
             }
             self.brokers[broker].channels[channel].queue.pop_front();
@@ -122,27 +140,39 @@ impl Sender {
             }
             self.lanes[id].queued = Queued::Nowhere;
             let Some((index, len)) = self.prepare(id) else { continue };
-            if bytes > 0 && bytes + len > limit {
+            if load.bytes > 0 && load.bytes + len > limit {
                 self.lanes[id].queued = Queued::ForLink(key);
                 self.brokers[broker].channels[channel].queue.push_front(id);
-                return (cargo, bytes);
+                return load;
             }
-            if self.admit(id, index) {
-                let lane = &mut self.lanes[id];
-                let (serial, header, body) = lane.launch(index, key, &self.shared.settings);
-                cargo.push((
-                    Part { lane: id, serial, topic: lane.topic, partition: lane.slot.partition },
-                    header,
-                    body,
-                ));
-                bytes += len;
+            if self.expire_if_too_late(id, index, broker) {
+                continue;
+            }
+            let admitted = self.admit(id, index);
+            let lane = &mut self.lanes[id];
+            match admitted {
+                Ok(()) => {
+                    load.memory +=
+                        lane.entry(index).map_or(0, |entry| entry.batch.raw_len) + accumulator::BATCH_OVERHEAD;
+                    let (serial, header, body) = lane.launch(index, key, &self.shared.settings);
+                    let part = Part { lane: id, serial, topic: lane.topic, partition: lane.slot.partition };
+                    load.cargo.push((part, header, body));
+                    load.bytes += len;
+                }
+                Err(queued) => {
+                    lane.queued = queued;
+                    if queued == Queued::ForIdentity {
+                        lane.note_delay(self.now);
+                        self.awaiting_identity.push(id);
+                    }
+                }
             }
         }
         let left = self.brokers[broker].channels[channel].queue.iter().filter_map(|&id| self.next_batch(id));
-        let due = left.map(|head| self.shared.due(head)).min();
+        let due = left.map(|head| self.due(head)).min();
         let channel = &mut self.brokers[broker].channels[channel];
         (channel.due, channel.wave) = (due, None);
-        (cargo, bytes)
+        load
     }
 
     fn write(&self, key: LinkKey, cargo: Cargo) -> Result<(Frame, i16)> {
@@ -175,10 +205,9 @@ impl Sender {
                 return self.on_channel_failure(key, failure);
             }
         };
-        link.throttle(self.now, response.throttle_time_ms);
         broker.on_ended(&shipment, &self.shared.meter);
         self.shared.meter.record_reply(index, self.now, reply.latency, response.throttle_time_ms);
-        broker.measure(shipment.load, reply.latency, &self.shared.settings);
+        broker.on_reply(channel, &shipment, reply, response.throttle_time_ms, self.now);
         self.set_health(index, Health::Up);
         for node in &response.node_endpoints {
             self.add_broker(node.node_id.0, &node.host, node.port);
@@ -222,7 +251,10 @@ impl Sender {
     pub(super) fn on_answer(&mut self, part: Part, answer: Answer) {
         let lane = &mut self.lanes[part.lane];
         if let Err(refusal) = &answer {
-            tracing::debug!(error = %refusal.error, remedy = ?refusal.remedy, "batch refused");
+            if LevelFilter::current() >= LevelFilter::DEBUG {
+                let (error, remedy) = (refusal.error.clone(), format!("{:?}", refusal.remedy));
+                monitor::log(move || tracing::debug!(%error, %remedy, "batch refused"));
+            }
             match refusal.remedy {
                 Remedy::Reroute => self.refresh.invalidate(),
                 Remedy::NewId => self.identity.discard(lane.sequence.producer),
@@ -242,6 +274,6 @@ impl Sender {
                 topic.lanes.iter().for_each(|&id| self.lanes[id].slot.set_limit(topic.batch_limit));
             }
         }
-        self.schedule(part.lane);
+        self.topics.all[part.topic].last_used = self.now;
     }
 }

@@ -9,11 +9,11 @@ use crate::clock::earliest;
 use crate::config::Settings;
 
 /// What a Metadata request is for.
-pub(super) struct Question {
-    /// The topics that callers wait for.
-    pub lookups: BTreeSet<Arc<str>>,
-    /// Whether it also covers every topic in use.
-    pub all: bool,
+pub(super) enum Question {
+    /// Topics that records wait for. Asking may create them.
+    Lookup(BTreeSet<Arc<str>>),
+    /// Keeping all known topics fresh, which creates none.
+    Refresh,
 }
 
 #[derive(Default)]
@@ -28,21 +28,27 @@ pub(super) struct Refresh {
     not_before: Option<Instant>,
     /// Answers in a row after which we had to ask again.
     pub streak: u32,
-    asking: bool,
+    /// The questions that are out.
+    asking: usize,
 }
 
 impl Refresh {
-    pub fn look_up(&mut self, topic: Arc<str>, asked_before: bool) {
-        if asked_before { &mut self.again } else { &mut self.new }.insert(topic);
+    pub fn look_up(&mut self, topic: Arc<str>) {
+        self.new.insert(topic);
+    }
+
+    /// Like [`look_up`](Self::look_up), but after the backoff.
+    pub fn look_up_again(&mut self, topic: Arc<str>) {
+        self.again.insert(topic);
     }
 
     pub fn invalidate(&mut self) {
         self.stale = true;
     }
 
-    /// Like [`invalidate`](Self::invalidate), but skips the backoff.
+    /// Makes sure that something is asked at once.
     pub fn invalidate_urgently(&mut self) {
-        (self.stale, self.not_before) = (true, None);
+        (self.stale, self.not_before) = (self.stale || self.new.is_empty() && self.again.is_empty(), None);
     }
 
     pub fn invalidate_at(&mut self, time: Instant) {
@@ -51,7 +57,7 @@ impl Refresh {
 
     /// When the next request is due.
     pub fn due(&self, now: Instant) -> Option<Instant> {
-        if self.asking {
+        if self.asking > 0 {
             None
         } else if !self.new.is_empty() {
             Some(now)
@@ -61,36 +67,40 @@ impl Refresh {
         }
     }
 
-    pub fn ask(&mut self, now: Instant, settings: &Settings, delays: &mut Delays) -> Question {
-        self.asking = true;
-        let mut question = Question { lookups: std::mem::take(&mut self.new), all: false };
+    pub fn ask(&mut self, now: Instant, settings: &Settings, delays: &mut Delays) -> Vec<Question> {
+        let (mut lookups, mut all) = (std::mem::take(&mut self.new), false);
         if self.not_before.is_none_or(|time| time <= now) {
-            question.all = std::mem::take(&mut self.stale) | self.stale_at.take_if(|time| *time <= now).is_some();
-            if question.all || !self.again.is_empty() {
-                question.lookups.append(&mut self.again);
+            all = std::mem::take(&mut self.stale) | self.stale_at.take_if(|time| *time <= now).is_some();
+            if all || !self.again.is_empty() {
+                lookups.append(&mut self.again);
                 let calm = self.not_before.is_none_or(|time| now > time + 2 * settings.retry_backoff.max);
                 self.streak = if calm { 0 } else { self.streak.saturating_add(1) };
                 self.not_before = Some(now + delays.after(settings.retry_backoff, self.streak));
             }
         }
-        question
+        let lookup = (!lookups.is_empty()).then_some(Question::Lookup(lookups));
+        let questions: Vec<_> = lookup.into_iter().chain(all.then_some(Question::Refresh)).collect();
+        self.asking = questions.len();
+        questions
     }
 
     pub fn answered(&mut self, now: Instant, settings: &Settings) {
-        self.asking = false;
+        self.asking -= 1;
         if let Some(max_age) = settings.metadata_max_age {
             self.invalidate_at(now + max_age);
         }
     }
 
     /// Puts back a question that got no usable answer.
-    pub fn unanswered(&mut self, mut question: Question) {
-        self.asking = false;
-        self.again.append(&mut question.lookups);
-        self.stale |= question.all;
+    pub fn unanswered(&mut self, question: Question) {
+        self.asking = 0;
+        match question {
+            Question::Lookup(mut topics) => self.again.append(&mut topics),
+            Question::Refresh => self.stale = true,
+        }
     }
 
-    /// Takes the topics that callers wait for, to tell them that there is no hope.
+    /// Takes the topics that are to be looked up.
     pub fn take_lookups(&mut self) -> BTreeSet<Arc<str>> {
         self.new.append(&mut self.again);
         std::mem::take(&mut self.new)

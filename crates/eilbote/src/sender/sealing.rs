@@ -64,13 +64,25 @@ pub(super) struct Sealing {
     jobs_out: usize,
     bytes_out: usize,
     inline_bytes: usize,
+    /// What share of their length batches have lately kept.
+    ratio: f64,
     waiting: VecDeque<SlotId>,
 }
 
 impl Sealing {
     pub fn new(settings: &Settings, workers: usize) -> Result<Self> {
         let (codec, compressor, waiting) = (settings.codec, compressor(settings)?, VecDeque::new());
-        Ok(Self { codec, compressor, workers, jobs: Vec::new(), jobs_out: 0, bytes_out: 0, inline_bytes: 0, waiting })
+        Ok(Self {
+            codec,
+            compressor,
+            workers,
+            jobs: Vec::new(),
+            jobs_out: 0,
+            bytes_out: 0,
+            inline_bytes: 0,
+            ratio: 1.0,
+            waiting,
+        })
     }
 
     pub fn is_busy(&self) -> bool {
@@ -103,11 +115,17 @@ impl Sealing {
         }
     }
 
-    fn finish(&self, entry: &mut Entry, body: Option<Body>) {
+    /// How long a batch may be that is to take about `len` bytes once it is compressed.
+    pub fn raw_len_for(&self, len: usize) -> usize {
+        (len as f64 / self.ratio) as usize
+    }
+
+    fn finish(&mut self, entry: &mut Entry, body: Option<Body>) {
         entry.stage = Stage::Ready;
         if let Some(body) = body {
             entry.batch.seal(self.codec, body);
         }
+        self.ratio += (entry.batch.header.body_len as f64 / entry.batch.raw_len as f64 - self.ratio) / 4.0;
     }
 }
 
@@ -115,10 +133,10 @@ impl Sender {
     pub(super) fn on_sealed(&mut self, Sealed { lane, serial, len, body }: Sealed) {
         self.sealing.jobs_out -= 1;
         self.sealing.bytes_out -= len;
+        self.lanes[lane].at_sealer -= 1;
         if let Some(entry) = self.lanes[lane].find(serial).filter(|entry| matches!(entry.stage, Stage::Sealing)) {
             self.sealing.finish(entry, body);
         }
-        self.schedule(lane);
     }
 
     /// Gives idle workers the lanes that waited for them.
@@ -129,7 +147,6 @@ impl Sender {
         {
             self.lanes[lane].queued = Queued::Nowhere;
             self.prepare(lane);
-            self.schedule(lane);
         }
     }
 }

@@ -1,9 +1,9 @@
 //! What the producer's threads do, as tasks, with the checks that hold at every turn of the sender.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::task::{Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
@@ -18,10 +18,11 @@ use crate::clock::Clock;
 use crate::hooks::Hooks;
 use crate::latch::Latch;
 use crate::outcome::Report;
+use crate::producer::stager;
 use crate::sender::{self, Next, Sender};
 use crate::{Error, ErrorKind};
 
-/// How many turns in a row may do nothing at all without time passing.
+/// How many turns in a row may do nothing at all and ask for the next at once.
 const IDLE_TURNS_AT_ONCE: u32 = 20;
 
 pub struct Driver {
@@ -58,8 +59,37 @@ pub fn start(world: &Rc<World>, clock: Clock) -> Rc<Driver> {
     let (settings, bell) = (world.scenario.settings.clone(), Arc::new(Bell::default()));
     let (shared, reports) = Shared::new(settings, Hooks::default(), clock, fastrand::u64(..), bell.clone().into());
     let driver = Rc::new(Driver { shared, stopped: Arc::default(), turns: Cell::new(0) });
+    let shared = &driver.shared;
     spawn(drive(world.clone(), driver.clone(), bell, reports));
+    spawn(stager::run(shared.clone()));
+    spawn(ring(shared.clone()));
+    LATE_NOTICES.set(world.scenario.shape.late_notices.then(|| Arc::downgrade(shared)));
     driver
+}
+
+thread_local!(static LATE_NOTICES: RefCell<Option<Weak<Shared>>> = const { RefCell::new(None) });
+
+/// Holds some notices of batches back for a moment, as when a caller loses its processor just before it posts one.
+pub(crate) fn delay_notice(notice: Notice, due: Instant) -> Option<Notice> {
+    let shared = LATE_NOTICES.with_borrow(|shared| shared.as_ref()?.upgrade());
+    let Some(shared) = shared.filter(|_| matches!(notice, Notice::Batch(..)) && one_in(4)) else { return Some(notice) };
+    spawn(async move {
+        sleep(up_to(Duration::from_millis(20))).await;
+        shared.mailbox.post_by(notice, due);
+    });
+    None
+}
+
+async fn ring(shared: Arc<Shared>) {
+    let bell = Arc::new(Bell::default());
+    loop {
+        let next = shared.timer.ring(&bell.clone().into());
+        or(bell.rings(), sleep_until_or_never(next)).await;
+    }
+}
+
+async fn sleep_until_or_never(time: Option<Instant>) {
+    if let Some(time) = time { sleep_until(time).await } else { pending().await }
 }
 
 impl Driver {
@@ -88,12 +118,13 @@ async fn drive(world: Rc<World>, driver: Rc<Driver>, bell: Arc<Bell>, reports: m
         let had_events = !events.is_empty();
         let next = sender.turn(now(), events.into_iter(), &mut world.clone());
         driver.turns.update(|turns| turns + 1);
-        pace.check(&world, had_events || progress() != before);
+        let will_sleep = !matches!(next, Next::SleepUntil(Some(time)) if time <= now());
+        pace.check(&world, had_events || will_sleep || progress() != before);
         world.journal.check_memory(shared);
         reports.try_iter().for_each(|report| reporter.push(report));
         sender.seal_jobs().for_each(|job| spawn(seal(shared.clone(), job)));
         let Next::SleepUntil(deadline) = next else { break };
-        let alarm = async { if let Some(time) = deadline { sleep_until(time).await } else { pending().await } };
+        let alarm = sleep_until_or_never(deadline);
         let rung = async {
             bell.rings().await;
             pace.idle_turns = 0;
@@ -105,7 +136,9 @@ async fn drive(world: Rc<World>, driver: Rc<Driver>, bell: Arc<Bell>, reports: m
         }
     }
     network.close_all();
-    sender.abandon(Error::new(ErrorKind::Closed, "the producer closed before the broker acknowledged"));
+    let reason = Error::new(ErrorKind::Closed, "the producer closed before the broker acknowledged");
+    shared.staging.stop(reason.clone()).await;
+    sender.abandon(reason);
     shared.results.end_reports();
     reports.try_iter().for_each(|report| reporter.push(report));
 }
@@ -134,19 +167,17 @@ async fn seal(shared: Arc<Shared>, job: sender::SealJob) {
 /// Catches busy loops, on the spot and through the network.
 struct Pace {
     idle_turns: u32,
-    last_turn: Instant,
     second: Instant,
     turns_this_second: usize,
 }
 
 impl Pace {
     fn new() -> Self {
-        Self { idle_turns: 0, last_turn: now(), second: now(), turns_this_second: 0 }
+        Self { idle_turns: 0, second: now(), turns_this_second: 0 }
     }
 
     fn check(&mut self, world: &World, did_something: bool) {
-        let slept = now() - std::mem::replace(&mut self.last_turn, now()) > Duration::from_millis(2);
-        self.idle_turns = if did_something || slept { 0 } else { self.idle_turns + 1 };
+        self.idle_turns = if did_something { 0 } else { self.idle_turns + 1 };
         assert!(self.idle_turns <= IDLE_TURNS_AT_ONCE, "the sender spins");
         if now() >= self.second + Duration::from_secs(1) {
             (self.second, self.turns_this_second) = (now(), 0);

@@ -1,11 +1,12 @@
 //! What goes wrong. A seed picks a few kinds of fault; each has an end, and after a while no new one begins.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::World;
-use super::scenario::{Scenario, one_in, pick, up_to};
+use super::scenario::{Scenario, Speed, one_in, pick, up_to};
 use super::tasks::{self, now, sleep, sleep_until};
 
 const HOUR: i64 = 3_600_000;
@@ -29,6 +30,8 @@ pub enum Fault {
     /// The broker claims to expect another sequence number, epoch or id.
     ProducerError,
     SlowCallback,
+    /// The application polls a send once, and not again for a while.
+    LeftSend,
     // These happen to the cluster.
     LeaderMove,
     Stall,
@@ -64,6 +67,7 @@ const ON_REQUESTS: &[Fault] = &[
     FinalError,
     ProducerError,
     SlowCallback,
+    LeftSend,
 ];
 const ON_CLUSTER: &[Fault] = &[
     LeaderMove,
@@ -80,8 +84,6 @@ const ON_CLUSTER: &[Fault] = &[
     RecreatedTopic,
     Rival,
 ];
-/// The faults that may fail a record even though the producer has all the time it wants.
-const HARSH: &[Fault] = &[RefusedLogin, FinalError, ProducerError, Restart, Amnesia, RecreatedTopic];
 
 pub struct Faults {
     mix: Vec<Fault>,
@@ -92,16 +94,20 @@ pub struct Faults {
     stop_at: Cell<Instant>,
     /// When all that have begun are over.
     over_at: Cell<Instant>,
+    /// Those that have struck, and for how long.
+    history: RefCell<Vec<(Fault, Range<Instant>)>>,
 }
 
 impl Faults {
     pub fn random(scenario: &Scenario) -> Self {
         let odds = pick(&[2, 4, 4, 8, 16]);
-        let mix: Vec<_> = ON_REQUESTS.iter().chain(ON_CLUSTER).copied().filter(|_| one_in(odds)).collect();
+        let is_healthy = one_in(if scenario.shape.speed == Speed::Fast { 8 } else { 2 });
+        let mix: Vec<_> =
+            ON_REQUESTS.iter().chain(ON_CLUSTER).copied().filter(|_| !is_healthy && one_in(odds)).collect();
         let (rarity, longest) = (pick(&[5, 15, 15, 50]), scenario.settings.request_timeout * pick(&[1, 3, 5]));
         tracing::info!(?mix, rarity, ?longest);
         let stop_at = now() + 4 * longest + scenario.shape.longest_pause * scenario.shape.records as u32;
-        Self { mix, rarity, longest, stop_at: stop_at.into(), over_at: now().into() }
+        Self { mix, rarity, longest, stop_at: stop_at.into(), over_at: now().into(), history: RefCell::default() }
     }
 
     /// Whether `fault` strikes at this chance.
@@ -109,23 +115,30 @@ impl Faults {
         let strikes = self.mix.contains(&fault) && now() < self.stop_at.get() && one_in(self.rarity);
         if strikes {
             tracing::info!("fault: {fault:?}");
+            self.note(fault);
         }
         strikes
     }
 
-    /// When a fault that begins now ends.
+    fn note(&self, fault: Fault) {
+        self.history.borrow_mut().push((fault, now()..now()));
+    }
+
+    /// When the fault that has just struck ends.
     pub fn end(&self) -> Instant {
         let end = now() + up_to(self.longest);
+        self.history.borrow_mut().last_mut().unwrap().1.end = end;
         self.over_at.set(self.over_at.get().max(end));
         end
     }
 
-    pub fn is_harsh(&self) -> bool {
-        self.mix.iter().any(|fault| HARSH.contains(fault))
+    pub fn struck_before(&self, time: Instant, is_meant: impl Fn(Fault) -> bool) -> bool {
+        self.history.borrow().iter().any(|(fault, span)| is_meant(*fault) && span.start <= time)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.mix.is_empty()
+    /// Whether any was at work during `time`, or ended less than `aftermath` before.
+    pub fn was_felt(&self, time: Range<Instant>, aftermath: Duration) -> bool {
+        self.history.borrow().iter().any(|(_, span)| span.start <= time.end && span.end + aftermath >= time.start)
     }
 
     /// Lets no more faults begin, and waits for the end of those under way.
@@ -149,6 +162,7 @@ pub async fn disturb(world: Rc<World>) {
 }
 
 fn strike(world: &Rc<World>, fault: Fault) {
+    world.faults.note(fault);
     let (mut cluster, until) = (world.cluster.borrow_mut(), world.faults.end());
     let node = fastrand::usize(..cluster.nodes.len());
     tracing::info!(node, "fault: {fault:?} for {:?}", until - now());

@@ -1,13 +1,15 @@
 //! What the application sent, and what it was told.
 
 use std::cell::{Cell, RefCell};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::ops::Range;
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use eilbote_wire::batch::Batch;
 
-use super::cluster::topic_name;
+use super::cluster::{Cluster, topic_name};
 use super::scenario::{Shape, one_in};
-use super::tasks::wall_clock;
+use super::tasks::{now, wall_clock};
 use crate::accumulator::{BATCH_OVERHEAD, Shared};
 use crate::{Ack, Error, Record, Result};
 
@@ -42,7 +44,7 @@ pub enum Admission {
     /// Its send is waiting, was cancelled, or declined to wait.
     None,
     Accepted(Step),
-    Refused(Step),
+    Refused(Step, Error),
 }
 
 pub struct Entry {
@@ -53,6 +55,12 @@ pub struct Entry {
     pub bad: bool,
     pub timestamp: Option<i64>,
     filler: &'static [u8],
+    /// When its send was first polled.
+    pub began: Option<(Step, Instant)>,
+    /// How long brokers were then still going to throttle for earlier records.
+    pub throttled: Duration,
+    /// When the application last heard of it, or it last reached a broker.
+    last_seen: Arc<Mutex<Instant>>,
     pub admission: Admission,
     pub result: Arc<OnceLock<Result<Ack>>>,
     /// The timestamp that it was sent with.
@@ -66,17 +74,29 @@ impl Entry {
         if let Admission::Accepted(step) = self.admission { Some(step) } else { None }
     }
 
+    pub fn life(&self) -> Range<Instant> {
+        let end = *self.last_seen.lock().unwrap();
+        self.began.map_or(end, |(_, time)| time)..end
+    }
+
+    /// Why it was refused or has failed, as far as the application has heard.
+    pub fn error(&self) -> Option<&Error> {
+        if let Admission::Refused(_, error) = &self.admission { Some(error) } else { self.result.get()?.as_ref().err() }
+    }
+
     pub fn len(&self) -> usize {
         size_of::<RecordId>() + self.filler.len()
     }
 }
 
 /// A flush that reported no failure, and the records that it vouches for.
-pub struct CleanFlush(pub std::ops::Range<Step>);
+pub struct CleanFlush(pub Range<Step>);
 
 pub struct Transaction {
-    pub records: std::ops::Range<RecordId>,
+    pub records: Range<RecordId>,
     pub ending: TransactionEnding,
+    pub time: Range<Instant>,
+    pub error: Option<Error>,
 }
 
 #[derive(Debug)]
@@ -121,6 +141,9 @@ impl Journal {
             bad,
             timestamp,
             filler,
+            began: None,
+            throttled: Duration::ZERO,
+            last_seen: Arc::new(now().into()),
             admission,
             result,
             sent_with: None,
@@ -136,18 +159,27 @@ impl Journal {
         if id.is_multiple_of(2) { record.key(id.to_string()) } else { record }
     }
 
+    pub fn begin(&self, id: RecordId, cluster: &Cluster) {
+        let throttled = cluster.nodes.iter().map(|node| node.paid_at.saturating_duration_since(now())).max();
+        let entry = &mut self.entries.borrow_mut()[id];
+        (entry.began, entry.throttled) = (Some((self.step(), now())), throttled.unwrap_or_default());
+    }
+
     pub fn admit(&self, id: RecordId, result: Result<(), &Error>) {
         tracing::info!("record {id} is sent: {result:?}");
-        let step = self.step();
-        self.entries.borrow_mut()[id].admission =
-            if result.is_ok() { Admission::Accepted(step) } else { Admission::Refused(step) };
+        let (step, entry) = (self.step(), &mut self.entries.borrow_mut()[id]);
+        entry.admission =
+            result.map_or_else(|error| Admission::Refused(step, error.clone()), |()| Admission::Accepted(step));
+        *entry.last_seen.lock().unwrap() = now();
         self.pending.borrow_mut().extend(result.ok().map(|()| id));
     }
 
     /// Notes the record's result when it is called.
     pub fn listener(&self, id: RecordId) -> impl FnOnce(Result<Ack>) + Send + 'static {
-        let cell = self.entries.borrow()[id].result.clone();
+        let entry = &self.entries.borrow()[id];
+        let (cell, last_seen) = (entry.result.clone(), entry.last_seen.clone());
         move |result| {
+            *last_seen.lock().unwrap() = now();
             tracing::info!("record {id} ends: {result:?}");
             assert!(cell.set(result).is_ok(), "record {id} ended twice");
         }
@@ -167,6 +199,9 @@ impl Journal {
             let (id, timestamp) = (RecordId::from_be_bytes(*id), batch.header.timestamp_of(&record.position));
             let entry = &mut entries[id];
             entry.attempts += 1;
+            if entry.result.get().is_none() {
+                *entry.last_seen.lock().unwrap() = now();
+            }
             assert!(filler == entry.filler && record.position.offset_delta == index, "record {id} is damaged");
             assert_eq!(*entry.sent_with.get_or_insert(entry.timestamp.unwrap_or(timestamp)), timestamp);
             id

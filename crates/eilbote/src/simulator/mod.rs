@@ -2,6 +2,7 @@
 //!
 //! Everything runs as [tasks] on one thread, so a seed replays exactly. Faults go on while the [workload] sends; then
 //! they stop, the producer has to recover, and the [verdict] compares what it reported with what the cluster stored.
+//! Then [progress] asks why anything failed, and how long the rest took.
 //!
 //! `EILBOTE_SEEDS=0..100000 cargo test --release -p eilbote --lib simulator` runs a range of seeds, and
 //! `EILBOTE_SEEDS=17` runs one and prints all that happens.
@@ -11,6 +12,7 @@ mod driver;
 mod faults;
 mod journal;
 mod network;
+mod progress;
 mod scenario;
 mod tasks;
 mod verdict;
@@ -21,6 +23,7 @@ use std::ops::Range;
 use std::panic::catch_unwind;
 use std::rc::Rc;
 
+pub(crate) use driver::delay_notice;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::fmt::format::Writer;
 
@@ -59,6 +62,7 @@ fn simulate(seed: u64) {
         driver.run(workload::produce(&world, &driver, &producer));
     }
     verdict::judge(&world, &driver.shared);
+    progress::judge(&world);
 }
 
 fn seeds() -> Range<u64> {

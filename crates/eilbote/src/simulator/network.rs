@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use super::World;
-use super::cluster::{Peer, Response};
+use super::cluster::{Peer, QUOTA_BURST, Response};
 use super::faults::Fault;
-use super::scenario::{one_in, pick, up_to};
+use super::scenario::{Speed, one_in, pick, up_to};
 use super::tasks::{Queue, now, sleep, sleep_until, spawn};
 use crate::config::Address;
 use crate::transport::{ConnectionId, Event, Frame, Transport};
@@ -19,6 +19,8 @@ use crate::{Error, ErrorKind};
 /// Bytes per second.
 const FAST: f64 = 100e6;
 const SLOW: f64 = 8e3;
+/// The connections on a thin link take turns with this many bytes.
+const PACKET: usize = 4096;
 
 #[derive(Default)]
 pub struct Network {
@@ -51,7 +53,7 @@ impl Connection {
 impl Network {
     fn fail(&self, connection: &Connection, kind: ErrorKind) {
         if connection.shut() {
-            tracing::info!("connection {:x} breaks", connection.id.0);
+            tracing::info!("connection {} breaks", connection.id.number);
             self.events.push(Event::Closed(connection.id, Error::new(kind, "the connection broke")));
         }
     }
@@ -81,7 +83,7 @@ impl Network {
 impl Transport for Rc<World> {
     fn connect(&mut self, id: ConnectionId, address: &Address) {
         let peer = self.cluster.borrow().resolve(address);
-        tracing::info!("connection {:x} to {peer:?}", id.0);
+        tracing::info!("connection {} to {peer:?}", id.number);
         let connection = Rc::new(Connection {
             id,
             peer,
@@ -106,7 +108,7 @@ impl Transport for Rc<World> {
     }
 
     fn close(&mut self, id: ConnectionId) -> u64 {
-        tracing::info!("connection {:x} is closed", id.0);
+        tracing::info!("connection {} is closed", id.number);
         self.network.calls.update(|calls| calls + 1);
         self.network.connections.borrow_mut().remove(&id).map_or(0, |connection| {
             connection.shut();
@@ -125,6 +127,23 @@ impl World {
         while let Some(time) = stalled_until().filter(|time| *time > now()) {
             sleep_until(time).await;
         }
+    }
+
+    /// Carries a request over a thin link, and returns whether its connection has lasted.
+    async fn carry(&self, connection: &Connection, len: usize) -> bool {
+        let (Speed::ThinLink(rate), Peer::Node(node)) = (self.scenario.shape.speed, connection.peer) else {
+            return true;
+        };
+        for start in (0..len).step_by(PACKET) {
+            if !connection.open.get() {
+                return false;
+            }
+            let time = Duration::from_secs_f64(PACKET.min(len - start) as f64 / rate);
+            let free_at = now().max(self.cluster.borrow().nodes[node].link_free_at) + time;
+            self.cluster.borrow_mut().nodes[node].link_free_at = free_at;
+            sleep_until(free_at).await;
+        }
+        true
     }
 
     fn is_down(&self, peer: Peer) -> bool {
@@ -180,6 +199,9 @@ async fn serve(world: Rc<World>, connection: Rc<Connection>) {
     loop {
         let (arrival, request) = connection.wire.pop().await;
         sleep_until(arrival).await;
+        if !world.carry(&connection, request.len()).await {
+            return;
+        }
         if faults.strikes(Fault::LateRequest) {
             if one_in(2) {
                 network.reset(&connection);
@@ -191,11 +213,16 @@ async fn serve(world: Rc<World>, connection: Rc<Connection>) {
         if world.is_down(connection.peer) || faults.strikes(Fault::LostRequest) || !connection.open.get() && one_in(4) {
             return network.reset(&connection);
         }
-        tracing::info!("connection {:x} delivers a request", connection.id.0);
+        tracing::info!("connection {} delivers a request", connection.id.number);
         let response = world.cluster.borrow_mut().handle(&world, connection.peer, request.slice(4..));
         if faults.strikes(Fault::BlackHole) {
             sleep_until(faults.end()).await;
             return network.reset(&connection);
+        }
+        let is_produce = request[4..6] == [0, 0];
+        let paid_at = world.cluster.borrow().node(connection.peer).map_or(now(), |node| node.paid_at);
+        if let (true, Speed::SlowBroker(delay)) = (is_produce, world.scenario.shape.speed) {
+            sleep(delay).await;
         }
         match response {
             Response::Silence => {}
@@ -206,6 +233,10 @@ async fn serve(world: Rc<World>, connection: Rc<Connection>) {
                 let frame = if faults.strikes(Fault::GarbledReply) { garble(frame) } else { frame };
                 network.tell(&connection, Event::Reply(connection.id, Bytes::from(frame).slice(4..)));
             }
+        }
+        // A broker does not read from a connection that it has throttled.
+        if is_produce && paid_at > now() + QUOTA_BURST {
+            sleep(paid_at - now() - QUOTA_BURST).await;
         }
     }
 }

@@ -3,10 +3,9 @@
 use super::World;
 use super::cluster::{Log, Stored, Visibility};
 use super::journal::{Admission, Entry, Form, RecordId, Step, TransactionEnding};
-use super::scenario::Ending;
 use crate::accumulator::Shared;
 use crate::config::Acks;
-use crate::{Ack, ErrorKind, Fate, Stats};
+use crate::{Ack, Fate, Stats};
 
 struct Evidence<'a> {
     world: &'a World,
@@ -28,7 +27,6 @@ pub fn judge(world: &World, shared: &Shared) {
     for id in 0..entries.len() {
         evidence.check_fate(id);
         evidence.check_copies(id);
-        evidence.check_failure_had_a_reason(id);
     }
     evidence.check_order();
     evidence.check_counts(&Stats::of(shared));
@@ -38,7 +36,7 @@ pub fn judge(world: &World, shared: &Shared) {
         evidence.check_strict_mode();
     }
     // A compression that ends after the close waits in the mailbox.
-    shared.mailbox.collect(super::tasks::now(), &mut Vec::new());
+    shared.mailbox.collect(&mut Vec::new());
     assert_eq!(shared.pool.used(), 0, "memory was not given back");
 }
 
@@ -95,26 +93,7 @@ impl Evidence<'_> {
         );
     }
 
-    /// A producer that never gives up loses no good record to faults that pass.
-    fn check_failure_had_a_reason(&self, id: RecordId) {
-        let (World { scenario, faults, .. }, entry) = (self.world, &self.entries[id]);
-        let Some(Err(error)) = entry.result.get() else { return };
-        let shape = &scenario.shape;
-        let may_give_up = !scenario.is_patient() || scenario.is_strict() || scenario.is_transactional();
-        let unfit = |entry: &Entry| entry.bad || entry.len() + 80 > shape.batch_limit;
-        // A batch in doubt cannot be split, and the numbers of those behind a failed one no longer fit.
-        let refusals = shape.bad_records || shape.batch_limit < 1 << 20 || shape.old_records;
-        let undecidable =
-            error.fate() == Fate::PossiblyWritten && refusals && !(faults.is_empty() && shape.longest_value <= 2000);
-        let has_reason = may_give_up || faults.is_harsh() || shape.ending == Ending::HastyClose;
-        let met_stranger = error.kind() == ErrorKind::Config;
-        assert!(
-            has_reason || met_stranger || unfit(entry) || undecidable,
-            "record {id} failed for no reason: {error:?}"
-        );
-    }
-
-    /// First copies are in the order in which they were accepted. One that is only possibly written may come late,
+    /// First copies are in the order in which their sends began. One that is only possibly written may come late,
     /// and so may a retry to a broker that has forgotten the producer since it took the later records.
     fn check_order(&self) {
         if self.world.scenario.settings.acks == Acks::None {
@@ -125,7 +104,7 @@ impl Evidence<'_> {
             for Stored { record: id, lapses, .. } in &log.records {
                 let is_first = !std::mem::replace(&mut seen[*id], true);
                 if is_first && self.is_acknowledged_in(*id, log) {
-                    let step = self.entries[*id].accepted_at();
+                    let step = self.entries[*id].began.map(|(step, _)| step);
                     let excused = *lapses > latest.1 && self.entries[*id].attempts > 1;
                     assert!(step > latest.0 || excused, "record {id} was overtaken");
                     latest = latest.max((step, *lapses));
@@ -195,13 +174,14 @@ impl Evidence<'_> {
         let resumes = self.world.journal.resumes.borrow();
         for (id, entry) in self.entries.iter().enumerate() {
             let step = match (&entry.admission, entry.result.get()) {
-                (Admission::Refused(step), _) => *step,
+                (Admission::Refused(step, _), _) => *step,
                 (Admission::Accepted(step), Some(Err(_))) if self.copies[id].is_empty() => *step,
                 _ => continue,
             };
             let halted = step..resumes.iter().copied().find(|resume| *resume > step).unwrap_or(Step::MAX);
             for (later, other) in self.entries.iter().enumerate() {
                 let behind = (other.topic, other.partition) == (entry.topic, entry.partition)
+                    && (matches!(entry.admission, Admission::Refused(..)) || other.began > entry.began)
                     && other.accepted_at().is_some_and(|it| it > step && halted.contains(&it));
                 assert!(!behind || self.copies[later].is_empty(), "record {later} landed behind record {id}");
             }

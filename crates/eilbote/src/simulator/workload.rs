@@ -4,14 +4,15 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures_lite::future::poll_fn;
+use futures_lite::future::{poll_fn, poll_once, zip};
 
 use super::World;
 use super::cluster::topic_name;
 use super::driver::Driver;
+use super::faults::Fault;
 use super::journal::{self, CALLBACK_STORAGE, CleanFlush, Form, RecordId, Step, TransactionEnding};
 use super::scenario::{Ending, one_in, pick, up_to};
-use super::tasks::{Queue, now, sleep, spawn, within};
+use super::tasks::{Queue, now, sleep, sleep_until, spawn, within};
 use crate::config::Acks;
 use crate::{ErrorKind, Fate, Group, Offset, Producer, Result, Transaction, TransactionalProducer};
 
@@ -46,6 +47,24 @@ impl App<'_> {
         }
     }
 
+    /// Now and then sends nothing for so long that topics are forgotten, or are just about to be.
+    async fn idle(&self, one_time_in: usize) {
+        let scenario = &self.world.scenario;
+        if scenario.shape.idles && fastrand::usize(..one_time_in) == 0 {
+            let limit = scenario.settings.metadata_max_idle.max(Duration::from_millis(250));
+            sleep(limit + up_to(limit.min(Duration::from_secs(10)) * 2)).await;
+        }
+    }
+
+    /// Sends one record, or a few that wait side by side.
+    async fn send_some(&self, outlet: Outlet<'_>) {
+        if one_in(8) {
+            zip(self.send_any(outlet), zip(self.send_any(outlet), self.send_any(outlet))).await;
+        } else {
+            self.send_any(outlet).await;
+        }
+    }
+
     async fn send_any(&self, outlet: Outlet<'_>) {
         let World { scenario, journal, cluster, .. } = self.world;
         let topic = fastrand::usize(..scenario.shape.topics.len());
@@ -53,8 +72,8 @@ impl App<'_> {
         let partition = (scenario.is_strict() || one_in(2)).then(|| fastrand::i32(0..partitions));
         let form = pick(&[Form::Delivery, Form::Delivery, Form::Delivery, Form::Callback, Form::Unwatched]);
         let id = journal.invent(&scenario.shape, topic, partition, form, false);
-        if form == Form::Delivery && one_in(8) {
-            self.try_send(outlet, id);
+        if one_in(8) {
+            self.try_send(outlet, id, form);
         } else if one_in(10) {
             within(up_to(Duration::from_millis(100)), self.send(outlet, id, form)).await;
         } else {
@@ -62,10 +81,16 @@ impl App<'_> {
         }
     }
 
-    fn try_send(&self, outlet: Outlet<'_>, id: RecordId) {
-        match through!(outlet, try_send(self.world.journal.record(id))) {
-            Err(error) if matches!(error.kind(), ErrorKind::BufferFull | ErrorKind::NoMetadata) => {}
-            result => self.world.journal.admit(id, result.map(|it| self.watch(id, it)).as_ref().copied()),
+    fn try_send(&self, outlet: Outlet<'_>, id: RecordId, form: Form) {
+        let (journal, record) = (&self.world.journal, self.world.journal.record(id));
+        journal.begin(id, &self.world.cluster.borrow());
+        let result = match form {
+            Form::Delivery => through!(outlet, try_send(record)).map(|it| self.watch(id, it)),
+            Form::Callback => through!(outlet, try_send_with(record, journal.listener(id))),
+            _ => through!(outlet, try_enqueue(record)),
+        };
+        if !result.as_ref().is_err_and(|error| error.kind() == ErrorKind::BufferFull) {
+            journal.admit(id, result.as_ref().copied());
         }
     }
 
@@ -84,15 +109,27 @@ impl App<'_> {
                 _ => through!(outlet, enqueue(&record).await),
             }
         });
-        let result = poll_fn(|cx| {
-            let allowed = shared.pool.used().max(shared.settings.buffer_memory);
+        let mut send = poll_fn(|cx| {
+            // Staged records may be waiting behind this send, and so cannot make room for it.
+            let staged = if shared.staging.is_empty() { 0 } else { shared.settings.staging_memory };
+            let allowed = shared.pool.used().max(shared.settings.buffer_memory + staged);
             let poll = send.as_mut().poll(cx);
             let storage = if form == Form::Callback { CALLBACK_STORAGE + allowed / 2 } else { 0 };
             assert!(shared.pool.used() <= allowed + storage, "a send overdraws buffer.memory");
             poll
         });
-        let result = result.await;
-        assert!(now() - start <= shared.settings.max_block + LATENESS, "a send outlasts max.block.ms");
+        journal.begin(id, &self.world.cluster.borrow());
+        let result = poll_once(&mut send).await;
+        let mut limit = self.world.scenario.duration("max.block.ms").map(|limit| start + limit);
+        if result.is_none() && self.world.faults.strikes(Fault::LeftSend) {
+            sleep_until(self.world.faults.end()).await;
+            limit = limit.map(|limit| limit.max(now()));
+        }
+        let result = match result {
+            Some(result) => result,
+            None => send.await,
+        };
+        assert!(limit.is_none_or(|limit| now() <= limit), "a send outlasts max.block.ms");
         journal.admit(id, result.as_ref().copied());
     }
 
@@ -125,8 +162,9 @@ impl App<'_> {
         let mark = || (producer.mark(), self.world.journal.step());
         let mut last_mark = mark();
         for _ in 0..records {
-            self.send_any(Outlet::Plain(producer)).await;
+            self.send_some(Outlet::Plain(producer)).await;
             self.pause().await;
+            self.idle(records.div_ceil(3)).await;
             if one_in(30) {
                 within(pick(&[LONG, LONG, Duration::from_millis(5)]), self.flush(producer, last_mark)).await;
                 last_mark = mark();
@@ -173,6 +211,12 @@ impl App<'_> {
         let before = self.driver.turns.get();
         sleep(span).await;
         assert!(self.driver.turns.get() - before <= 100, "an idle producer keeps waking");
+        let scenario = &self.world.scenario;
+        // An old broker cannot renew a transactional producer's epoch, and recovery may leave a partition halted.
+        if scenario.settings.metadata_max_idle < span && !scenario.is_transactional() && !scenario.is_strict() {
+            let known = (0..scenario.shape.topics.len()).find(|it| shared.directory.count(topic_name(*it)).is_some());
+            assert_eq!(known, None, "an idle producer remembers a topic");
+        }
     }
 
     async fn close(&self, close: impl AsyncFnOnce(Duration) -> Result<()>) {
@@ -194,16 +238,18 @@ impl App<'_> {
         let Some(transaction) = within(patience(), producer.begin()).await else { return Ok(()) };
         tracing::info!("begin ends: {:?}", transaction.as_ref().map(drop));
         let (transaction, journal) = (transaction?, &self.world.journal);
-        let first = journal.entries.borrow().len();
+        let (first, began) = (journal.entries.borrow().len(), now());
         for _ in 0..records.unwrap_or(0) {
-            self.send_any(Outlet::Transaction(&transaction)).await;
+            self.send_some(Outlet::Transaction(&transaction)).await;
             self.pause().await;
+            self.idle(30).await;
         }
         if records.is_none() {
             self.probe(Outlet::Transaction(&transaction)).await;
         }
         if one_in(3) {
             let id = journal.invent(&self.world.scenario.shape, 0, None, Form::Offset, true);
+            journal.begin(id, &self.world.cluster.borrow());
             journal.admit(id, Ok(()));
             within(patience(), transaction.send_offsets(&Group::new("group"), &[Offset::new("read", 0, id as i64)]))
                 .await;
@@ -219,13 +265,16 @@ impl App<'_> {
         };
         let records = first..journal.entries.borrow().len();
         tracing::info!("transaction of {records:?} ends: {ending:?}, {result:?}");
-        journal.transactions.borrow_mut().push(journal::Transaction { records, ending });
+        journal.transactions.borrow_mut().push(journal::Transaction {
+            records,
+            ending,
+            time: began..now(),
+            error: result.clone().err(),
+        });
         result
     }
 }
 
-/// How much later than its deadline a task may run, since the sender is sometimes slow to get a core.
-const LATENESS: Duration = Duration::from_millis(5);
 /// What a close may need beyond its timeout, for slow callbacks.
 const CLOSING: Duration = Duration::from_secs(1);
 
@@ -265,6 +314,7 @@ pub async fn transact(world: &World, driver: &Driver, producer: &mut Transaction
     for _ in 0..shape.records.div_ceil(6) {
         let _ = app.transact(producer, Some(fastrand::usize(..8))).await;
         app.pause().await;
+        app.idle(4).await;
     }
     if shape.ending == Ending::Recovery {
         world.faults.stop().await;

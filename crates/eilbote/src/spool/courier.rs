@@ -9,7 +9,7 @@ use super::round::{Round, Stage};
 use super::shared::Shared;
 use super::store::Store;
 use crate::clock::{Clock, TimestampCache};
-use crate::config::{AfterFailure, Settings, invalid};
+use crate::config::{AfterFailure, Settings, Timeout, invalid};
 use crate::hooks::Hooks;
 use crate::{Delivery, Error, ErrorKind, Fate, Producer, Record, Result};
 
@@ -44,7 +44,9 @@ impl Courier {
             after_failure: AfterFailure::Halt,
             delivery_timeout: None,
             retries: u32::MAX,
-            max_block: PATIENCE,
+            max_block: Timeout::Fixed(PATIENCE),
+            // A record for a topic that is not known ends the pass, and is the first of the next.
+            staging_memory: 0,
             pin_cluster: true,
             cluster_id,
             ..shared.settings.clone()

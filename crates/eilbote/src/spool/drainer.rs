@@ -9,8 +9,8 @@ use super::pass::Holdup;
 use super::round::{self, Round, Stage};
 use super::shared::{Shared, State, TICK};
 use super::store::{Store, failed};
-use super::wait::within;
-use crate::outcome::log_loss;
+use crate::blocking::within;
+use crate::monitor::{self, log_loss};
 use crate::{Error, ErrorKind, Failure, Result};
 
 /// The least time from one attempt that met trouble to the next.
@@ -134,7 +134,7 @@ impl Drainer {
         if self.last_logged.is_none_or(|time| time.elapsed() >= RETRY) {
             self.last_logged = Some(Instant::now());
             let (count, file) = (letters.clone().count(), self.store.dead_letters.path.display());
-            log_loss(format_args!("{count} record(s) went to {file}: {first}"));
+            log_loss(format!("{count} record(s) went to {file}: {first}"));
         }
         for (entry, error) in letters {
             let (record, mut state) = (entry.record(), self.shared.lock());
@@ -169,7 +169,7 @@ impl Drainer {
         let damage = self.store.take_damage().map(|message| (0, message));
         let gap = (lost > 0).then(|| (lost, format!("{lost} record(s) are missing from the spool's files")));
         for (records, message) in damage.chain(gap) {
-            log_loss(format_args!("{message}"));
+            log_loss(message.clone());
             let error = Error::new(ErrorKind::Disk, message);
             note_failure(&mut self.shared.lock(), Failure { topic: String::new(), partition: -1, records, error });
         }
@@ -183,7 +183,8 @@ impl Drainer {
         let before = state.kafka_trouble.replace(error.clone());
         drop(state);
         if before.is_none_or(|before| (before.kind(), before.code()) != (error.kind(), error.code())) {
-            tracing::warn!("records wait in the spool {}: {error}", self.shared.dir.display());
+            let message = format!("records wait in the spool {}: {error}", self.shared.dir.display());
+            monitor::log(move || tracing::warn!("{message}"));
             self.store.set_trouble(Some(&error));
         }
         self.shared.drained.notify(usize::MAX);

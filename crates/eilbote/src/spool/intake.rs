@@ -6,14 +6,16 @@ use std::time::{Duration, Instant};
 use eilbote_wire::batch::HEADER_LEN;
 use eilbote_wire::record::MAX_POSITION_LEN;
 use eilbote_wire::topic;
+use futures_lite::future::{or, pending};
 
 use super::buffer::CAPACITY;
 use super::dead_letters::in_the_way;
+use super::line::Place;
 use super::shared::{Shared, State, TICK};
 use super::{Receipt, entry};
+use crate::blocking::{self, block_on};
 use crate::clock::Clock;
-use crate::config::KeyHash;
-use crate::threads::block_on;
+use crate::config::{KeyHash, Timeout};
 use crate::{Ack, Error, ErrorKind, Fate, Record, Result, Verdict, partitioner};
 
 /// The most that a record takes beyond its fields.
@@ -44,25 +46,32 @@ impl Watch for Receipt {
 impl Shared {
     pub async fn put<W: Watch>(self: &Arc<Self>, record: &Record<'_>) -> Result<W> {
         let mut changed = None;
-        let Some(record) = self.admit(record, &mut changed)? else { return Ok(self.filtered()) };
-        let attempt = self.append(&mut self.lock(), record);
+        let Some(record) = self.admit(record, &mut changed)? else { return self.filtered() };
+        let attempt = self.append(&mut *self.try_lock()?, record, None);
         match attempt {
             Some(watch) => Ok(watch),
             None => Box::pin(self.wait_and_append(record, self.settings.max_block)).await,
         }
     }
 
-    pub fn put_blocking<W: Watch>(self: &Arc<Self>, record: &Record<'_>, patience: Duration) -> Result<W> {
+    pub fn put_blocking<W: Watch>(self: &Arc<Self>, record: &Record<'_>, patience: Timeout) -> Result<W> {
         let mut changed = None;
-        let Some(record) = self.admit(record, &mut changed)? else { return Ok(self.filtered()) };
-        let attempt = self.append(&mut self.lock(), record);
-        attempt.map_or_else(|| block_on(self.wait_and_append(record, patience)), Ok)
+        let Some(record) = self.admit(record, &mut changed)? else { return self.filtered() };
+        let attempt = self.append(&mut *self.try_lock()?, record, None);
+        attempt.map_or_else(|| block_on(self.wait_and_append(record, patience)).inspect(|_| self.let_others_pass()), Ok)
     }
 
-    fn filtered<W: Watch>(self: &Arc<Self>) -> W {
-        let mut state = self.lock();
+    fn let_others_pass(&self) {
+        blocking::let_others_pass(|| {
+            let line = &self.lock().line;
+            !line.is_first(None) && !line.is_stopped
+        });
+    }
+
+    fn filtered<W: Watch>(self: &Arc<Self>) -> Result<W> {
+        let mut state = self.try_lock()?;
         state.filtered += 1;
-        W::new(self, &mut state, None)
+        Ok(W::new(self, &mut state, None))
     }
 
     /// The record as the interceptors leave it, kept in `changed` if there are any; `None` if one filtered it.
@@ -118,11 +127,16 @@ impl Shared {
 
     /// `None` if the record has to wait, or the spool takes no more.
     #[inline]
-    fn append<W: Watch>(self: &Arc<Self>, state: &mut State, record: &Record<'_>) -> Option<W> {
+    fn append<W: Watch>(
+        self: &Arc<Self>,
+        state: &mut State,
+        record: &Record<'_>,
+        place: Option<&Place<'_>>,
+    ) -> Option<W> {
         let choices = entry::choices(record);
         let fields = entry::fields(record, &choices);
         let (len, before) = (fields.encoded_len(), state.buffer.len());
-        if before >= CAPACITY || state.closed.is_some() || state.disk_trouble.is_some() {
+        if before >= CAPACITY || state.closed.is_some() || state.disk_trouble.is_some() || !state.line.is_first(place) {
             return None;
         }
         if state.stored + (before + OVERHEAD + len) as u64 > self.options.max_bytes {
@@ -140,23 +154,46 @@ impl Shared {
     }
 
     #[cold]
-    async fn wait_and_append<W: Watch>(self: &Arc<Self>, record: &Record<'_>, patience: Duration) -> Result<W> {
-        let deadline = Instant::now() + patience;
-        let attempt = |state: &mut State| {
-            self.append(state, record).map(Ok).or_else(|| {
+    async fn wait_and_append<W: Watch>(self: &Arc<Self>, record: &Record<'_>, patience: Timeout) -> Result<W> {
+        let (place, began) = (Place::take(self), Instant::now());
+        let (mut drained, mut progress) = (None, None);
+        let refusal = loop {
+            let written = self.written.listen();
+            let (is_first, deadline) = {
+                let (state, now) = (&mut *self.lock(), Instant::now());
+                if let Some(watch) = self.append(state, record, Some(&place)) {
+                    state.line.advanced = Some(now);
+                    return Ok(watch);
+                }
+                let is_first = state.line.is_first(Some(&place));
+                state.line.is_stopped |= is_first;
                 self.call_writer(state, TICK);
+                let made_room = drained.replace(state.drained).is_some_and(|before| before < state.drained);
+                progress = progress.max(state.line.advanced).max((made_room && state.line.is_stopped).then_some(now));
+                let deadline = patience.deadline(began, progress);
                 let broken = state.disk_trouble.clone().filter(|trouble| trouble.kind() != ErrorKind::SpoolFull);
-                let refusal = state.closed.clone().or(broken);
-                refusal.or_else(|| (Instant::now() >= deadline).then(|| self.no_room(state))).map(Err)
-            })
+                if let Some(error) =
+                    state.closed.clone().or(broken).or_else(|| (now >= deadline).then(|| self.no_room(state)))
+                {
+                    break error;
+                }
+                (is_first, deadline)
+            };
+            let moved_up = async { if is_first { pending().await } else { place.reaches_front().await } };
+            self.timer.until(deadline, or(written, moved_up)).await;
         };
-        self.wait_for(&self.written, attempt).await.map_err(|error| self.refuse(record, error))
+        drop(place);
+        Err(self.refuse(record, refusal))
     }
 
     fn no_room(&self, state: &State) -> Error {
         let (dir, held, limit) = (self.dir.display(), state.stored + state.buffer.len() as u64, self.options.max_bytes);
         match &state.disk_trouble {
             Some(full) => full.clone(),
+            None if !state.line.is_stopped => {
+                let message = format!("an earlier send to the spool {dir}, which had to wait for room, has its turn");
+                Error::new(ErrorKind::BufferFull, message).with_advice("await or drop every send")
+            }
             None if state.buffer.len() >= CAPACITY => {
                 Error::new(ErrorKind::BufferFull, format!("the disk under {dir} is slower than the sends"))
             }

@@ -10,6 +10,7 @@ mod dead_letters;
 mod drainer;
 mod entry;
 mod intake;
+mod line;
 mod missing;
 mod options;
 mod pass;
@@ -19,7 +20,6 @@ mod round;
 mod shared;
 mod status;
 mod store;
-mod wait;
 mod writer;
 
 use std::borrow::Borrow;
@@ -37,8 +37,9 @@ pub use status::{Stats, Status};
 use self::intake::Unwatched;
 use self::shared::Shared;
 use self::store::Store;
-use crate::outcome::log_loss;
-use crate::threads::block_on;
+use crate::blocking::block_on;
+use crate::config::Timeout;
+use crate::monitor;
 use crate::{Config, ErrorKind, Failures, Record, Result};
 
 /// Sends records to Kafka by way of a folder on disk. Clones are cheap and share everything.
@@ -94,7 +95,8 @@ impl Spool {
         let settings = options.check(&config)?;
         let store = Store::open(disk, dir.as_ref(), options.max_bytes)?;
         let shared = Arc::new(Shared::new(settings, config.hooks, options, &store)?);
-        writer::start(&shared, store)?;
+        shared.timer.start()?;
+        writer::start(&shared, store).inspect_err(|_| shared.timer.stop())?;
         Ok(Self(Arc::new(Owner(shared))))
     }
 
@@ -110,8 +112,8 @@ impl Spool {
 
     /// Accepts a record and returns its [`Receipt`], without waiting for the disk or the broker.
     ///
-    /// It waits only for room, below [`Options::max_bytes`] and in the write buffer, for at most `max.block.ms`. When
-    /// it returns, the record's place in the order is fixed. An error means that the record was not accepted.
+    /// It waits only for room, below [`Options::max_bytes`] and in the write buffer, within `max.block.ms`. Sends keep
+    /// the order in which they were first polled, also while they wait. An error means that the record was not accepted.
     ///
     /// # Cancelling
     /// If the future is dropped before it completes, the record is not sent.
@@ -127,7 +129,7 @@ impl Spool {
     /// [`send`](Self::send) without ever waiting: it fails with [`SpoolFull`](crate::ErrorKind::SpoolFull) or
     /// [`BufferFull`](crate::ErrorKind::BufferFull) instead.
     pub fn try_send<'a>(&self, record: impl Borrow<Record<'a>>) -> Result<Receipt> {
-        self.shared().put_blocking(record.borrow(), Duration::ZERO)
+        self.shared().put_blocking(record.borrow(), Timeout::Fixed(Duration::ZERO))
     }
 
     /// [`send`](Self::send) without a receipt. Use [`sync`](Self::sync) and [`flush`](Self::flush) to hear back.
@@ -142,14 +144,14 @@ impl Spool {
 
     /// [`enqueue`](Self::enqueue) without ever waiting, like [`try_send`](Self::try_send).
     pub fn try_enqueue<'a>(&self, record: impl Borrow<Record<'a>>) -> Result<()> {
-        self.shared().put_blocking(record.borrow(), Duration::ZERO).map(|Unwatched| ())
+        self.shared().put_blocking(record.borrow(), Timeout::Fixed(Duration::ZERO)).map(|Unwatched| ())
     }
 
     /// Waits until all that was accepted before this call is safe on disk. Callers that wait together share one sync.
     ///
     /// It fails if the disk fails, or stays full for `max.block.ms`. Cancelling it takes nothing back.
     pub async fn sync(&self) -> Result<()> {
-        let end = self.shared().lock().accepted;
+        let end = self.shared().try_lock()?.accepted;
         self.shared().synced_before(end).await
     }
 
@@ -174,7 +176,7 @@ impl Spool {
 
     /// Collects the records that became dead letters or were found damaged, so that they no longer fail a flush.
     pub fn take_failures(&self) -> Failures {
-        std::mem::take(&mut self.shared().lock().failures)
+        self.shared().try_lock().map(|mut state| std::mem::take(&mut state.failures)).unwrap_or_default()
     }
 
     /// Closes every clone: refuses further records, syncs, delivers for up to `timeout`, and unlocks the folder.
@@ -196,19 +198,23 @@ impl Spool {
 
     /// What the spool has done since it was opened, and what it holds.
     pub fn stats(&self) -> Stats {
-        Stats::of(&self.shared().lock())
+        self.shared().try_lock().map_or_else(|_| Stats::of(&Default::default()), |state| Stats::of(&state))
     }
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let was_open = self.0.lock().closed.is_none();
+        let Ok(was_open) = self.0.try_lock().map(|state| state.closed.is_none()) else {
+            // Dropping what the parent's threads share would take their locks.
+            return std::mem::forget(self.0.clone());
+        };
         if let Err(error) = block_on(self.0.close(Duration::ZERO))
             && was_open
             && error.kind() != ErrorKind::WouldDeadlock
         {
-            log_loss(format_args!("the spool was dropped: {error}"));
+            monitor::log_last_words(Some(&self.0.monitor), format!("the spool was dropped: {error}"));
         }
+        self.0.timer.stop();
     }
 }
 

@@ -11,22 +11,30 @@ use event_listener::Event;
 use futures_lite::future::or;
 
 use super::buffer::Buffer;
+use super::courier::PATIENCE;
+use super::line::Line;
 use super::receipt::Pages;
 use super::store::{Size, Store};
-use super::wait::within;
 use super::{Options, entry};
-use crate::clock::{TimestampCache, earliest};
+use crate::blocking::within;
+use crate::clock::{Clock, TimestampCache, earliest};
 use crate::config::Settings;
+use crate::fork::Process;
 use crate::hooks::Hooks;
 use crate::latch::Latch;
+use crate::monitor::Monitor;
 use crate::sync::{Mutex, MutexGuard};
+use crate::timer::Timer;
 use crate::{Error, ErrorKind, Failures, Fate, Result};
 
-/// While anybody waits for room or for a full disk, the writer wakes them this often, so that they need no timer.
+/// While anybody waits for room or for a full disk, the writer looks this often whether there is some.
 pub(super) const TICK: Duration = Duration::from_millis(50);
 
 /// Stands in for timeouts that the clock cannot hold.
 const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+/// What the threads may need to end after a close's deadline: for requests in flight, and to tidy the folder.
+const STOP_GRACE: Duration = PATIENCE.saturating_mul(5);
 
 thread_local! {
     static IS_OURS: Cell<bool> = const { Cell::new(false) };
@@ -37,6 +45,9 @@ pub(super) struct Shared {
     pub hooks: Hooks,
     pub options: Options,
     pub dir: PathBuf,
+    pub timer: Arc<Timer>,
+    pub monitor: Monitor,
+    process: Process,
     /// The most bytes that a record's fields may take.
     pub max_fields_len: usize,
     state: Mutex<State>,
@@ -55,6 +66,7 @@ pub(super) struct Shared {
 #[derive(Default)]
 pub(super) struct State {
     pub buffer: Buffer,
+    pub line: Line,
     pub time: TimestampCache,
     pub pages: Pages,
     /// The first offset of this run.
@@ -96,6 +108,9 @@ impl Shared {
         Ok(Self {
             max_fields_len: limit.saturating_sub(super::intake::OVERHEAD + entry::CAPTURED_LEN),
             dir: store.dir().into(),
+            timer: Timer::new(Clock::System),
+            monitor: Monitor::start()?,
+            process: Process::current(),
             settings,
             hooks,
             options,
@@ -111,6 +126,12 @@ impl Shared {
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock()
+    }
+
+    /// [`lock`](Self::lock) for the start of a call, which may be made in the child of a fork.
+    #[inline]
+    pub fn try_lock(&self) -> Result<MutexGuard<'_, State>> {
+        self.process.ensure_current().map(|()| self.lock())
     }
 
     /// Has the writer take a turn within `delay`.
@@ -135,7 +156,8 @@ impl Shared {
     }
 
     pub async fn synced_before(&self, end: i64) -> Result<()> {
-        let deadline = Instant::now() + self.settings.max_block;
+        self.process.ensure_current()?;
+        let deadline = Instant::now() + self.settings.max_block.duration();
         self.hurry(end);
         self.wait_for(&self.written, |state| {
             if state.synced >= end {
@@ -151,7 +173,7 @@ impl Shared {
     pub async fn flush(&self) -> Result<()> {
         ensure_not_our_thread()?;
         let (end, pauses) = {
-            let state = self.lock();
+            let state = self.try_lock()?;
             (state.accepted, state.pauses)
         };
         self.synced_before(end).await?;
@@ -166,11 +188,16 @@ impl Shared {
     }
 
     pub async fn close(&self, timeout: Duration) -> Result<()> {
+        self.process.ensure_current()?;
         self.begin_close(Error::new(ErrorKind::Closed, "the spool is closed"), timeout);
         ensure_not_our_thread()?;
-        self.stopped.wait().await;
+        let deadline = self.lock().close_by.unwrap_or_else(Instant::now) + STOP_GRACE;
+        let is_synced = |state: &mut State| (state.synced == state.accepted || self.has_stopped()).then_some(());
+        self.timer.until(deadline + self.settings.max_block.duration(), self.wait_for(&self.written, is_synced)).await;
+        let stopped = self.timer.until(deadline.max(Instant::now() + PATIENCE), self.stopped.wait()).await;
         let state = self.lock();
-        if state.synced < state.accepted { Err(state.unsynced()) } else { Ok(()) }
+        let stuck = || Error::new(ErrorKind::Crashed, "the spool's threads are stuck, and keep its folder locked");
+        if state.synced < state.accepted { Err(state.unsynced()) } else { stopped.ok_or_else(stuck) }
     }
 
     /// Of several reasons the first stands, and of several deadlines the earliest.
@@ -206,6 +233,7 @@ impl Shared {
         let (shared, panicked) = (self.clone(), format!("the spool's {name} panicked"));
         let run = move || {
             IS_OURS.set(true);
+            shared.monitor.clone().make_current();
             if std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).is_err() {
                 shared.begin_close(Error::new(ErrorKind::Crashed, panicked), Duration::ZERO);
             }

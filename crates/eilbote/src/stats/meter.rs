@@ -1,5 +1,6 @@
 //! Where the sender keeps its counts.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
@@ -14,8 +15,8 @@ pub(crate) struct Meter {
     pub started: Instant,
     pub filtered: AtomicU64,
     pub retries: AtomicU64,
-    /// In the order of the sender's brokers.
-    brokers: Mutex<Vec<(BrokerStats, Option<Samples>)>>,
+    /// By the sender's index for each broker.
+    brokers: Mutex<BTreeMap<usize, (BrokerStats, Option<Samples>)>>,
 }
 
 /// Microseconds.
@@ -52,17 +53,18 @@ impl Meter {
         Self { started, filtered: AtomicU64::new(0), retries: AtomicU64::new(0), brokers: Mutex::default() }
     }
 
-    /// Changes the figures of the broker at `index`, which may be the next new one.
+    /// Changes the figures of the broker at `index`, which may be a new one.
     pub fn update(&self, index: usize, change: impl FnOnce(&mut BrokerStats)) {
-        let mut brokers = self.brokers.lock();
-        if index == brokers.len() {
-            brokers.push(Default::default());
-        }
-        change(&mut brokers[index].0);
+        change(&mut self.brokers.lock().entry(index).or_default().0);
+    }
+
+    pub fn forget(&self, index: usize) {
+        self.brokers.lock().remove(&index);
     }
 
     pub fn record_reply(&self, index: usize, now: Instant, latency: Duration, throttle_ms: i32) {
-        let (stats, samples) = &mut self.brokers.lock()[index];
+        let mut brokers = self.brokers.lock();
+        let (stats, samples) = brokers.entry(index).or_default();
         stats.throttled += Duration::from_millis(throttle_ms.max(0) as u64);
         samples.get_or_insert_with(|| Samples::new(now)).record(now, latency);
     }
@@ -72,6 +74,6 @@ impl Meter {
             latency: samples.as_ref().map(Samples::latency).unwrap_or_default(),
             ..stats.clone()
         };
-        self.brokers.lock().iter().map(snapshot).collect()
+        self.brokers.lock().values().map(snapshot).collect()
     }
 }

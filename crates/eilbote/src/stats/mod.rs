@@ -35,7 +35,7 @@ pub struct Stats {
     pub memory_used: usize,
     /// `buffer.memory`.
     pub memory_limit: usize,
-    /// Each broker that the cluster has named.
+    /// Each broker that the cluster has named within the last `metadata.max.idle.ms`.
     pub brokers: Vec<BrokerStats>,
 }
 
@@ -89,6 +89,14 @@ pub struct Rates {
     pub bytes: f64,
 }
 
+impl BrokerStats {
+    /// How much a counter has grown. That of a broker which was forgotten and has come back starts again at 0.
+    fn growth_since(&self, earlier: &Stats, count: fn(&Self) -> u64) -> u64 {
+        let before = earlier.brokers.iter().find(|broker| broker.id == self.id).map_or(0, count);
+        count(self).checked_sub(before).unwrap_or(count(self))
+    }
+}
+
 impl Stats {
     pub(crate) fn of(shared: &Shared) -> Self {
         // Read before what was accepted, so that no record counts as settled without counting as accepted.
@@ -100,13 +108,7 @@ impl Stats {
             filtered: shared.meter.filtered.load(Ordering::Relaxed),
             not_written: failed.not_written,
             possibly_written: failed.possibly_written,
-            pending: shared
-                .directory
-                .all_slots()
-                .iter()
-                .map(|slot| slot.accepted())
-                .sum::<u64>()
-                .saturating_sub(settled),
+            pending: (shared.staging.outside_batches() + shared.directory.appended()).saturating_sub(settled),
             retries: shared.meter.retries.load(Ordering::Relaxed),
             memory_used: shared.pool.used(),
             memory_limit: shared.settings.buffer_memory,
@@ -118,11 +120,14 @@ impl Stats {
     pub fn rates_since(&self, earlier: &Self) -> Rates {
         let seconds = self.uptime.saturating_sub(earlier.uptime).as_secs_f64().max(1e-9);
         let rate = |count: fn(&Self) -> u64| count(self).saturating_sub(count(earlier)) as f64 / seconds;
+        let by_brokers = |count: fn(&BrokerStats) -> u64| {
+            self.brokers.iter().map(|broker| broker.growth_since(earlier, count)).sum::<u64>() as f64 / seconds
+        };
         Rates {
             records: rate(|stats| stats.written),
             failures: rate(|stats| stats.not_written + stats.possibly_written),
-            requests: rate(|stats| stats.brokers.iter().map(|broker| broker.requests).sum()),
-            bytes: rate(|stats| stats.brokers.iter().map(|broker| broker.bytes).sum()),
+            requests: by_brokers(|broker| broker.requests),
+            bytes: by_brokers(|broker| broker.bytes),
         }
     }
 }

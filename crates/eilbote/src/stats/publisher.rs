@@ -5,35 +5,47 @@ use std::time::{Duration, Instant};
 
 use metrics::{Label, counter, gauge};
 
-use super::{BrokerStats, Stats};
+use super::Stats;
 use crate::accumulator::Shared;
-use crate::panics::contain;
+use crate::monitor;
+use crate::sync::Mutex;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
 /// Publishes a second after anything has happened, and when dropped. An idle producer publishes nothing.
 pub(crate) struct Publisher {
-    shared: Arc<Shared>,
+    figures: Arc<Mutex<Figures>>,
     due: Option<Instant>,
+}
+
+struct Figures {
+    shared: Arc<Shared>,
     /// Counters go out as increments, so that producers with one `client.id` add up.
     published: Stats,
 }
 
 impl Publisher {
     pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, due: None, published: Stats::default() }
+        Self { figures: Arc::new(Mutex::new(Figures { shared, published: Stats::default() })), due: None }
     }
 
     /// Call after each of the sender's turns. Returns when it wants the next.
     pub fn tick(&mut self, now: Instant) -> Option<Instant> {
         if *self.due.get_or_insert(now + INTERVAL) <= now {
             self.due = None;
-            contain(|| self.publish());
+            self.publish();
         }
         self.due
     }
 
-    /// Runs the user's recorder, which may panic.
+    /// The recorder is the user's code, so it runs on the monitor.
+    fn publish(&self) {
+        let figures = self.figures.clone();
+        monitor::log(move || figures.lock().publish());
+    }
+}
+
+impl Figures {
     fn publish(&mut self) {
         let before = std::mem::replace(&mut self.published, Stats::of(&self.shared));
         let stats = &self.published;
@@ -50,11 +62,11 @@ impl Publisher {
         counter!("eilbote_retries_total", vec![client.clone()]).increment(stats.retries - before.retries);
         gauge!("eilbote_records_pending", vec![client.clone()]).set(stats.pending as f64);
         gauge!("eilbote_memory_used_bytes", vec![client.clone()]).set(stats.memory_used as f64);
-        let unseen = BrokerStats::default();
-        for (broker, before) in stats.brokers.iter().zip(before.brokers.iter().chain(std::iter::repeat(&unseen))) {
+        for broker in &stats.brokers {
+            let growth = |count| broker.growth_since(&before, count);
             let labels = || with("broker", broker.id.to_string());
-            counter!("eilbote_broker_requests_total", labels()).increment(broker.requests - before.requests);
-            counter!("eilbote_broker_sent_bytes_total", labels()).increment(broker.bytes - before.bytes);
+            counter!("eilbote_broker_requests_total", labels()).increment(growth(|it| it.requests));
+            counter!("eilbote_broker_sent_bytes_total", labels()).increment(growth(|it| it.bytes));
             gauge!("eilbote_broker_available", labels()).set(u8::from(broker.available));
             gauge!("eilbote_broker_requests_in_flight", labels()).set(broker.in_flight as f64);
             gauge!("eilbote_broker_latency_p50_seconds", labels()).set(broker.latency.p50);
@@ -65,6 +77,6 @@ impl Publisher {
 
 impl Drop for Publisher {
     fn drop(&mut self) {
-        contain(|| self.publish());
+        self.publish();
     }
 }

@@ -47,7 +47,7 @@ impl Loader {
     pub fn current(&self) -> Connector {
         let mut loaded = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Err(error) = loaded.refresh() {
-            tracing::warn!(%error, "keeping the certificates that were loaded before");
+            crate::monitor::log(move || tracing::warn!(%error, "keeping the certificates that were loaded before"));
         }
         loaded.connector.clone()
     }

@@ -17,7 +17,7 @@ pub(super) use settle::{Moment, Sequel};
 
 use super::link::LinkKey;
 use super::sequence::{ProducerId, REMEMBERED, Sequence, Stamp};
-use crate::accumulator::{Batch, Body, Head, Slot};
+use crate::accumulator::{Batch, Body, Cut, Group, Head, Slot};
 use crate::config::{Acks, AfterFailure, Settings};
 use crate::outcome::Placed;
 use crate::{Error, Result};
@@ -57,6 +57,17 @@ pub(super) enum Queued {
     ForSealer,
     /// For a producer id, or to be added to the transaction.
     ForIdentity,
+    /// For the answers to all that is in flight, so that it can be numbered anew.
+    ForReplies,
+}
+
+/// What has kept a lane from writing since it last did.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Trouble {
+    pub since: Instant,
+    pub latest: Instant,
+    /// Whether its leader has turned it down, as opposed to being out of reach with all its partitions.
+    refused: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -72,6 +83,13 @@ pub(super) struct Lane {
     /// The leader's index among the brokers.
     pub leader: Option<usize>,
     pub leader_epoch: i32,
+    /// When it got or lost that leader.
+    pub led_since: Instant,
+    pub trouble: Option<Trouble>,
+    /// What callers and the pool were last told: its group, and whether it is available.
+    pub published: Option<(Group, bool)>,
+    /// How many workers have one of its batches.
+    pub at_sealer: usize,
     /// Spreads one broker's lanes over its connections.
     pub rank: usize,
     pub queued: Queued,
@@ -96,12 +114,16 @@ pub(super) struct Lane {
 }
 
 impl Lane {
-    pub fn new(slot: Arc<Slot>, topic: usize) -> Self {
+    pub fn new(slot: Arc<Slot>, topic: usize, now: Instant) -> Self {
         Self {
             slot,
             topic,
             leader: None,
             leader_epoch: -1,
+            led_since: now,
+            trouble: None,
+            published: None,
+            at_sealer: 0,
             rank: 0,
             queued: Queued::Nowhere,
             link: 0,
@@ -121,7 +143,63 @@ impl Lane {
     /// Notices from different callers may arrive in any order, so the more pressing word stands.
     pub fn hear_of(&mut self, head: Head) {
         let known = self.head.unwrap_or(head);
-        self.head = Some(Head { created: known.created.min(head.created), ripe: known.ripe || head.ripe });
+        let (created, generation) = (known.created.min(head.created), known.generation.min(head.generation));
+        self.head = Some(Head { created, ripe: known.ripe || head.ripe, generation });
+    }
+
+    /// Notes that it is held up, with no more to tell.
+    pub fn note_delay(&mut self, now: Instant) -> &mut Trouble {
+        let trouble = self.trouble.get_or_insert(Trouble { since: now, latest: now, refused: false });
+        trouble.latest = now;
+        trouble
+    }
+
+    pub fn note_trouble(&mut self, error: Error, now: Instant) {
+        self.note_delay(now).refused = error.code().is_some();
+        self.slot.set_trouble(Some(error));
+    }
+
+    fn clear_trouble(&mut self) {
+        if self.trouble.take().is_some() {
+            self.slot.set_trouble(None);
+        }
+    }
+
+    /// What the old leader said, and the backoff, do not hold for the new one.
+    pub fn meet_new_leader(&mut self) {
+        self.not_before = None;
+        self.trouble.iter_mut().for_each(|trouble| trouble.refused = false);
+        if self.oldest().is_none() {
+            self.clear_trouble();
+        }
+    }
+
+    /// Whether it has records that its leader turns down. Without any, only the next can tell.
+    pub fn is_refused(&self) -> bool {
+        self.trouble.is_some_and(|trouble| trouble.refused) && self.oldest().is_some()
+    }
+
+    /// Whether nothing of it is anywhere in the sender.
+    pub fn is_unused(&self) -> bool {
+        let is_queued = matches!(self.queued, Queued::ForSealer | Queued::ForIdentity);
+        self.oldest().is_none() && self.in_flight == 0 && self.at_sealer == 0 && !is_queued
+    }
+
+    pub fn waits_for_sealer(&self) -> bool {
+        self.in_flight == 0 && (self.queued == Queued::ForSealer || self.at_sealer > 0)
+    }
+
+    pub fn has_full_batch_waiting(&self) -> bool {
+        self.peek(self.in_flight).is_some_and(|head| head.ripe)
+    }
+
+    /// When the batch at `index` was opened, if it is certainly not in the log.
+    pub fn unsent_since(&self, index: usize) -> Option<Instant> {
+        self.entry(index).filter(|entry| !entry.in_doubt).map(|entry| entry.batch.created)
+    }
+
+    pub fn entry(&self, index: usize) -> Option<&Entry> {
+        self.entries.get(index).map(|entry| &**entry)
     }
 
     /// Closes the slot's open batch if it is from before `time`, and makes [`oldest`](Self::oldest) exact.
@@ -167,22 +245,39 @@ impl Lane {
 
     /// The batch at `index`, without taking it from the slot.
     pub fn peek(&self, index: usize) -> Option<Head> {
-        let taken = self.entries.get(index).map(|entry| Head { created: entry.batch.created, ripe: true });
-        taken.or(self.head)
+        self.entries.get(index).map(|entry| entry.batch.head()).or(self.head)
     }
 
-    /// The batch at `index`, taken from the slot if need be, and halved until it is within `limit` if it can be.
-    pub fn take(&mut self, index: usize, limit: usize) -> Option<&mut Entry> {
+    /// The batch at `index`, taken from the slot if need be.
+    fn take(&mut self, index: usize) -> Option<&mut Entry> {
         if index == self.entries.len() {
             let taken = self.slot.take();
             self.head = taken.as_ref().and_then(|(_, next)| *next);
             let (batch, _) = taken?;
             self.insert(index, batch);
         }
-        while self.entries.get(index).is_some_and(|entry| entry.can_split() && entry.batch.header.body_len > limit) {
-            self.replace(index, Batch::halve);
-        }
         self.entries.get_mut(index).map(|entry| &mut **entry)
+    }
+
+    /// [`take`](Self::take), cut if it can be to the `limit` of every batch, and to what the next request has room for:
+    /// `raw` bytes before compression, which should come to `packed`.
+    pub fn take_within(&mut self, index: usize, limit: usize, raw: usize, packed: usize) -> Option<&mut Entry> {
+        let entry = self.take(index)?;
+        if entry.can_split() && entry.batch.header.body_len > limit {
+            self.replace(index, |batch| batch.cut(limit, Cut::Everywhere));
+        }
+        let entry = self.take(index)?;
+        let (len, raw_len) = (entry.batch.header.body_len, entry.batch.raw_len);
+        let for_now = match entry.stage {
+            Stage::Raw => raw,
+            // It is ready, so it gets some leeway before the work is done again.
+            _ if len > packed + packed / 2 => (raw_len as f64 * packed as f64 / len as f64) as usize,
+            _ => usize::MAX,
+        };
+        if entry.can_split() && raw_len > for_now {
+            self.replace(index, |batch| batch.cut(for_now, Cut::Once));
+        }
+        self.take(index)
     }
 
     pub fn find(&mut self, serial: Serial) -> Option<&mut Entry> {

@@ -59,18 +59,18 @@ impl Lane {
                 }
                 Sequel::Nothing
             }
-            (Some(index), Err(refusal)) => self.on_refusal(index, refusal, moment.settings),
+            (Some(index), Err(refusal)) => self.on_refusal(index, refusal, moment),
         };
         if blames_records && self.in_flight == 0 {
             // What is wrong with these records explains nothing that happens to later ones.
-            self.slot.set_trouble(None);
+            self.clear_trouble();
         }
         self.settle(moment);
         sequel
     }
 
-    fn on_refusal(&mut self, index: usize, refusal: Refusal, settings: &Settings) -> Sequel {
-        let Refusal { error, fate, remedy } = refusal;
+    fn on_refusal(&mut self, index: usize, refusal: Refusal, moment: Moment<'_>) -> Sequel {
+        let (Refusal { error, fate, remedy }, settings) = (refusal, moment.settings);
         let follows_trouble = std::mem::replace(&mut self.flow, Flow::Draining) == Flow::Draining;
         self.sequence.distrust();
         let entry = &mut self.entries[index];
@@ -80,10 +80,11 @@ impl Lane {
             // The gap is the earlier batch's, and closes when that is sent again.
             return Sequel::Nothing;
         }
-        self.slot.set_trouble(Some(error.clone()));
+        self.note_trouble(error.clone(), moment.now);
+        let entry = &mut self.entries[index];
         match remedy {
             Remedy::Retry | Remedy::Reroute => return self.retry(index, error, settings),
-            Remedy::RetryThenExpel if entry.called_corrupt < CORRUPT_RETRIES => {
+            Remedy::RetryThenExpel if entry.called_corrupt < CORRUPT_RETRIES && entry.failures < settings.retries => {
                 entry.called_corrupt += 1;
                 return self.retry(index, error, settings);
             }
@@ -123,11 +124,17 @@ impl Lane {
     /// Fails the batches that were opened at or before `time`.
     pub fn expire(&mut self, time: Instant, error: &Error, moment: Moment<'_>) {
         while self.oldest().is_some_and(|created| created <= time) {
-            if let Some(entry) = self.take(0, usize::MAX) {
+            if let Some(entry) = self.take(0) {
                 entry.fail(error.clone());
             }
             self.settle(moment);
         }
+    }
+
+    /// Fails the batch at `index`, which is not in flight.
+    pub fn fail(&mut self, index: usize, error: Error, moment: Moment<'_>) {
+        self.entries[index].fail(error);
+        self.settle(moment);
     }
 
     /// Fails every batch but those in flight.
@@ -172,7 +179,7 @@ impl Lane {
             match &result {
                 Ok(_) => {
                     self.has_written = true;
-                    self.slot.set_trouble(None);
+                    self.clear_trouble();
                     if let Some(stamp) = entry.stamp {
                         self.sequence.acknowledge(stamp, moment.now, age);
                     }

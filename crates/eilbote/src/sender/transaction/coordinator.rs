@@ -15,7 +15,7 @@ use crate::sender::Sender;
 use crate::sender::backoff::Delays;
 use crate::sender::control::Errand;
 use crate::sender::identity::Identity;
-use crate::sender::lane::Lane;
+use crate::sender::lanes::Lanes;
 use crate::sender::link::{Failure, Link, LinkKey, News};
 use crate::transport::{Event, Transport};
 
@@ -73,6 +73,12 @@ impl Coordinators {
         self.searching.is_some() || self.each.iter().any(|it| it.link.in_flight().len() > 0)
     }
 
+    /// What is wrong with the transaction's coordinator if it is found and says nothing.
+    pub fn silence(&self) -> Option<Error> {
+        let Coordinator { link, found } = &self.each[Kind::Transaction as usize];
+        found.as_ref().map(|_| link.holdup())
+    }
+
     pub fn link(&mut self, step: &Step) -> &mut Link<Step> {
         &mut self.each[step.kind() as usize].link
     }
@@ -105,7 +111,7 @@ impl Transactions {
         &mut self,
         now: Instant,
         step: Option<Step>,
-        lanes: &[Lane],
+        lanes: &Lanes,
         cluster: Option<&StrBytes>,
         io: &mut dyn Transport,
     ) {
@@ -124,6 +130,7 @@ impl Transactions {
             if link.may_connect(now) {
                 link.connect(now, address, cluster.cloned(), io);
             }
+            link.probe_if_idle(now, io);
             if link.ready(now).is_some() {
                 if let Err(error) = self.send(now, step.clone(), lanes, io) {
                     self.on_refusal(&step, error);

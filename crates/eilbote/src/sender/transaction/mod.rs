@@ -81,6 +81,7 @@ enum Renewal {
 /// The transaction that is open, or was last.
 #[derive(Default)]
 struct Current {
+    is_open: bool,
     mark: Mark,
     joined: BTreeSet<SlotId>,
     joining: BTreeSet<SlotId>,
@@ -101,6 +102,8 @@ pub(super) struct Transactions {
     producer: Option<ProducerId>,
     protocol: Protocol,
     renewal: Renewal,
+    /// Whether the coordinator can give us a new epoch without fencing a producer that has taken over.
+    renews_safely: bool,
     current: Current,
     /// Why no transaction can ever follow.
     fatal: Option<Error>,
@@ -117,6 +120,7 @@ impl Transactions {
             producer: None,
             protocol: Protocol::V1,
             renewal: Renewal::OnBegin,
+            renews_safely: false,
             current: Current::default(),
             fatal: None,
             lanes_affected: false,
@@ -149,6 +153,24 @@ impl Transactions {
         self.producer
     }
 
+    /// Whether a lane whose last batch carried `used` may lose its sequence numbers: only outside the open transaction,
+    /// and if its next batch is sure to carry a newer epoch. If it is the epoch that is in the way, asks for another.
+    pub fn may_forget(&mut self, lane: SlotId, used: Option<ProducerId>) -> bool {
+        let Current { is_open, joined, joining, .. } = &self.current;
+        if used.is_none() || used != self.producer {
+            return !(*is_open && (joined.contains(&lane) || joining.contains(&lane)));
+        }
+        if self.protocol == Protocol::V1 && self.renews_safely && self.renewal == Renewal::NotNeeded {
+            self.renewal = if *is_open { Renewal::AfterEnd } else { Renewal::OnBegin };
+        }
+        !is_open && self.renewal != Renewal::NotNeeded
+    }
+
+    /// Why the coordinator has not let lanes join.
+    pub fn holdup(&self) -> Option<Error> {
+        self.coordinators.trouble.clone().or_else(|| self.coordinators.silence())
+    }
+
     /// Fails the transaction that is waiting to begin.
     pub fn refuse_begin(&mut self, error: &Error) {
         if self.commands.front().is_some_and(|command| matches!(command.order, Order::Begin)) {
@@ -174,7 +196,7 @@ impl Transactions {
     /// Answers the commit or abort at the front, now that the coordinator knows of no open transaction.
     fn finish_end(&mut self) {
         let committing = self.commands.front().is_some_and(|command| matches!(command.order, Order::Commit { .. }));
-        (self.current.started, self.current.maybe_committed) = (false, false);
+        (self.current.is_open, self.current.started, self.current.maybe_committed) = (false, false, false);
         if self.renewal == Renewal::AfterEnd {
             self.renewal = Renewal::Now;
         }
@@ -202,7 +224,8 @@ impl Transactions {
                 (Order::Begin, _) if expired => self.finish(Ok(())),
                 (Order::Begin, _) if self.renewal != Renewal::NotNeeded => return Some(Step::Init),
                 (Order::Begin, _) => {
-                    self.current = Current { mark: shared.results.failures.mark(), ..Current::default() };
+                    self.current =
+                        Current { is_open: true, mark: shared.results.failures.mark(), ..Current::default() };
                     self.finish(Ok(()));
                 }
                 (Order::Offsets(..), Some(failure)) => self.finish(Err(failure)),
@@ -215,7 +238,7 @@ impl Transactions {
                 _ if !self.current.started => self.finish_end(),
                 (_, failure) => {
                     if !expired {
-                        command.deadline.get_or_insert(now + shared.settings.max_block);
+                        command.deadline.get_or_insert(now + shared.settings.max_block.duration());
                     }
                     return Some(if failure.is_none() { Step::Commit } else { Step::Abort });
                 }
@@ -230,8 +253,10 @@ impl Transactions {
             if command.deadline.take_if(|deadline| *deadline <= now).is_none() {
                 continue;
             }
-            let message =
-                format!("the transaction's coordinator gave no verdict within {:?}", shared.settings.max_block);
+            let message = format!(
+                "the transaction's coordinator gave no verdict within {:?}",
+                shared.settings.max_block.duration()
+            );
             let cause = self.coordinators.trouble.clone().or_else(|| shared.directory.trouble(""));
             let error = Error::new(ErrorKind::Connection, message).caused_by(cause);
             command.answer.set(Err(match (&command.order, &self.current.failure) {
@@ -250,7 +275,9 @@ impl Sender {
     pub(super) fn on_command(&mut self, mut command: Command) {
         let Identity::Transactional(transactions) = &mut self.identity else { return };
         match &mut command.order {
-            Order::Begin | Order::Offsets(..) => command.deadline = Some(self.now + self.shared.settings.max_block),
+            Order::Begin | Order::Offsets(..) => {
+                command.deadline = Some(self.now + self.shared.settings.max_block.duration())
+            }
             Order::Commit { refused: None } => {}
             Order::Commit { refused } => transactions.fail(refused.take()),
             Order::Abort => transactions.fail(None),
@@ -271,8 +298,9 @@ impl Sender {
             let failed = transactions.failure().is_some();
             self.release_lanes();
             if failed {
-                (0..self.lanes.len()).for_each(|id| self.schedule(id));
+                self.lanes.ids_where(|lane| lane.oldest().is_some()).into_iter().for_each(|id| self.lanes.touch(id));
             }
+            self.schedule_changed();
         }
         let Identity::Transactional(transactions) = &mut self.identity else { return };
         if !transactions.coordinators.is_asking() {

@@ -17,7 +17,7 @@ use eilbote_wire::protocol::messages::{
 use super::{Order, Protocol, Renewal, Step, Transactions};
 use crate::accumulator::SlotId;
 use crate::sender::control::topic_name;
-use crate::sender::lane::Lane;
+use crate::sender::lanes::Lanes;
 use crate::sender::link::Reply;
 use crate::sender::sequence::ProducerId;
 use crate::transport::Transport;
@@ -30,7 +30,7 @@ const WITH_MEMBER: i16 = 3;
 const SECOND_GENERATION: i16 = 5;
 
 impl Transactions {
-    pub(super) fn send(&mut self, now: Instant, step: Step, lanes: &[Lane], io: &mut dyn Transport) -> Result<()> {
+    pub(super) fn send(&mut self, now: Instant, step: Step, lanes: &Lanes, io: &mut dyn Transport) -> Result<()> {
         let id = TransactionalId(self.config.id.clone().into());
         let ProducerId { id: producer, epoch } = self.producer.unwrap_or(ProducerId { id: -1, epoch: -1 });
         let link = self.coordinators.link(&step);
@@ -47,7 +47,8 @@ impl Transactions {
                 let mut request = InitProducerIdRequest::default()
                     .with_transactional_id(Some(id))
                     .with_transaction_timeout_ms(self.config.timeout.as_millis() as i32);
-                if version >= WITH_EPOCH {
+                self.renews_safely = version >= WITH_EPOCH;
+                if self.renews_safely {
                     (request.producer_id, request.producer_epoch) = (producer.into(), epoch);
                 }
                 link.request(now, &request, version, step, io)
@@ -253,7 +254,7 @@ fn by_topic<'a, T>(items: impl Iterator<Item = (&'a str, T)>) -> BTreeMap<&'a st
     topics
 }
 
-fn partitions(joining: &[SlotId], lanes: &[Lane]) -> Vec<AddPartitionsToTxnTopic> {
+fn partitions(joining: &[SlotId], lanes: &Lanes) -> Vec<AddPartitionsToTxnTopic> {
     let slots = joining.iter().map(|&id| (&*lanes[id].slot.topic, lanes[id].slot.partition));
     let topic = |(name, all)| AddPartitionsToTxnTopic::default().with_name(topic_name(name)).with_partitions(all);
     by_topic(slots).into_iter().map(topic).collect()

@@ -15,8 +15,10 @@ use crate::simulator::tasks::now;
 
 pub const HOST: &str = "broker";
 
+pub const MOST_TOPICS: usize = 20;
+
 pub fn topic_name(topic: usize) -> &'static str {
-    ["first", "second"][topic]
+    &"abcdefghijklmnopqrst"[topic..=topic]
 }
 
 #[derive(Clone)]

@@ -11,11 +11,12 @@ use std::time::Instant;
 use bytes::Bytes;
 use eilbote_wire::frame::encode_response;
 use eilbote_wire::protocol::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey};
-use eilbote_wire::protocol::messages::{ApiKey, ApiVersionsResponse, RequestHeader};
+use eilbote_wire::protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse, RequestHeader};
 use eilbote_wire::protocol::protocol::{Request, decode_request_header_from_buffer};
 pub use log::{Log, Stored, Visibility};
-pub use metadata::topic_name;
 use metadata::{Layout, Partition};
+pub use metadata::{MOST_TOPICS, topic_name};
+pub use produce::QUOTA_BURST;
 
 use super::World;
 use super::faults::Fault;
@@ -55,6 +56,10 @@ pub struct Node {
     pub down_until: Instant,
     pub stalled_until: Instant,
     pub slow_until: Instant,
+    /// When its thin link has carried all that it was given.
+    pub link_free_at: Instant,
+    /// When all that it was sent is within the quota.
+    pub paid_at: Instant,
     /// The metadata that it answers with until then.
     view: Option<(Instant, Layout)>,
 }
@@ -95,7 +100,14 @@ impl Call<'_> {
 impl Cluster {
     pub fn new(scenario: &Scenario) -> Self {
         let shape = &scenario.shape;
-        let node = |_| Node { down_until: now(), stalled_until: now(), slow_until: now(), view: None };
+        let node = |_| Node {
+            down_until: now(),
+            stalled_until: now(),
+            slow_until: now(),
+            link_free_at: now(),
+            paid_at: now(),
+            view: None,
+        };
         let mut cluster = Self {
             release: shape.release,
             second_generation: shape.release == Release::V4_4 && !one_in(4),
@@ -137,6 +149,9 @@ impl Cluster {
     pub fn handle(&mut self, world: &World, peer: Peer, mut body: Bytes) -> Response {
         let header = decode_request_header_from_buffer(&mut body).unwrap();
         let (key, version) = (ApiKey::try_from(header.request_api_key).unwrap(), header.request_api_version);
+        if key == ApiKey::ApiVersions {
+            return respond(&header, body, |_: ApiVersionsRequest| ApiVersionsResponse::default());
+        }
         let offered = NEWEST.iter().any(|(it, newest)| *it == key && version <= newest[self.release as usize]);
         assert!(offered, "{key:?} version {version} was never offered");
         let Peer::Node(node) = peer else {

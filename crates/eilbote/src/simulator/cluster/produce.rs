@@ -1,5 +1,7 @@
 //! Produce requests, with Kafka's checks in Kafka's order: leader, size, records, transaction, sequence.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use eilbote_wire::batch::{Batch, Header, TRANSACTIONAL};
 use eilbote_wire::frame::encode_response;
@@ -14,7 +16,7 @@ use super::metadata::{HOST, Partition};
 use super::{Call, Cluster, Response, decode};
 use crate::simulator::faults::Fault;
 use crate::simulator::journal::RecordId;
-use crate::simulator::scenario::{Release, one_in, pick};
+use crate::simulator::scenario::{Release, Speed, one_in, pick};
 use crate::simulator::tasks::now;
 
 /// Answers that pass, and come before anything is appended.
@@ -31,6 +33,8 @@ const WITH_HINTS: i16 = 10;
 const JOINS: i16 = 12;
 const WITH_IDS: i16 = 13;
 
+pub const QUOTA_BURST: Duration = Duration::from_secs(10);
+
 fn code(error: ResponseError) -> i16 {
     error.code()
 }
@@ -45,7 +49,8 @@ impl Cluster {
         let is_one_record =
             batches.len() == 1 && Header::parse(batches[0].records.as_ref().unwrap()).unwrap().count == 1;
         assert!(len <= settings.max_request_size || is_one_record, "a request is over max.request.size");
-        let mut response = ProduceResponse::default().with_throttle_time_ms(call.throttle());
+        let mut response =
+            ProduceResponse::default().with_throttle_time_ms(call.throttle().max(self.charge(call, len)));
         for topic in &request.topic_data {
             let partitions = topic.partition_data.iter().map(|data| self.produce(call, topic, data)).collect();
             let named = TopicProduceResponse::default().with_name(topic.name.clone()).with_topic_id(topic.topic_id);
@@ -64,6 +69,14 @@ impl Cluster {
             (0, true) => Response::HangUp,
             _ => Response::Frame(encode_response(&response, call.version, header.correlation_id).unwrap()),
         }
+    }
+
+    /// Counts a request against the quota, and returns the pause for it. Like Kafka it lets ten seconds' worth pass.
+    fn charge(&mut self, call: Call<'_>, len: usize) -> i32 {
+        let Speed::Quota(rate) = call.world.scenario.shape.speed else { return 0 };
+        let paid_at = &mut self.nodes[call.node].paid_at;
+        *paid_at = now().max(*paid_at) + Duration::from_secs_f64(len as f64 / rate);
+        paid_at.saturating_duration_since(now() + QUOTA_BURST).as_millis() as i32
     }
 
     fn produce(

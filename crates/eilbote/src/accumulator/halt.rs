@@ -1,0 +1,82 @@
+//! Strict mode's stop behind a failed record, for a partition or for a whole topic.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::Turn;
+use crate::sync::{AtomicBool, Mutex, Ordering};
+use crate::{Error, ErrorKind, Result};
+
+/// The turn of a record that is not accepted yet: behind all that are.
+pub(crate) const LATEST: Turn = Turn::MAX - 1;
+
+/// Which records are stopped. Staged ones are accepted but in no batch, so they are told apart by their turn: those
+/// ahead of the failure go on, and those behind it fail even after a resume.
+#[derive(Default)]
+pub(super) struct Halt(Option<Box<(Range<Turn>, Error)>>);
+
+impl Halt {
+    pub fn begin(&mut self, from: Turn, error: impl FnOnce() -> Error) {
+        let (from, error) = match self.0.take().map(|halt| *halt) {
+            Some((turns, first)) if turns.end == Turn::MAX => (from.min(turns.start), first),
+            Some((turns, _)) => (from.min(turns.start), error()),
+            None => (from, error()),
+        };
+        self.0 = Some(Box::new((from..Turn::MAX, error)));
+    }
+
+    /// `staged` is the first turn that is yet to be given out, if any record is staged.
+    pub fn lift(&mut self, staged: Option<Turn>) {
+        match (&mut self.0, staged) {
+            (Some(halt), Some(end)) => halt.0.end = halt.0.end.min(end),
+            _ => self.0 = None,
+        }
+    }
+
+    pub fn check(&self, turn: Turn) -> Result<()> {
+        self.0.as_ref().filter(|halt| halt.0.contains(&turn)).map_or(Ok(()), |halt| Err(halt.1.clone()))
+    }
+}
+
+/// Topics that are halted as a whole, because the record that failed had no partition yet.
+#[derive(Default)]
+pub(crate) struct HaltedTopics {
+    halts: Mutex<HashMap<String, Halt>>,
+    any: AtomicBool,
+}
+
+impl HaltedTopics {
+    #[inline]
+    pub fn check(&self, topic: &str, turn: Turn) -> Result<()> {
+        if self.any.load(Ordering::Relaxed) { self.look_up(topic, turn) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn look_up(&self, topic: &str, turn: Turn) -> Result<()> {
+        self.halts.lock().get(topic).map_or(Ok(()), |halt| halt.check(turn))
+    }
+
+    fn change(&self, change: impl FnOnce(&mut HashMap<String, Halt>)) {
+        let mut halts = self.halts.lock();
+        change(&mut halts);
+        self.any.store(!halts.is_empty(), Ordering::Relaxed);
+    }
+
+    pub fn halt(&self, topic: &str, from: Turn, cause: &Error) {
+        let error = || {
+            let message = format!("topic {topic:?} is halted behind a refused record");
+            Error::new(ErrorKind::Halted, message).caused_by(Some(cause.clone()))
+        };
+        self.change(|halts| halts.entry(topic.into()).or_default().begin(from, error));
+    }
+
+    /// See [`Halt::lift`].
+    pub fn resume(&self, topic: &str, staged: Option<Turn>) {
+        self.change(|halts| {
+            halts.get_mut(topic).into_iter().for_each(|halt| halt.lift(staged));
+            if staged.is_none() {
+                halts.retain(|_, halt| halt.check(LATEST).is_err());
+            }
+        });
+    }
+}

@@ -1,0 +1,62 @@
+//! How much may wait for one broker, so that all of it is written within a `delivery.timeout.ms` that the user has set.
+
+use std::time::{Duration, Instant};
+
+use crate::accumulator::Allowance;
+use crate::config::{Settings, Timeout};
+
+/// What a broker that has shown nothing yet is trusted with, for each second of the timeout, and at least.
+const FIRST_RATE: f64 = 2048.0;
+const LEAST_FIRST: usize = 256 << 10;
+/// A rate is measured over this long, or over an eighth of the timeout if that is less.
+const PERIOD: Duration = Duration::from_secs(1);
+
+/// One reply, in the buffer's terms.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Drained {
+    /// The bytes of `buffer.memory` that it frees.
+    pub bytes: usize,
+    pub sent_at: Instant,
+    /// When the broker takes the next request.
+    pub until: Instant,
+    /// Whether more was waiting than the request took. Otherwise it shows the callers' rate, and not the broker's.
+    pub backlogged: bool,
+}
+
+pub(super) struct Admission {
+    timeout: Duration,
+    /// The last measurement, plus all of a backlog that the broker has taken since. Without it a burst would fill the
+    /// buffer before the rate is known. It needs callers that wait for as long as there is progress.
+    cautious: Option<usize>,
+    /// The start of the present measurement, and the bytes since.
+    period: Option<(Instant, usize)>,
+    /// What drains in half of the timeout, and when that was measured.
+    measured: Option<(usize, Instant)>,
+}
+
+impl Admission {
+    /// `None` unless the timeout is set.
+    pub fn new(settings: &Settings) -> Option<Self> {
+        let Some(Timeout::Fixed(timeout)) = settings.delivery_timeout else { return None };
+        let first = LEAST_FIRST.max((FIRST_RATE * timeout.as_secs_f64()) as usize);
+        let cautious = matches!(settings.max_block, Timeout::WithoutProgress(_)).then_some(first);
+        Some(Self { timeout, cautious, period: None, measured: None })
+    }
+
+    pub fn on_reply(&mut self, Drained { bytes, sent_at, until, backlogged }: Drained) {
+        self.cautious = self.cautious.map(|cautious| cautious.saturating_add(if backlogged { bytes } else { 0 }));
+        self.period = backlogged.then(|| self.period.map_or((sent_at, bytes), |(since, sum)| (since, sum + bytes)));
+        if let Some((since, sum)) = self.period
+            && until >= since + PERIOD.min(self.timeout / 8)
+        {
+            let most = sum as f64 * (self.timeout / 2).div_duration_f64(until - since);
+            (self.period, self.measured) = (Some((until, 0)), Some((most as usize, until)));
+            self.cautious = self.cautious.map(|_| most as usize);
+        }
+    }
+
+    pub fn allowance(&self, now: Instant) -> Allowance {
+        let measured = self.measured.filter(|(_, at)| now < *at + self.timeout).map(|(most, _)| most);
+        Allowance { measured, cautious: self.cautious, throttled_until: None }
+    }
+}
