@@ -1,6 +1,7 @@
 """Builds each program when it is first needed."""
 
 import functools
+import os
 import shutil
 import subprocess
 import sys
@@ -22,6 +23,8 @@ def rust(package: str, binary: str) -> Path:
 
 @functools.cache
 def command_line() -> Path:
+    if other := os.environ.get("BENCH_EILBOTE"):
+        return Path(other).resolve(strict=True)
     call("cargo", "build", "-q", "--release", "--target-dir", "target", "-p", "eilbote-cli", cwd=PROJECT)
     return PROJECT / "target/release/eilbote"
 

@@ -57,6 +57,12 @@ def input_file(w: Workload) -> Path:
     return cached(f"{w.records}x{w.size}-{w.keys}.{w.input}", lines())
 
 
+def distinct_lines(w: Workload) -> Path:
+    """Keyed lines, each with a key of its own."""
+    values = itertools.islice(itertools.cycle(events(w.size)), w.records)
+    return cached(f"{w.records}x{w.size}.distinct", (f"{i}\t{value}" for i, value in enumerate(values)))
+
+
 def certificate() -> tuple[Path, Path]:
     """A self-signed certificate for loopback: alone, and together with its key."""
     public, both = FOLDER / "certificate.pem", FOLDER / "identity.pem"

@@ -9,7 +9,7 @@ Results = dict[str, dict[str, Any]]  # by client
 Part = dict[str, Results]  # by workload
 
 RATE, CPU = "records_per_s", "cpu_ns_per_record"
-NOTES = {"rounds", "settings"}
+NOTES = {"rounds", "settings", "succeeded"}
 DASH = "–"
 
 
@@ -117,6 +117,29 @@ def brokers(part: Part) -> str:
     return table(["Broker", *columns], rows)
 
 
+def slow_clusters(part: Part) -> str:
+    """Only a client that stored every line, and knew it, has a time to compare."""
+    names = [name for name in CLIENTS if any(name in results for results in part.values())]
+    own = [name for name in names if is_ours(name)]
+
+    def row(condition: str, results: Results) -> list[str]:
+        finished = {name: f for name, f in results.items() if f["succeeded"] and f["stored"] == f["lines"]}
+        best = best_peer(finished, "seconds")
+
+        def cell(name: str) -> str:
+            if name not in finished:
+                return f"{results[name]['stored']:,} lines" if name in results else DASH
+            text = f"{number(finished[name]['seconds'])} s"
+            return f"**{text}**" if name == best else text
+
+        ratios = (ratio(finished.get(name, {}), finished[best], "seconds") if best else None for name in own)
+        lines = max(figures["lines"] for figures in results.values())
+        return [condition, f"{lines:,}", *map(cell, names), *map(number, ratios)]
+
+    head = ["Condition", "Lines", *names, *(f"{name} / best peer" for name in own)]
+    return table(head, (row(condition, results) for condition, results in part.items()))
+
+
 # Each place in the manual, with the parts that it shows and how.
 PLACES: dict[str, tuple[tuple[str, ...], Callable[[Part], str]]] = {
     "rates": (("race", "production"), lambda part: by_client(part, RATE, 1000)),
@@ -130,4 +153,5 @@ PLACES: dict[str, tuple[tuple[str, ...], Callable[[Part], str]]] = {
     "formats": (("cli",), formats),
     "broker": (("broker",), brokers),
     "spool": (("spool",), lambda part: by_client(part, RATE, 1000)),
+    "slow": (("slow",), slow_clusters),
 }

@@ -3,7 +3,7 @@
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 BENCH = Path(__file__).resolve().parent.parent
 PROJECT = BENCH.parent
@@ -13,6 +13,7 @@ TOPIC = "race"
 
 Figures = dict[str, float]
 Settings = dict[str, str]
+SlowEnd = Literal["slow-follower", "quota", "thin-link"]  # see slow/clusters.py
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,15 @@ class Workload:
     way: str = "plain"  # see job/src/lib.rs and ours/src/main.rs; a command line knows "pipe"
     group: int = 0  # records in a transaction, or in each millisecond of a paced run
     input: str = ""  # a command line's format
-    end: Literal["sink", "tls", "kafka", "broker", "synced-broker"] = "sink"  # the last two time the broker
-    delay_ms: int = 0  # by which the sink holds back each reply
+    end: Literal["sink", "tls", "kafka", "broker", "synced-broker"] | SlowEnd = "sink"  # "…broker" times the broker
+    delay_ms: int = 0  # by which the sink holds back each reply, or a slow follower each fetch
+    bytes_per_s: int = 0  # of each client's quota or thin link
     clients: list[str] = field(default_factory=list)  # none means every library
     config: Settings = field(default_factory=dict)
+
+    @property
+    def is_slow(self) -> bool:
+        return self.end in get_args(SlowEnd)
 
 
 def load(path: Path) -> list[Workload]:

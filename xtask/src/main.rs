@@ -52,6 +52,9 @@ struct Serve {
     /// A broker setting
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    /// A further listener that advertises a proxy's address. `NAME ADDRESS`, printed last, is where the proxy leads
+    #[arg(long, value_name = "NAME=HOST:PORT", conflicts_with = "nodes")]
+    proxied: Vec<String>,
     /// Keep the data under this folder instead of the system's temporary one
     #[arg(long, value_name = "DIR")]
     under: Option<PathBuf>,
@@ -67,6 +70,12 @@ impl Serve {
             let (key, value) = setting.split_once('=').with_context(|| format!("--set {setting}: no `=`"))?;
             spec = spec.set(key, value);
         }
+        let mut proxied = Vec::new();
+        for listener in &self.proxied {
+            let (name, proxy) = listener.split_once('=').with_context(|| format!("--proxied {listener}: no `=`"))?;
+            spec = spec.proxied_listener(name, proxy);
+            proxied.push(name);
+        }
         if let Some(folder) = self.under {
             spec = spec.under(folder);
         }
@@ -74,6 +83,9 @@ impl Serve {
         println!("{}", cluster.bootstrap());
         for node in cluster.nodes() {
             println!("{} {}", node.id(), node.pid()?);
+        }
+        for name in proxied {
+            println!("{name} {}", cluster.bootstrap_of(name));
         }
         thread::sleep(Duration::from_secs(self.seconds));
         Ok(())

@@ -24,6 +24,8 @@ pub struct Spec {
     under: PathBuf,
     /// Name and security protocol.
     listeners: Vec<(String, String)>,
+    /// By listener, what it advertises in place of its own address.
+    proxies: BTreeMap<String, String>,
     settings: Vec<(String, String)>,
     format_arguments: Vec<String>,
 }
@@ -37,6 +39,7 @@ impl Spec {
             tuning: Tuning::QuickStart,
             under: env::temp_dir(),
             listeners: vec![(PLAINTEXT.into(), PLAINTEXT.into())],
+            proxies: BTreeMap::new(),
             settings: Vec::new(),
             format_arguments: Vec::new(),
         }
@@ -66,6 +69,12 @@ impl Spec {
     pub fn listener(mut self, name: &str, protocol: &str) -> Self {
         self.listeners.push((name.into(), protocol.into()));
         self
+    }
+
+    /// A further plaintext listener that tells its clients to come through `proxy`. For a single node.
+    pub fn proxied_listener(mut self, name: &str, proxy: &str) -> Self {
+        self.proxies.insert(name.into(), proxy.into());
+        self.listener(name, PLAINTEXT)
     }
 
     /// An option for `kafka-storage format`, such as `--feature` or `--add-scram`. ZooKeeper has no such step.
@@ -160,9 +169,10 @@ impl Spec {
     fn network(&self, id: usize, ports: &[Ports]) -> Vec<(&str, String)> {
         let url = |name: &str| format!("{name}://{}", ports[id][name]);
         let urls = joined(self.listeners.iter().map(|(name, _)| url(name)));
+        let advertised = |name: &str| self.proxies.get(name).map_or_else(|| url(name), |at| format!("{name}://{at}"));
         let protocols = joined(self.listeners.iter().map(|(name, protocol)| format!("{name}:{protocol}")));
         let mut settings = vec![
-            ("advertised.listeners", urls.clone()),
+            ("advertised.listeners", joined(self.listeners.iter().map(|(name, _)| advertised(name)))),
             ("inter.broker.listener.name", PLAINTEXT.into()),
             ("listener.security.protocol.map", format!("{protocols},{CONTROLLER}:{PLAINTEXT}")),
         ];
