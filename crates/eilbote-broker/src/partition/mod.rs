@@ -103,6 +103,11 @@ impl Partition {
         self.appends.announce();
     }
 
+    pub fn reset_leader(&self, node: i32) {
+        *self.leader.lock() = Leader { node: Some(node), epoch: 0 };
+        self.appends.announce();
+    }
+
     /// Checks that `node` leads, in the epoch that the client knows of unless that is -1.
     pub fn check_leader(&self, node: i32, epoch: i32) -> Verdict<()> {
         match self.leader() {

@@ -73,6 +73,17 @@ impl<'a> On<'a> {
         self.arm(Effect::Throttle(time))
     }
 
+    /// Enforces a quota that all matching requests share. Each is answered with the throttle time that pays for its
+    /// bytes, and one that comes before the earlier ones are paid for waits until they are.
+    ///
+    /// # Panics
+    /// If the rate is 0.
+    #[track_caller]
+    pub fn quota(self, bytes_per_second: u32) -> Fault {
+        assert!(bytes_per_second > 0, "a quota of 0 lets nothing through; use `hold`");
+        self.arm(Effect::Quota(bytes_per_second))
+    }
+
     /// Waits before carrying the request out. Later requests on its connection wait behind it.
     pub fn delay(self, time: Duration) -> Fault {
         self.arm(Effect::Wait(Moment::Request, Some(time)))

@@ -48,6 +48,13 @@ impl TestCluster {
         self.partition(topic, partition).elect(Some(node));
     }
 
+    /// Makes `node` lead a partition in leader epoch 0, as after the cluster's metadata was restored from a backup.
+    #[track_caller]
+    pub fn reset_leader(&self, topic: &str, partition: i32, node: i32) {
+        let _server = self.server(node);
+        self.partition(topic, partition).reset_leader(node);
+    }
+
     /// Leaves a partition without a leader, until [`move_leader`](Self::move_leader) gives it one.
     #[track_caller]
     pub fn remove_leader(&self, topic: &str, partition: i32) {

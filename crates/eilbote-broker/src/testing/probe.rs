@@ -30,6 +30,8 @@ pub(super) enum Effect {
     Wait(Moment, Option<Duration>),
     Disconnect(Moment),
     Throttle(Duration),
+    /// In bytes per second.
+    Quota(u32),
     Replace(Vec<u8>),
 }
 
@@ -91,6 +93,21 @@ pub(super) struct Progress {
     pub active: usize,
     pub hits: usize,
     pub cleared: bool,
+    /// When the requests so far are paid for, under a quota.
+    paid_at: Option<Instant>,
+}
+
+impl Progress {
+    fn debt(&self) -> Duration {
+        self.paid_at.map_or(Duration::ZERO, |time| time.saturating_duration_since(Instant::now()))
+    }
+
+    /// Adds `cost` to the debt, and returns what that was before.
+    fn charge(&mut self, cost: Duration) -> Duration {
+        let debt = self.debt();
+        self.paid_at = Some(Instant::now() + debt + cost);
+        debt
+    }
 }
 
 impl Rule {
@@ -120,7 +137,11 @@ impl Rule {
 
     /// The moment at which it counts as a hit, so that a test that waits for one finds the request in that state.
     fn moment(&self) -> Moment {
-        if let Effect::Wait(moment, _) | Effect::Disconnect(moment) = self.effect { moment } else { Moment::Reply }
+        match self.effect {
+            Effect::Wait(moment, _) | Effect::Disconnect(moment) => moment,
+            Effect::Quota(_) => Moment::Request,
+            _ => Moment::Reply,
+        }
     }
 
     fn pause(&self, limit: Option<Duration>) {
@@ -158,7 +179,7 @@ impl Probe {
         // Faults that end a request take turns, so that two of them added with `once` strike two requests.
         let (mut rules, mut ending) = (Vec::new(), Vec::<Arc<Rule>>::new());
         for rule in self.rules.lock().iter() {
-            let ends = !matches!(rule.effect, Effect::Wait(..) | Effect::Throttle(_));
+            let ends = !matches!(rule.effect, Effect::Wait(..) | Effect::Throttle(_) | Effect::Quota(_));
             let same_part = |other: &Arc<Rule>| {
                 (&other.filter.topic, other.filter.partition) == (&rule.filter.topic, rule.filter.partition)
             };
@@ -167,14 +188,19 @@ impl Probe {
                 ending.extend(ends.then(|| rule.clone()));
             }
         }
+        let trouble = Trouble { rules, bytes: request.bytes };
         self.requests.lock().push(request);
-        Trouble(rules)
+        trouble
     }
 }
 
 /// The faults that strike one request.
 #[derive(Debug, Default)]
-pub(crate) struct Trouble(Vec<Arc<Rule>>);
+pub(crate) struct Trouble {
+    rules: Vec<Arc<Rule>>,
+    /// The request's size.
+    bytes: usize,
+}
 
 impl Trouble {
     pub fn before_request(&self) -> Result<(), Hangup> {
@@ -183,7 +209,7 @@ impl Trouble {
 
     pub fn before_reply(&self, reply: Reply) -> Result<Reply, Hangup> {
         self.strike(Moment::Reply)?;
-        let replaced = self.0.iter().find_map(|rule| match &rule.effect {
+        let replaced = self.rules.iter().find_map(|rule| match &rule.effect {
             Effect::Replace(bytes) => Some(bytes.clone().into()),
             _ => None,
         });
@@ -191,10 +217,14 @@ impl Trouble {
     }
 
     fn strike(&self, moment: Moment) -> Result<(), Hangup> {
-        for rule in self.0.iter().filter(|rule| rule.moment() == moment) {
+        for rule in self.rules.iter().filter(|rule| rule.moment() == moment) {
             rule.update(|progress| progress.hits += 1);
             match rule.effect {
                 Effect::Wait(_, limit) => rule.pause(limit),
+                Effect::Quota(rate) => {
+                    let cost = Duration::from_secs(self.bytes as u64) / rate;
+                    rule.pause(Some(rule.update(|progress| progress.charge(cost))));
+                }
                 Effect::Disconnect(_) => return Err(Hangup::Injected),
                 _ => {}
             }
@@ -203,8 +233,12 @@ impl Trouble {
     }
 
     pub fn throttle_ms(&self) -> i32 {
-        let throttle = |rule: &Arc<Rule>| if let Effect::Throttle(time) = rule.effect { time.as_millis() } else { 0 };
-        self.0.iter().map(throttle).max().unwrap_or(0).try_into().unwrap_or(i32::MAX)
+        let throttle = |rule: &Arc<Rule>| match rule.effect {
+            Effect::Throttle(time) => time.as_millis(),
+            Effect::Quota(_) => rule.progress.lock().debt().as_millis(),
+            _ => 0,
+        };
+        self.rules.iter().map(throttle).max().unwrap_or(0).try_into().unwrap_or(i32::MAX)
     }
 
     pub fn attempt<T>(&self, scope: Scope, work: impl FnOnce() -> Verdict<T>) -> Verdict<T> {
@@ -219,7 +253,7 @@ impl Trouble {
     }
 
     fn fail(&self, applies: impl Fn(Moment, &Filter) -> bool) -> Verdict<()> {
-        self.0.iter().try_for_each(|rule| match rule.effect {
+        self.rules.iter().try_for_each(|rule| match rule.effect {
             Effect::Fail(moment, error) if applies(moment, &rule.filter) => Err(error.into()),
             _ => Ok(()),
         })
@@ -228,6 +262,6 @@ impl Trouble {
 
 impl Drop for Trouble {
     fn drop(&mut self) {
-        self.0.iter().for_each(|rule| rule.update(|progress| progress.active -= 1));
+        self.rules.iter().for_each(|rule| rule.update(|progress| progress.active -= 1));
     }
 }

@@ -175,6 +175,31 @@ fn replies_are_delayed_throttled_and_replaced() {
 }
 
 #[test]
+fn a_quota_throttles_by_size_and_holds_back_a_client_that_ignores_it() {
+    let (cluster, mut client) = start(&[]);
+    let quota = cluster.on(ApiKey::Produce).quota(1);
+    let throttle = client.call(&request(), 9).throttle_time_ms as usize;
+    let cost = cluster.requests()[0].bytes * 1000;
+    assert!((cost / 2..=cost).contains(&throttle), "{throttle} of {cost} ms");
+
+    client.send(&request(), 9).unwrap();
+    quota.wait_for_hits(2);
+    assert_eq!(cluster.end_offset(TOPIC, 0), 1);
+    quota.release();
+    assert_eq!(cluster.end_offset(TOPIC, 0), 2);
+}
+
+#[test]
+fn a_reset_leader_starts_again_at_epoch_0() {
+    let (cluster, mut client) = start(&[]);
+    cluster.move_leader(TOPIC, 0, 0);
+    client.call(&request(), 9);
+    cluster.reset_leader(TOPIC, 0, 0);
+    client.call(&request(), 9);
+    assert!(cluster.batches(TOPIC, 0).iter().map(|batch| batch.leader_epoch).eq([1, 0]));
+}
+
+#[test]
 fn a_capped_version_is_neither_advertised_nor_served() {
     let (cluster, mut client) = start(&[]);
     cluster.cap_version(ApiKey::ApiVersions, 2);
