@@ -64,6 +64,11 @@ pub struct State {
     pub refusals: Vec<(usize, &'static str)>,
     pub logins: Vec<String>,
     pub renewals: usize,
+    /// The connection of each login, counted from 0.
+    pub login_connections: Vec<usize>,
+    pub connections: usize,
+    /// The connections that have ended.
+    pub ended: Vec<usize>,
     /// Renewals that followed a login with no request in between.
     pub idle_renewals: usize,
 }
@@ -79,8 +84,14 @@ impl Gate {
         let (cluster, state) = (cluster(1, 1), Arc::new(Mutex::new(state)));
         let (node, shared) = (cluster.bootstrap(), state.clone());
         let server = Server::start(move |socket| {
-            let tls = shared.lock().unwrap().tls.clone();
-            serve(&mut *secured(socket, tls), TcpStream::connect(&node)?, &shared)
+            let (tls, connection) = {
+                let mut state = shared.lock().unwrap();
+                state.connections += 1;
+                (state.tls.clone(), state.connections - 1)
+            };
+            let result = serve(&mut *secured(socket, tls), TcpStream::connect(&node)?, &shared, connection);
+            shared.lock().unwrap().ended.push(connection);
+            result
         });
         Self { cluster, server, state }
     }
@@ -111,7 +122,7 @@ fn read_frame(stream: &mut dyn Stream) -> io::Result<Vec<u8>> {
     Ok(frame)
 }
 
-fn serve(client: &mut dyn Stream, mut node: TcpStream, state: &Mutex<State>) -> io::Result<()> {
+fn serve(client: &mut dyn Stream, mut node: TcpStream, state: &Mutex<State>, connection: usize) -> io::Result<()> {
     let mechanism = state.lock().unwrap().mechanism;
     // Requests since the last login; `None` while there is none.
     let mut work = mechanism.is_none().then_some(0);
@@ -138,8 +149,10 @@ fn serve(client: &mut dyn Stream, mut node: TcpStream, state: &Mutex<State>) -> 
                 .unwrap()
             }
             (ApiKey::SaslAuthenticate, _) => {
-                let response =
-                    state.lock().unwrap().judge(SaslAuthenticateRequest::decode(&mut body, version).unwrap());
+                let response = state
+                    .lock()
+                    .unwrap()
+                    .judge(SaslAuthenticateRequest::decode(&mut body, version).unwrap(), connection);
                 work = (response.error_code == 0).then_some(0);
                 frame::encode_response(&response, version, id).unwrap()
             }
@@ -158,8 +171,9 @@ fn with_sasl(reply: Vec<u8>, version: i16) -> ApiVersionsResponse {
 }
 
 impl State {
-    fn judge(&mut self, request: SaslAuthenticateRequest) -> SaslAuthenticateResponse {
+    fn judge(&mut self, request: SaslAuthenticateRequest, connection: usize) -> SaslAuthenticateResponse {
         let refusal = self.refusals.iter().find(|(number, _)| *number == self.logins.len());
+        self.login_connections.push(connection);
         self.logins.push(String::from_utf8(request.auth_bytes.into()).unwrap());
         SaslAuthenticateResponse::default()
             .with_error_code(refusal.map_or(0, |_| ResponseError::SaslAuthenticationFailed.code()))

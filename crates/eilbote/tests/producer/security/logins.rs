@@ -74,6 +74,25 @@ fn renewals_disturb_no_request_and_always_have_work_between_them() {
 
 #[test]
 fn a_refused_renewal_leads_to_a_new_connection() {
-    let refusals = vec![(5, "Cannot change principals during re-authentication")];
-    load(&plain(State { lifetime_ms: 20, refusals, ..State::default() }), |state| state.logins.len() > 10);
+    let gate = plain(State { lifetime_ms: 20, ..State::default() });
+    let producer = load(&gate, |state| state.renewals > 0);
+    // All connections are open by now, so the next login is a renewal.
+    let (refused, connections) = {
+        let mut state = gate.state();
+        let next = state.logins.len();
+        state.refusals.push((next, "Cannot change principals during re-authentication"));
+        (next, state.connections)
+    };
+    eventually(|| deliver(&producer, record("x")).is_ok() && gate.state().logins.len() > refused);
+    let connection = gate.state().login_connections[refused];
+    assert!(connection < connections, "the refused login was no renewal");
+
+    eventually(|| {
+        deliver(&producer, record("x")).unwrap();
+        let state = gate.state();
+        state.ended.contains(&connection) && state.login_connections.iter().any(|it| *it >= connections)
+    });
+    assert!(!gate.state().login_connections[refused + 1..].contains(&connection));
+    assert_eq!(producer.stats().written, gate.cluster.end_offset(TOPIC, 0) as u64);
+    assert_eq!(producer.stats().not_written + producer.stats().possibly_written, 0);
 }
