@@ -31,7 +31,7 @@ fn a_send_cancelled_in_the_queue_for_memory_passes_its_turn_on() {
 }
 
 #[test]
-fn a_send_cancelled_just_as_it_got_memory_gives_that_back() {
+fn a_send_cancelled_just_as_its_turn_came_passes_it_on() {
     let Rig { producer, cluster, .. } = &Rig::start(1, 1, &[SMALL_BUFFER]);
     let held = cluster.on(ApiKey::Produce).hold();
     producer.try_enqueue(record("first")).unwrap();
@@ -39,7 +39,6 @@ fn a_send_cancelled_just_as_it_got_memory_gives_that_back() {
     let (cancelled, kept) = (start(producer.enqueue(large())), start(producer.enqueue(large())));
     held.release();
     finish(producer.flush()).unwrap();
-    eventually(|| producer.stats().memory_used > 65_000);
 
     drop(cancelled);
     finish(kept).and(finish(producer.flush())).unwrap();

@@ -131,7 +131,7 @@ fn metadata_errors_that_waiting_cannot_mend_fail_the_send_at_once() {
         let (producer, fault) = (cold_producer(&cluster, &[]), cluster.on(ApiKey::Metadata).fail(error(code)));
         let failure = deliver(&producer, record("x")).unwrap_err();
         assert_eq!((failure.kind(), failure.code()), (kind, Some(code)));
-        assert_eq!(producer.try_send(record("x")).unwrap_err().code(), Some(code));
+        assert_eq!(producer.try_send(record("x")).and_then(finish).unwrap_err().code(), Some(code));
         fault.clear();
         eventually(|| deliver(&producer, record("x")).is_ok());
     }

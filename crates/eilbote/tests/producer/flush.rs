@@ -155,3 +155,16 @@ fn a_flush_that_repeats_a_failure_says_how_to_end_that() {
         producer.take_failures();
     }
 }
+
+#[test]
+fn a_flush_since_the_mark_of_another_producer_is_an_error() {
+    let mut rigs = [(); 2].map(|()| Rig::start(1, 1, &[]));
+    for rig in &mut rigs {
+        refuse_records(&rig.cluster);
+        rig.deliver(0).unwrap_err();
+    }
+    let [ours, theirs] = rigs.each_ref().map(|rig| &rig.producer);
+    let error = finish(ours.flush_since(theirs.mark())).unwrap_err();
+    assert!(error.to_string().contains("another producer"), "{error}");
+    finish(ours.flush_since(ours.clone().mark())).unwrap();
+}

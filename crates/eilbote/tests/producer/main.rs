@@ -6,17 +6,24 @@
 mod batching;
 mod callbacks;
 mod cancellation;
+mod cold_topics;
+mod deadlines;
 mod error_codes;
 mod flush;
+#[cfg(target_os = "linux")]
+mod fork;
 mod interceptors;
+mod lifetime;
 mod logging;
 mod memory;
 mod metadata;
 #[cfg(feature = "metrics")]
 mod metrics_facade;
 mod network;
+mod order;
 mod panics;
 mod partitioning;
+mod progress;
 mod records;
 mod retries;
 mod security;

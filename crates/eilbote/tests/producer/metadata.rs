@@ -1,15 +1,10 @@
 //! Finding brokers, topics and leaders, and keeping up when they change.
 
+use std::net::TcpListener;
+
+use eilbote::client::Connection;
+
 use crate::support::*;
-
-const OFTEN_REFRESHED: (&str, &str) = ("metadata.max.age.ms", "10");
-
-/// Waits until the producer has taken in metadata that is newer than this call.
-fn await_refresh(cluster: &TestCluster) {
-    let about_the_topic = cluster.on(ApiKey::Metadata).topic(TOPIC).throttle(Duration::ZERO);
-    about_the_topic.wait_for_hits(2);
-    about_the_topic.clear();
-}
 
 #[test]
 fn a_new_producer_does_not_touch_the_network() {
@@ -67,10 +62,16 @@ fn new_partitions_are_noticed_by_age() {
 }
 
 #[test]
-fn an_idle_topic_is_forgotten_and_keeps_its_sequence_numbers() {
-    let mut rig = Rig::start(1, 1, &[OFTEN_REFRESHED, ("metadata.max.idle.ms", "100")]);
+fn an_idle_topic_is_left_out_of_refreshes_and_looked_up_again_for_its_next_record() {
+    let mut rig = Rig::start(1, 1, &[OFTEN_REFRESHED, SOON_IDLE]);
     rig.write(0);
-    eventually(|| rig.cluster.requests_of(ApiKey::Metadata).iter().rev().take(3).all(|it| it.subjects.is_empty()));
+    eventually(|| {
+        rig.cluster.clear_requests();
+        stay_idle();
+        !was_looked_up(&rig.cluster)
+    });
+    rig.cluster.grow_topic(TOPIC, 5);
+    assert_eq!(finish(rig.producer.partition_count(TOPIC)).unwrap(), 5);
     rig.write(0);
     rig.assert_all_written();
 }
@@ -82,6 +83,55 @@ fn dead_and_frozen_bootstrap_servers_are_passed_over() {
     cluster.stop(0);
     cluster.stall(1);
     deliver(&cold_producer(&cluster, &[("socket.connection.setup.timeout.ms", "100")]), record("x")).unwrap();
+}
+
+/// Trying the silent servers in turn would outlast the test's patience.
+const PATIENT_SETUP: Settings =
+    &[("socket.connection.setup.timeout.ms", "100000"), ("socket.connection.setup.timeout.max.ms", "100000")];
+
+/// Servers that take connections and never answer, and a configuration that lists them before the cluster.
+fn behind_silent_servers(cluster: &TestCluster) -> ([TcpListener; 4], Config) {
+    let silent = [(); 4].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let addresses = silent.each_ref().map(|server| server.local_addr().unwrap().to_string()).join(",");
+    let mut config = config(cluster, PATIENT_SETUP);
+    config.bootstrap_servers(format!("{addresses},{}", cluster.bootstrap()));
+    (silent, config)
+}
+
+#[test]
+fn silent_bootstrap_servers_are_raced() {
+    let cluster = cluster(1, 1);
+    let (_silent, config) = behind_silent_servers(&cluster);
+    deliver(&Producer::new(config).unwrap(), record("x")).unwrap();
+}
+
+#[test]
+fn silent_bootstrap_servers_that_the_metadata_still_names_hold_up_no_record() {
+    let cluster = cluster(5, 1);
+    cluster.move_leader(TOPIC, 0, 4);
+    (0..4).for_each(|node| cluster.stall(node));
+    deliver(&cold_producer(&cluster, PATIENT_SETUP), record("x")).unwrap();
+}
+
+#[test]
+fn a_lone_connection_races_silent_bootstrap_servers_too() {
+    let cluster = cluster(1, 1);
+    let (_silent, config) = behind_silent_servers(&cluster);
+    let connection = in_time(move || Connection::bootstrap(&config, 10 * PATIENCE)).unwrap();
+    assert_eq!(connection.address().to_string(), cluster.bootstrap());
+}
+
+#[test]
+fn lower_leader_epochs_are_followed_once_the_known_leader_keeps_refusing() {
+    let cluster = cluster(2, 1);
+    (0..5).for_each(|_| cluster.move_leader(TOPIC, 0, 0));
+    let mut rig = Rig::on(cluster, &[]);
+    rig.write(0);
+    rig.cluster.reset_leader(TOPIC, 0, 1);
+    rig.write(0);
+    rig.cluster.move_leader(TOPIC, 0, 0);
+    rig.write(0);
+    rig.assert_all_written();
 }
 
 #[test]

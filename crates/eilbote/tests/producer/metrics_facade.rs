@@ -15,6 +15,9 @@ fn cell(key: &Key) -> Arc<AtomicU64> {
     let name = key.labels().fold(key.name().to_owned(), |name, label| format!("{name} {}", label.value()));
     let cell = CELLS.lock().unwrap().entry(name.clone()).or_default().clone();
     assert!(!name.contains("unlucky"), "a recorder that panics");
+    while name.contains("stuck") {
+        std::thread::park();
+    }
     cell
 }
 
@@ -91,4 +94,20 @@ fn records_that_a_close_gives_up_on_are_counted() {
     finish(rig.producer.close(Duration::ZERO)).unwrap_err();
     assert_eq!(counter("eilbote_records_total closing possibly_written"), Some(1));
     assert_eq!(gauge("eilbote_records_pending closing"), Some(0.0));
+}
+
+#[test]
+fn a_recorder_that_blocks_stops_nothing() {
+    let scenario = || {
+        let mut rig = recorded("stuck");
+        rig.write(0);
+        eventually(|| !CELLS.lock().unwrap().is_empty());
+        in_time(move || {
+            rig.write(0);
+            rig.assert_all_written();
+            rig.producer.close_blocking(Duration::from_secs(1)).unwrap();
+            drop(recorded("stuck too"));
+        });
+    };
+    in_a_process(scenario, |_, _| {});
 }

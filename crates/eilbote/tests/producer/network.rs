@@ -108,6 +108,35 @@ fn idle_connections_are_closed_and_opened_again() {
     rig.assert_all_written();
 }
 
+/// Long enough for a connection to be doubted.
+const QUIET: Duration = Duration::from_millis(1500);
+
+#[test]
+fn a_connection_that_was_silently_dropped_while_idle_is_replaced_before_a_record_goes_into_it() {
+    let cluster = cluster(1, 1);
+    let link = SlowLink::to(cluster.address(0), u32::MAX);
+    cluster.advertise(0, &link.address);
+    let mut rig = Rig::on(cluster, &[("bootstrap.servers", &link.address)]);
+    rig.write(0);
+    link.forget_connections();
+    std::thread::sleep(QUIET);
+    rig.write(0);
+    rig.assert_all_written();
+    assert_eq!(rig.producer.stats().retries, 0);
+}
+
+#[test]
+fn an_idle_connection_is_probed_and_kept_if_it_answers() {
+    let mut rig = Rig::start(1, 1, &[]);
+    rig.write(0);
+    let connection = rig.cluster.requests_of(ApiKey::Produce)[0].connection;
+    rig.cluster.clear_requests();
+    std::thread::sleep(QUIET);
+    rig.write(0);
+    let requests = rig.cluster.requests().into_iter().filter(|request| request.connection == connection);
+    assert_eq!(requests.map(|request| request.api).collect::<Vec<_>>(), [ApiKey::ApiVersions, ApiKey::Produce]);
+}
+
 #[test]
 fn only_versions_that_the_broker_advertises_are_used() {
     let limits = [(ApiKey::Produce, 3..=13), (ApiKey::Metadata, 4..=13), (ApiKey::InitProducerId, 0..=5)];
@@ -125,7 +154,21 @@ fn only_versions_that_the_broker_advertises_are_used() {
 fn a_broker_that_hangs_up_on_a_new_api_versions_request_is_asked_with_an_older() {
     let cluster = cluster(1, 1);
     cluster.cap_version(ApiKey::ApiVersions, 0);
-    Rig::on(cluster, &[]).write(0);
+    let hangup = cluster.on(ApiKey::ApiVersions).once().drop_request();
+    deliver(&cold_producer(&cluster, &[]), record("x")).unwrap();
+    let asked = cluster.requests_of(ApiKey::ApiVersions);
+    assert!(hangup.hits() == 1 && asked[0].version > 0, "{asked:?}");
+    assert!(asked[1].version == 0 && asked[1].connection != asked[0].connection, "{asked:?}");
+}
+
+#[test]
+fn a_broker_that_refuses_a_new_api_versions_request_is_asked_with_an_older() {
+    let cluster = cluster(1, 1);
+    cluster.cap_version(ApiKey::ApiVersions, 0);
+    deliver(&cold_producer(&cluster, &[]), record("x")).unwrap();
+    let asked = cluster.requests_of(ApiKey::ApiVersions);
+    assert!(asked[0].version > 0, "{asked:?}");
+    assert_eq!((asked[1].version, asked[1].connection), (0, asked[0].connection));
 }
 
 #[test]

@@ -55,16 +55,6 @@ fn a_send_does_not_wait_for_the_broker() {
 }
 
 #[test]
-fn a_try_send_says_that_metadata_is_missing_and_asks_for_it() {
-    let cluster = cluster(1, 1);
-    let (producer, record) = (cold_producer(&cluster, &[]), record("x"));
-    assert_error(&producer.try_send(&record).unwrap_err(), ErrorKind::NoMetadata, &[TOPIC, "not written"]);
-    eventually(|| producer.try_enqueue(&record).is_ok());
-    producer.flush_blocking().unwrap();
-    assert_eq!(values(&cluster, 0), ["x"]);
-}
-
-#[test]
 fn acks_of_one_and_zero_switch_idempotence_off() {
     for (acks, fate, offset) in [("1", Fate::Written, Some(0)), ("0", Fate::Sent, None)] {
         let mut rig = Rig::start(1, 1, &[("acks", acks)]);

@@ -5,8 +5,6 @@ use eilbote::serializer::Utf8;
 
 use crate::support::*;
 
-const STRICT: (&str, &str) = ("enable.strict.mode", "true");
-
 #[track_caller]
 fn assert_halted(producer: &Producer, partition: i32, cause: &str) {
     let error = producer.send_blocking(record("x").partition(partition)).unwrap_err();

@@ -1,5 +1,6 @@
 //! What the tests share: a cluster, a producer for it, and ways to wait.
 
+mod crowd;
 mod process;
 mod proxy;
 mod rig;
@@ -8,13 +9,14 @@ mod waiting;
 
 pub use std::time::Duration;
 
+pub use crowd::Crowd;
 pub use eilbote::{Ack, Config, Error, ErrorKind, Fate, Producer, Record, Result};
 pub use eilbote_broker::{ApiKey, ResponseError, TestCluster};
-pub use process::in_a_process;
+pub use process::{in_a_process, with_standard_error_blocked};
 pub use proxy::SlowLink;
 pub use rig::Rig;
 pub use transactional::*;
-pub use waiting::{PATIENCE, eventually, finish, is_pending, start};
+pub use waiting::{PATIENCE, eventually, finish, in_time, is_pending, start};
 
 pub const TOPIC: &str = "orders";
 
@@ -25,6 +27,9 @@ pub const LINGER: (&str, &str) = ("linger.ms", "100000");
 pub const ONE_RECORD_PER_BATCH: (&str, &str) = ("batch.size", "0");
 pub const SMALL_BUFFER: (&str, &str) = ("buffer.memory", "65536");
 pub const SOON_EXPIRED: (&str, &str) = ("delivery.timeout.ms", "300");
+pub const OFTEN_REFRESHED: (&str, &str) = ("metadata.max.age.ms", "10");
+pub const SOON_IDLE: (&str, &str) = ("metadata.max.idle.ms", "100");
+pub const STRICT: (&str, &str) = ("enable.strict.mode", "true");
 
 const QUICK: Settings = &[
     ("linger.ms", "0"),
@@ -99,6 +104,23 @@ pub fn refuse_records(cluster: &TestCluster) -> eilbote_broker::testing::Fault {
     cluster.on(ApiKey::Produce).fail(ResponseError::PolicyViolation)
 }
 
+/// Waits until the producer has taken in metadata that is newer than this call.
+pub fn await_refresh(cluster: &TestCluster) {
+    let about_the_topic = cluster.on(ApiKey::Metadata).topic(TOPIC).throttle(Duration::ZERO);
+    about_the_topic.wait_for_hits(2);
+    about_the_topic.clear();
+}
+
+/// Leaves the producer alone for long enough that it frees what is [`SOON_IDLE`], unless the machine is very busy.
+pub fn stay_idle() {
+    std::thread::sleep(Duration::from_millis(700));
+}
+
+/// Whether any of the cluster's requests has asked for the metadata of [`TOPIC`].
+pub fn was_looked_up(cluster: &TestCluster) -> bool {
+    cluster.requests_of(ApiKey::Metadata).iter().flat_map(|request| &request.subjects).any(|it| it.topic == TOPIC)
+}
+
 /// The values in one partition of [`TOPIC`].
 pub fn values(cluster: &TestCluster, partition: i32) -> Vec<String> {
     cluster.records(TOPIC, partition).iter().map(|record| record.text()).collect()
@@ -114,4 +136,9 @@ pub fn assert_error(error: &Error, kind: ErrorKind, mentions: &[&str]) {
     for words in mentions {
         assert!(error.to_string().contains(words), "{words:?} is missing from: {error}");
     }
+}
+
+#[track_caller]
+pub fn assert_silent_on(error: &Error, words: &str) {
+    assert!(!error.to_string().contains(words), "{words:?} is not the cause: {error}");
 }

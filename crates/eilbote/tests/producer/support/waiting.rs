@@ -2,6 +2,7 @@
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -14,6 +15,18 @@ pub fn eventually(mut condition: impl FnMut() -> bool) {
     while !condition() {
         assert!(Instant::now() < deadline, "the condition never came true");
         thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Makes a blocking call on a thread of its own, which is left behind if it hangs.
+#[track_caller]
+pub fn in_time<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
+    let (done, result) = mpsc::channel();
+    thread::spawn(move || done.send(call()).ok());
+    match result.recv_timeout(PATIENCE) {
+        Ok(output) => output,
+        Err(RecvTimeoutError::Timeout) => panic!("the call hangs"),
+        Err(RecvTimeoutError::Disconnected) => panic!("the call panicked"),
     }
 }
 
