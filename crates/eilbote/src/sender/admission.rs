@@ -8,7 +8,7 @@ use crate::config::{Settings, Timeout};
 /// What a broker that has shown nothing yet is trusted with, for each second of the timeout, and at least.
 const FIRST_RATE: f64 = 2048.0;
 const LEAST_FIRST: usize = 256 << 10;
-/// A rate is measured over this long, or over an eighth of the timeout if that is less.
+/// A rate is measured over up to half the timeout, and at least over this long or an eighth of the timeout.
 const PERIOD: Duration = Duration::from_secs(1);
 
 /// One reply, in the buffer's terms.
@@ -50,7 +50,10 @@ impl Admission {
             && until >= since + PERIOD.min(self.timeout / 8)
         {
             let most = sum as f64 * (self.timeout / 2).div_duration_f64(until - since);
-            (self.period, self.measured) = (Some((until, 0)), Some((most as usize, until)));
+            self.measured = Some((most as usize, until));
+            if until > since + self.timeout / 2 {
+                self.period = Some((since + (until - since) / 2, sum / 2));
+            }
             self.cautious = self.cautious.map(|_| most as usize);
         }
     }

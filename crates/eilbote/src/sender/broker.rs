@@ -258,7 +258,8 @@ impl Broker {
             return error.with_advice("raise the client's quota, or raise or unset delivery.timeout.ms");
         }
         let link = &self.channels[lane.rank % self.spread].link;
-        if self.health == Health::Up && lane.oldest().is_some_and(|oldest| oldest < self.heard_at) && link.is_open() {
+        let keeps_pace = self.window.last_time().is_some_and(|time| now <= self.heard_at + 2 * time);
+        if keeps_pace && lane.oldest().is_some_and(|oldest| oldest < self.heard_at) && link.is_open() {
             let error = link.error("takes records more slowly than they come");
             return error.with_advice("send more slowly, or raise or unset delivery.timeout.ms");
         }

@@ -26,7 +26,11 @@ impl Sender {
             None => {}
             Some(News::Opened) => {
                 broker.has_opened = true;
-                broker.spread += usize::from(channel == broker.spread);
+                if channel == broker.spread {
+                    broker.spread += 1;
+                    // Each lane finds its place anew, or a few would have the new connection to themselves.
+                    broker.channels.iter().flat_map(|channel| &channel.queue).for_each(|&id| self.lanes.touch(id));
+                }
                 self.set_health(index, Health::Up);
             }
             Some(News::Left(shipment)) => {

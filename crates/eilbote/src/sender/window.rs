@@ -91,8 +91,7 @@ impl Window {
 
     /// How long a reply may take, with `bytes` in flight, before that is a surprise.
     pub fn longest_expected(&self, bytes: usize) -> Duration {
-        2 * (self.last_time().unwrap_or_default()
-            + (self.timeout / 3).mul_f64((bytes as f64 / self.bytes as f64).min(1.0)))
+        2 * self.last_time().unwrap_or_default() + self.timeout.mul_f64((bytes as f64 / self.bytes as f64).min(1.0))
     }
 
     pub fn on_reply(&mut self, sample: Sample) {

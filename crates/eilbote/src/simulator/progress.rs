@@ -112,7 +112,7 @@ impl Run<'_> {
             (ErrorKind::UnknownPartition, _) => struck(&[MorePartitions, RecreatedTopic]),
             (ErrorKind::Authentication, _) => struck(&[RefusedLogin]),
             (ErrorKind::Config, _) => struck(&[NewAddress]),
-            (ErrorKind::Expired, _) if error.to_string().contains("gave up after") => self.was_troubled(life),
+            (ErrorKind::Expired, _) if error.to_string().contains("gave up after") => any_struck,
             (ErrorKind::Expired, _) => timed_out("delivery.timeout.ms", Duration::from_secs(100)),
             _ if self.is_unfit(entry) || undecidable || struck(&[FinalError]) => true,
             (ErrorKind::Broker, _) => {

@@ -109,13 +109,20 @@ fn the_waker_of_a_waiting_call_that_panics_harms_no_other_call() {
     called.recv_timeout(PATIENCE).unwrap().unwrap();
 }
 
-/// The subscriber is the only code of the user's that the sender runs unguarded. This one panics at its first warning.
+/// The file descriptors that this process polls with.
+#[cfg(target_os = "linux")]
+fn pollers() -> Vec<i32> {
+    let all = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
+    let polls = all.filter(|entry| entry.path().read_link().is_ok_and(|it| it.as_os_str() == "anon_inode:[eventpoll]"));
+    polls.map(|entry| entry.file_name().to_str().unwrap().parse().unwrap()).collect()
+}
+
+/// The sender runs none of the user's code unguarded, so this takes away what it polls its sockets with.
+#[cfg(target_os = "linux")]
 fn kill_the_sender() {
-    tracing_subscriber::fmt()
-        .with_max_level(tracing::Level::WARN)
-        .with_writer(|| -> Vec<u8> { panic!("fatal") })
-        .init();
-    let Rig { producer, cluster, .. } = &Rig::start(1, 1, &[SMALL_BUFFER]);
+    let cluster = &cluster(1, 1);
+    let others = pollers();
+    let producer = &producer(cluster, &[SMALL_BUFFER]);
     let held = cluster.on(ApiKey::Produce).hold();
     let in_flight = producer.send_blocking(record("x")).unwrap();
     held.wait_for_hits(1);
@@ -124,7 +131,12 @@ fn kill_the_sender() {
     fill(producer, &kilobyte());
     let sends = [kilobyte(), Record::to("unknown")].map(|record| start(producer.send(record)));
     let flush = start(producer.flush());
-    cluster.disconnect(0);
+    for poller in pollers().into_iter().filter(|poller| !others.contains(poller)) {
+        // SAFETY: the descriptor stays open, as its owner expects. It only refers to something else.
+        #[expect(unsafe_code)]
+        let duplicate = unsafe { libc::dup2(libc::STDERR_FILENO, poller) };
+        assert_eq!(duplicate, poller);
+    }
 
     assert_error(&finish(in_flight).unwrap_err(), ErrorKind::Crashed, &["possibly written", "create a new one"]);
     assert_error(&called.recv_timeout(PATIENCE).unwrap().unwrap_err(), ErrorKind::Crashed, &["not written"]);
@@ -136,7 +148,8 @@ fn kill_the_sender() {
     assert_error(&finish(producer.flush()).unwrap_err(), ErrorKind::Crashed, &[]);
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn the_death_of_the_sender_fails_every_pending_and_later_call() {
-    in_a_process(kill_the_sender, |_, err| assert!(err.contains("eilbote-sender"), "{err}"));
+    in_a_process(kill_the_sender, |_, err| assert!(err.contains("could not wait for its sockets"), "{err}"));
 }

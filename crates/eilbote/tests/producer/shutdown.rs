@@ -97,7 +97,7 @@ fn dropping_with_nothing_pending_does_not_wait_for_the_cluster() {
     let cluster = cluster(1, 1);
     let held = cluster.on_any().hold();
     let producer = cold_producer(&cluster, &[LONG_DROP, ("socket.connection.setup.timeout.ms", "30000")]);
-    producer.try_send(record("x")).unwrap_err();
+    drop(start(producer.send(record("x"))));
     held.wait_for_hits(1);
     let dropping = thread::spawn(|| drop(producer));
     eventually(|| dropping.is_finished());
