@@ -75,7 +75,8 @@ impl Link {
             match Socket::dial(peer, &context.settings, &context.registry, self.id.into()) {
                 Ok(socket) => {
                     // An address that stays silent must leave the others time.
-                    let share = context.settings.connect_timeout.base / (self.untried.len() as u32 + 2);
+                    let share = context.settings.connect_timeout.base
+                        / (u32::try_from(self.untried.len() + 2).unwrap_or(u32::MAX));
                     let deadline =
                         (!self.untried.is_empty()).then(|| Instant::now() + share.max(Duration::from_millis(250)));
                     self.state = State::Dialing(socket, deadline);

@@ -275,3 +275,22 @@ impl Transport for Network {
         open.or_else(|| Some(self.failed.remove(&id)?.1)).unwrap_or(0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_of_32_bits_names_its_connection() {
+        let settings = crate::Config::new().bootstrap_servers("127.0.0.1:9092").settings().unwrap();
+        let mut network = Network::new(Arc::new(settings)).unwrap();
+        let address = network.context.settings.bootstrap[0].clone();
+        let ids = [(1, 7), (2, 7), (3, 0), (u32::MAX, u32::MAX)].map(|(number, owner)| ConnectionId { number, owner });
+        network.links.extend(ids.map(|id| (id, Link::new(id, address.clone(), address.clone()))));
+        for id in ids {
+            let narrow = u32::try_from(mio::Token::from(id).0).expect("a 32-bit target would cut the token");
+            assert_eq!(network.connection_of(mio::Token(narrow as usize)), Some(id));
+        }
+        assert_eq!(network.connection_of(mio::Token(4)), None);
+    }
+}

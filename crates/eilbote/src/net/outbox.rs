@@ -119,7 +119,7 @@ mod tests {
 
     #[test]
     fn a_frame_may_have_more_slices_than_one_write_takes() {
-        let payload = Arc::new(Pieces((0..3000).map(|number| vec![number as u8]).collect()));
+        let payload = Arc::new(Pieces((0..=u8::MAX).cycle().take(3000).map(|byte| vec![byte]).collect()));
         let (mut outbox, mut pipe) = (Outbox::default(), Pipe { room: usize::MAX, ..Pipe::default() });
         outbox.push(frame(&payload), Origin::Caller);
         assert_eq!(outbox.write_next(&mut pipe).unwrap(), Some(Origin::Caller));
