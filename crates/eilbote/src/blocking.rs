@@ -43,8 +43,9 @@ fn park_on<F: Future>(future: F) -> F::Output {
             return output;
         }
         match POLLING.get().and_then(|polling| polling.wake_at) {
+            #[cfg(not(loom))]
             Some(time) => _ = parker.park_deadline(time),
-            None => parker.park(),
+            _ => parker.park(),
         }
     }
 }

@@ -9,7 +9,7 @@ use eilbote_wire::record::{MAX_POSITION_LEN, RecordView, Records};
 
 use super::Head;
 use super::body::Body;
-use crate::outcome::{Generation, Observers, Outcome, Promise, Ticket};
+use crate::outcome::{Generation, Observers, Outcome, Promise, Promises, Ticket};
 
 /// What a batch's bookkeeping costs, charged to the budget so that tiny batches cannot exceed it.
 pub(crate) const OVERHEAD: usize = 512;
@@ -32,7 +32,7 @@ impl OpenBatch {
         let Self { header, mut body, outcome, observers, ticket, created } = self;
         body.set_len(header.body_len);
         let generation = ticket.generation();
-        let promise = Promise::new(outcome, header.count as u32, ticket, observers);
+        let promise = Promise::new(outcome, header.count as u32, ticket, observers).into();
         Batch { header, body: Arc::new(body), raw_len: header.body_len, created, generation, promise }
     }
 }
@@ -53,7 +53,7 @@ pub(crate) struct Batch {
     /// When its first record was accepted.
     pub created: Instant,
     pub generation: Generation,
-    pub promise: Promise,
+    pub promise: Promises,
 }
 
 impl Batch {
@@ -108,6 +108,22 @@ impl Batch {
         for (_, record) in records(&self.unpack()).filter(|(index, _)| keep(*index)) {
             builder.push(self.header.timestamp_of(&record.position), &record.fields);
         }
+        self.rebuilt_from(&builder)
+    }
+
+    /// Repacks this batch and those that follow it into one, uncompressed.
+    pub fn merge(mut self, later: Vec<Self>) -> Self {
+        let mut builder = Builder::default();
+        for batch in std::iter::once(&self).chain(&later) {
+            for (_, record) in records(&batch.unpack()) {
+                builder.push(batch.header.timestamp_of(&record.position), &record.fields);
+            }
+        }
+        later.into_iter().for_each(|batch| self.promise.append(batch.promise));
+        self.rebuilt_from(&builder)
+    }
+
+    fn rebuilt_from(self, builder: &Builder) -> Self {
         let body = Arc::new(self.body.replacement(builder.body(), OVERHEAD));
         Self { header: builder.header, body, raw_len: builder.header.body_len, ..self }
     }

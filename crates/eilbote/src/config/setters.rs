@@ -75,7 +75,7 @@ impl Config {
         self.put(REQUEST_SIZE, bytes)
     }
 
-    /// `max.block.ms`: how long a send may wait for metadata and memory together.
+    /// `max.block.ms`: a hard limit on how long a send may wait for metadata and memory together.
     pub fn max_block(&mut self, limit: Duration) -> &mut Self {
         self.put_millis(MAX_BLOCK, limit)
     }
@@ -86,7 +86,7 @@ impl Config {
         self.put_millis(REQUEST_TIMEOUT, limit)
     }
 
-    /// `delivery.timeout.ms`: when a record fails for good. Zero means never.
+    /// `delivery.timeout.ms`: a hard limit, after which a record fails for good. Zero means never.
     pub fn delivery_timeout(&mut self, limit: Duration) -> &mut Self {
         self.put_millis(DELIVERY_TIMEOUT, limit)
     }

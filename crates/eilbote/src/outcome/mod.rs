@@ -13,7 +13,7 @@ pub use delivery::{Ack, Delivery};
 pub use failures::{Failure, Failures, Mark};
 pub(crate) use flushes::Generation;
 pub(crate) use observers::{Observers, Report};
-pub(crate) use promise::{Outcome, Placed, Promise};
+pub(crate) use promise::{Outcome, Placed, Promise, Promises};
 pub(crate) use watch::{Callback, Deferred, Unwatched, Watch, WithDelivery};
 
 use crate::Result;

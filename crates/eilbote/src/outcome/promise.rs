@@ -4,6 +4,8 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
+use smallvec::{SmallVec, smallvec};
+
 use super::failures::Loss;
 use super::{Ack, Delivery, Observers, Report, Ticket};
 use crate::fork::Process;
@@ -173,8 +175,13 @@ impl Promise {
         Self { outcome, records: 0..records, expelled: Vec::new() }
     }
 
+    /// How many of its records are still in the batch.
+    fn remaining(&self) -> u32 {
+        (self.records.len() - self.expelled.len()) as u32
+    }
+
     /// Notes that records have left the batch. `culprits` has their rising indexes among those that were still in it.
-    pub fn expel(&mut self, culprits: Vec<(usize, Error)>) {
+    fn expel(&mut self, culprits: Vec<(usize, Error)>) {
         let mut earlier = std::mem::take(&mut self.expelled).into_iter().peekable();
         let mut shift = self.records.start;
         for (index, error) in culprits {
@@ -188,7 +195,7 @@ impl Promise {
     }
 
     /// The duty for the first `count` records that are still in the batch, and for the expelled ones beside them.
-    pub fn split_off_front(&mut self, count: u32) -> Self {
+    fn split_off_front(&mut self, count: u32) -> Self {
         let start = self.records.start;
         let gaps = (start + count..).zip(&self.expelled).take_while(|(end, (gone, _))| gone <= end).count();
         self.records.start += count + gaps as u32;
@@ -213,6 +220,51 @@ impl Promise {
         if count > 0 {
             self.records.start += count;
             self.outcome.settle(self.records.start - count..self.records.start, result);
+        }
+    }
+}
+
+/// The promises of one batch, in the order of its records. There are several only if batches were merged.
+pub(crate) struct Promises(SmallVec<[Promise; 1]>);
+
+impl From<Promise> for Promises {
+    fn from(promise: Promise) -> Self {
+        Self(smallvec![promise])
+    }
+}
+
+impl Promises {
+    pub fn append(&mut self, mut later: Self) {
+        self.0.append(&mut later.0);
+    }
+
+    /// See [`Promise::expel`].
+    pub fn expel(&mut self, mut culprits: Vec<(usize, Error)>) {
+        let mut start = 0;
+        for promise in &mut self.0 {
+            let end = start + promise.remaining() as usize;
+            let own = culprits.drain(..culprits.partition_point(|(index, _)| *index < end));
+            promise.expel(own.map(|(index, error)| (index - start, error)).collect());
+            start = end;
+        }
+    }
+
+    /// See [`Promise::split_off_front`].
+    pub fn split_off_front(&mut self, mut count: u32) -> Self {
+        let fits = |promise: &&Promise| count.checked_sub(promise.remaining()).inspect(|left| count = *left).is_some();
+        let whole = self.0.iter().take_while(fits).count();
+        let mut front: SmallVec<_> = self.0.drain(..whole).collect();
+        front.extend(self.0.first_mut().filter(|_| count > 0).map(|promise| promise.split_off_front(count)));
+        Self(front)
+    }
+
+    pub fn settle(self, mut result: Result<Placed>) {
+        for promise in self.0 {
+            let count = promise.remaining();
+            promise.settle(result.clone());
+            if let Ok(Placed { base_offset: Some(offset), .. }) = &mut result {
+                *offset = offset.saturating_add(count.into());
+            }
         }
     }
 }

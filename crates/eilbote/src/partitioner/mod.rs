@@ -26,7 +26,8 @@ use crate::{Error, ErrorKind, Record, Result};
 /// }
 /// ```
 pub trait Partitioner: Send + Sync + 'static {
-    /// The record's partition, or `None` for the built-in choice. Runs once per record, on the caller's thread.
+    /// The record's partition, or `None` for the built-in choice. Runs once per record, on the caller's thread; for a
+    /// `try_` send to a topic that was not known yet, later on a thread that does nothing else.
     fn partition(&self, record: &Record<'_>, partitions: Partitions<'_>) -> Option<i32>;
 }
 

@@ -12,21 +12,17 @@ use crate::partitioner::{self, Partitions};
 use crate::{Error, ErrorKind, Record, Result};
 
 impl Intake {
-    /// The line that a stopped record has to join; or its error, with its slot if it got as far as that.
-    pub(super) fn route<'a>(
-        &self,
-        record: &'a Record<'a>,
-        stop: Stop,
-    ) -> Result<(Arrival<'a>, Route), (Error, Option<Arc<Slot>>)> {
+    /// The line that a stopped record has to join, unless it is refused.
+    pub(super) fn route<'a>(&self, record: &'a Record<'a>, stop: Stop) -> Result<(Arrival<'a>, Route)> {
         let (shared, fields_len) = (&*self.shared, record.fields().encoded_len());
         let (timestamp, route) = match stop {
-            Stop::Refused(error, slot) => return Err((error, slot)),
+            Stop::Refused(error, slot) => return Err(self.refuse(&record.topic, slot.as_deref(), error)),
             Stop::Stalled(it) => {
                 (it.timestamp, Route::Partitions(it.slots.iter().map(|slot| slot.partition).collect()))
             }
             Stop::Metadata => (
                 record.timestamp.unwrap_or_else(|| shared.clock.timestamp(&mut TimestampCache::default())),
-                without_metadata(shared, record).map_err(|error| (error, None))?,
+                without_metadata(shared, record).map_err(|error| self.refuse(&record.topic, None, error))?,
             ),
         };
         Ok((Arrival { record, fields_len, timestamp }, route))

@@ -24,8 +24,7 @@ impl Intake {
     ) -> Result<W::Output> {
         let (shared, topic) = (&*self.shared, &*record.topic);
         let stalled = if let Stop::Stalled(it) = &stop { Some((it.slots[0].clone(), it.shortage)) } else { None };
-        let (arrival, route) =
-            self.route(record, stop).map_err(|(error, slot)| self.refuse(topic, slot.as_deref(), error))?;
+        let (arrival, route) = self.route(record, stop)?;
         let declined = match stalled {
             Some((slot, shortage)) => {
                 let mut shortage = shortage.or_else(|| shared.pool.wait_of(slot.account()).0);

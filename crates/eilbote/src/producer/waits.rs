@@ -116,10 +116,7 @@ impl Intake {
         {
             return staged.map(|output| Waited { output, slot: None });
         }
-        let (arrival, route) = match self.route(record, stop) {
-            Ok(routed) => routed,
-            Err((error, slot)) => return Err(self.refuse(topic, slot.as_deref(), error)),
-        };
+        let (arrival, route) = self.route(record, stop)?;
         let mut patience = Patience { shared, began: shared.clock.now() };
         let place = shared.directory.join(topic, route, kind, patience.began);
         let destination = patience.await_destination(&place).await;

@@ -17,8 +17,9 @@ pub(super) struct Drained {
     /// The bytes of `buffer.memory` that it frees.
     pub bytes: usize,
     pub sent_at: Instant,
-    /// When the broker takes the next request.
-    pub until: Instant,
+    /// When it came, and the pause that the broker asks for.
+    pub now: Instant,
+    pub throttle: Duration,
     /// Whether more was waiting than the request took. Otherwise it shows the callers' rate, and not the broker's.
     pub backlogged: bool,
 }
@@ -30,6 +31,8 @@ pub(super) struct Admission {
     cautious: Option<usize>,
     /// The start of the present measurement, and the bytes since.
     period: Option<(Instant, usize)>,
+    /// Whether the broker has throttled during this backlog.
+    is_throttled: bool,
     /// What drains in half of the timeout, and when that was measured.
     measured: Option<(usize, Instant)>,
 }
@@ -40,12 +43,21 @@ impl Admission {
         let Some(Timeout::Fixed(timeout)) = settings.delivery_timeout else { return None };
         let first = LEAST_FIRST.max((FIRST_RATE * timeout.as_secs_f64()) as usize);
         let cautious = matches!(settings.max_block, Timeout::WithoutProgress(_)).then_some(first);
-        Some(Self { timeout, cautious, period: None, measured: None })
+        Some(Self { timeout, cautious, period: None, is_throttled: false, measured: None })
     }
 
-    pub fn on_reply(&mut self, Drained { bytes, sent_at, until, backlogged }: Drained) {
-        self.cautious = self.cautious.map(|cautious| cautious.saturating_add(if backlogged { bytes } else { 0 }));
+    pub fn on_reply(&mut self, Drained { bytes, sent_at, now, throttle, backlogged }: Drained) {
+        let until = now + throttle;
+        self.cautious = self
+            .cautious
+            .map(|cautious| cautious.saturating_add(if backlogged && throttle.is_zero() { bytes } else { 0 }));
         self.period = backlogged.then(|| self.period.map_or((sent_at, bytes), |(since, sum)| (since, sum + bytes)));
+        let was_throttled = self.is_throttled;
+        self.is_throttled = backlogged && (was_throttled || until > now);
+        if self.is_throttled && !was_throttled {
+            // A quota lets a burst pass first, which says nothing about its rate.
+            self.period = Some((until, 0));
+        }
         if let Some((since, sum)) = self.period
             && until >= since + PERIOD.min(self.timeout / 8)
         {

@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::admission::{Admission, Drained};
-use super::lane::Lane;
+use super::lane::{Lane, Queued};
 use super::link::{Link, LinkKey, Reply};
 use super::produce::Shipment;
+use super::request;
 use super::window::{Sample, Window};
 use crate::accumulator::{Allowance, Shared, SlotId};
 use crate::config::{Acks, Address, Settings};
@@ -25,6 +26,8 @@ const GREATEST_DEPTH: usize = 12;
 /// to the wait of those behind it. So requests go one by one unless there is a backlog, and further connections open as
 /// soon as one request is not enough.
 const SLOW_REPLY: Duration = Duration::from_millis(250);
+/// With a backlog, one more travels while the broker works on the first.
+const SLOW_DEPTH: usize = 2;
 
 /// After this long without a reply, keyless records avoid the broker and we ask whether its partitions have moved.
 pub(super) const STALL: Duration = Duration::from_secs(2);
@@ -151,6 +154,30 @@ impl Broker {
         self.channels.iter().filter_map(|channel| channel.link.silent_since()).min()
     }
 
+    /// Whether each request takes long, however small it is, and not because the broker is far away.
+    pub fn is_slow(&self) -> bool {
+        self.window.fixed_time() > SLOW_REPLY + 4 * self.channels[0].link.round_trip()
+    }
+
+    /// Also some that have moved on.
+    pub fn queued_lanes(&self) -> impl Iterator<Item = SlotId> {
+        self.channels.iter().flat_map(|channel| &channel.queue).copied()
+    }
+
+    /// Where a lane sends next. Each has its own connection, but at a slow broker takes the one that is free first.
+    pub fn channel_for(&self, lane: &Lane) -> usize {
+        if !self.is_slow() {
+            return lane.rank % self.spread;
+        }
+        let is_at = |channel, link| key(self.index, channel) == link;
+        let load = |&channel: &usize| {
+            let is_bound_elsewhere = lane.has_in_flight() && !is_at(channel, lane.link);
+            let moves = !matches!(lane.queued, Queued::ForLink(link) if is_at(channel, link));
+            (is_bound_elsewhere, self.channels[channel].link.in_flight().len(), moves)
+        };
+        (0..self.spread).min_by_key(load).unwrap_or(0)
+    }
+
     /// Ends the lingering of all that is queued.
     pub fn hurry(&mut self, now: Instant) {
         self.channels.iter_mut().for_each(|channel| channel.due = channel.due.map(|due| due.min(now)));
@@ -170,16 +197,25 @@ impl Broker {
     /// Whether the channel takes a request. Until it does, batches stay open and grow.
     pub fn has_room(&self, channel: usize, now: Instant) -> bool {
         let Channel { link, depth, backlog, .. } = &self.channels[channel];
-        let is_slow = |sent_at| {
+        let seems_slow = |sent_at| {
             let slow = SLOW_REPLY + 4 * link.round_trip();
             now > sent_at + slow || self.window.last_time().is_none_or(|time| time > slow)
+        };
+        let can_spread =
+            || self.spread < MAX_CHANNELS && self.channels.get(self.spread).is_none_or(|it| it.link.failures == 0);
+        let depth = match backlog {
+            Backlog::None if link.oldest_sent_at().is_some_and(seems_slow) => 1,
+            Backlog::Lanes if self.is_slow() && can_spread() => 1,
+            // Two requests that share a small window take twice as long as one that has all of it.
+            _ if self.is_slow() && self.window.bytes() < SLOW_DEPTH * request::DEFAULT_LIMIT => 1,
+            _ if self.is_slow() => SLOW_DEPTH.min(*depth),
+            _ => *depth,
         };
         link.ready(now).is_some()
             && self.paced_until(now).is_none()
             && link.is_drained()
-            && link.in_flight().len() < *depth
-            && (*backlog != Backlog::None || !link.oldest_sent_at().is_some_and(is_slow))
-            && self.bytes_in_flight <= self.window.bytes() / 2
+            && link.in_flight().len() < depth
+            && self.bytes_in_flight <= self.window.bytes() / 4 * 3
     }
 
     /// When requests may go again, if too many batches have gone lately.
@@ -203,8 +239,7 @@ impl Broker {
 
     /// Whether full requests are waiting behind a full or slow pipeline.
     pub fn wants_another_channel(&self, now: Instant, settings: &Settings) -> bool {
-        let depth =
-            if self.window.fixed_time() > SLOW_REPLY { 1 } else { settings.max_in_flight.unwrap_or(LEAST_DEPTH) };
+        let depth = if self.is_slow() { 1 } else { settings.max_in_flight.unwrap_or(LEAST_DEPTH) };
         let congested =
             |channel: &Channel| channel.backlog == Backlog::Lanes && channel.link.in_flight().len() >= depth;
         let is_throttled = self.heard_at > now;
@@ -235,7 +270,7 @@ impl Broker {
         if let Some(admission) = &mut self.admission {
             let sent_at = now - latency;
             let backlogged = shipment.backlog != Backlog::None || self.pressed_at >= Some(sent_at);
-            admission.on_reply(Drained { bytes: shipment.memory, sent_at, until: now + throttle, backlogged });
+            admission.on_reply(Drained { bytes: shipment.memory, sent_at, now, throttle, backlogged });
         }
     }
 
@@ -257,7 +292,7 @@ impl Broker {
             let error = Error::new(ErrorKind::Broker, format!("broker {} throttles this client", self.address));
             return error.with_advice("raise the client's quota, or raise or unset delivery.timeout.ms");
         }
-        let link = &self.channels[lane.rank % self.spread].link;
+        let link = &self.channels[self.channel_for(lane)].link;
         let keeps_pace = self.window.last_time().is_some_and(|time| now <= self.heard_at + 2 * time);
         if keeps_pace && lane.oldest().is_some_and(|oldest| oldest < self.heard_at) && link.is_open() {
             let error = link.error("takes records more slowly than they come");

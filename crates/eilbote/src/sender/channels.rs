@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::answer::Refusal;
-use super::broker::{self, Health, STALL};
+use super::broker::{self, Broker, Health, STALL};
 use super::lane::Queued;
 use super::link::{Failure, LinkKey, News};
 use super::produce::Shipment;
@@ -29,7 +29,7 @@ impl Sender {
                 if channel == broker.spread {
                     broker.spread += 1;
                     // Each lane finds its place anew, or a few would have the new connection to themselves.
-                    broker.channels.iter().flat_map(|channel| &channel.queue).for_each(|&id| self.lanes.touch(id));
+                    broker.queued_lanes().for_each(|id| self.lanes.touch(id));
                 }
                 self.set_health(index, Health::Up);
             }
@@ -50,7 +50,7 @@ impl Sender {
         let broker = &mut self.brokers[index];
         broker.spread = broker.spread.min(channel.max(1));
         if !lost.is_empty() {
-            broker.window.distrust();
+            broker.window.restart();
         }
         lost.iter().for_each(|(shipment, _)| broker.on_ended(shipment, &self.shared.meter));
         let failures = broker.channels[channel].link.failures;
@@ -87,7 +87,8 @@ impl Sender {
             self.refresh.invalidate();
         }
         for channel in 0..self.brokers[index].channels.len() {
-            let link = &mut self.brokers[index].channels[channel].link;
+            let Broker { channels, window, .. } = &mut self.brokers[index];
+            let link = &mut channels[channel].link;
             let moved = |shipment: &Shipment| {
                 shipment.parts.iter().any(|part| self.lanes[part.lane].leader.is_some_and(|leader| leader != index))
             };
@@ -95,8 +96,11 @@ impl Sender {
                 Some(link.fail(self.now, link.error("stopped answering and lost the partition"), io))
             } else {
                 link.check(self.now, io).inspect(|failure| {
-                    if failure.lost.first().is_some_and(|(shipment, _)| shipment.bytes > MAY_NEED_TIME) {
-                        link.stretch_timeout();
+                    if let Some((first, _)) = failure.lost.first() {
+                        window.on_timeout();
+                        if first.bytes > MAY_NEED_TIME {
+                            link.stretch_timeout();
+                        }
                     }
                 })
             };

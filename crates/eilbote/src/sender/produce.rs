@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::answer::{self, Answer, Refusal, Remedy};
 use super::broker::{self, Backlog, Health};
-use super::lane::{Entry, Queued, Sequel, Serial, Stage};
+use super::lane::{Entry, Limits, Queued, Sequel, Serial, Stage};
 use super::link::{LinkKey, Reply};
 use super::request::{BATCH_OVERHEAD, BY_TOPIC_ID, Writer};
 use super::{Sender, moment};
@@ -61,14 +61,12 @@ impl Sender {
     pub(super) fn prepare(&mut self, id: SlotId) -> Option<(usize, usize)> {
         let lane = &mut self.lanes[id];
         let next = lane.sendable(moment!(self))?;
-        let (limit, link_limit) =
-            (self.topics.all[lane.topic].batch_limit, self.brokers[lane.leader?].request_limit(self.capacity));
-        let (raw, packed) = match lane.has_written {
-            true => (self.sealing.raw_len_for(link_limit), link_limit),
-            false => (link_limit.min(FIRST_BATCH), link_limit.min(FIRST_BATCH)),
-        };
+        let broker = &self.brokers[lane.leader?];
+        let packed = broker.request_limit(self.capacity).min(if lane.has_written { usize::MAX } else { FIRST_BATCH });
+        let raw = if lane.has_written { self.sealing.raw_len_for(packed) } else { packed };
+        let limits = Limits { topic: self.topics.all[lane.topic].batch_limit, raw, packed };
         // While the link limits batches it also limits the rate, and more would only be cut to a size that may pass.
-        let ahead = if lane.has_written && raw >= limit / 2 { self.sealing.look_ahead() } else { 0 };
+        let ahead = if lane.has_written && raw >= limits.topic / 2 { self.sealing.look_ahead() } else { 0 };
         if self.sealing.is_busy() && !lane.is_ready(next) {
             lane.queued = Queued::ForSealer;
             self.sealing.wait(id);
@@ -78,7 +76,10 @@ impl Sender {
             if index > next && (self.sealing.is_busy() || !lane.peek(index).is_some_and(|head| head.ripe)) {
                 break;
             }
-            if let Some(entry @ Entry { stage: Stage::Raw, .. }) = lane.take_within(index, limit, raw, packed) {
+            if broker.is_slow() && lane.trouble.is_none() {
+                lane.gather(index, limits, &self.shared.settings);
+            }
+            if let Some(entry @ Entry { stage: Stage::Raw, .. }) = lane.take_within(index, limits) {
                 self.sealing.begin(id, entry);
                 lane.at_sealer += usize::from(!lane.is_ready(index));
             }
@@ -123,6 +124,9 @@ impl Sender {
         let mut shipment = Shipment { parts, topic_ids, bytes, memory, load: 0, backlog };
         shipment.load = broker.on_sent(channel, &shipment, self.now, &self.shared.settings);
         broker.channels[channel].link.send(self.now, frame, version, shipment, io);
+        if broker.is_slow() {
+            broker.queued_lanes().for_each(|id| self.lanes.touch(id));
+        }
     }
 
     fn load(&mut self, key: LinkKey, limit: usize) -> Load {
@@ -208,6 +212,9 @@ impl Sender {
         broker.on_ended(&shipment, &self.shared.meter);
         self.shared.meter.record_reply(index, self.now, reply.latency, response.throttle_time_ms);
         broker.on_reply(channel, &shipment, reply, response.throttle_time_ms, self.now);
+        if broker.is_slow() {
+            broker.queued_lanes().for_each(|id| self.lanes.touch(id));
+        }
         self.set_health(index, Health::Up);
         for node in &response.node_endpoints {
             self.add_broker(node.node_id.0, &node.host, node.port);

@@ -18,7 +18,7 @@ pub(super) const BY_TOPIC_ID: i16 = 13;
 /// A body up to this length is copied into the frame, which costs less than a slice of its own.
 const COPIED: usize = 512;
 /// Event Hubs hangs up on requests a little larger than this.
-const DEFAULT_LIMIT: usize = 1_000_000;
+pub(super) const DEFAULT_LIMIT: usize = 1_000_000;
 /// What a batch adds to a request at most, beside its body and its topic's name.
 pub(super) const BATCH_OVERHEAD: usize = HEADER_LEN + 32;
 

@@ -36,7 +36,7 @@ impl Sender {
             self.timers.push(Reverse((time, id)));
         }
         let Some(leader) = lane.leader else { return self.refresh.look_up_again(lane.slot.topic.clone()) };
-        let channel = lane.rank % self.brokers[leader].spread;
+        let channel = self.brokers[leader].channel_for(lane);
         let key = broker::key(leader, channel);
         // A lane changes connection only with nothing in flight, or batches could overtake each other.
         let needs_replies = lane.has_in_flight() && (lane.link != key || lane.queued == Queued::ForReplies);

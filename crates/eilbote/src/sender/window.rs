@@ -18,8 +18,10 @@ const LEAST: usize = 4 << 10;
 /// No link is slower than this, so a request that took longer was held up by something else.
 const LEAST_RATE: f64 = 1024.0;
 /// A shaper lets a short burst pass at any speed, so the window grows by at most this factor with each reply.
-const GROWTH: usize = 16;
-/// The same once replies take so long that a wrong guess would end in a timeout.
+const GROWTH: usize = 8;
+/// The same where replies take over a hundredth of the timeout, so that each step costs real time;
+const BOLD_GROWTH: usize = 32;
+/// and where they take over an eighth, so that a wrong guess would end in a timeout.
 const CAREFUL_GROWTH: usize = 4;
 /// The share of a reply's time that may always have been the link's, however the sizes compare.
 const NOISE: f64 = 0.05;
@@ -109,16 +111,24 @@ impl Window {
 
         let transfer = (time - self.fixed).max(NOISE * time).max(1e-6);
         let fits = (bytes * (timeout - self.fixed).max(NOISE * timeout) / 3.0 / transfer) as usize;
-        let growth = if time > timeout / 8.0 { CAREFUL_GROWTH } else { GROWTH };
-        let most = self.bytes.max(sample.load.saturating_mul(growth));
+        let most = self.bytes.max(match time / timeout {
+            0.125.. => sample.load.max(self.bytes).saturating_mul(CAREFUL_GROWTH),
+            0.01.. => sample.load.saturating_mul(BOLD_GROWTH),
+            _ => sample.load.saturating_mul(GROWTH),
+        });
         self.bytes = if !sample.throttle.is_zero() {
             // A quota pauses us for as long as the bytes take at its rate. Callers should not wait for minutes.
             let fits = (bytes * timeout / 4.0 / sample.throttle.as_secs_f64()) as usize;
             self.bytes.min(fits.max(sample.bytes / 2))
         } else if transfer > timeout / 30.0 && bytes / time >= LEAST_RATE {
             // Requests of one size would never show whether it is their size that takes the time.
-            let needs_comparison = other.is_none() && (fits as f64) < APART * bytes;
-            if needs_comparison { sample.bytes / 2 } else { fits.max(sample.bytes / 2).min(most) }
+            match other {
+                None if self.samples.len() < SAMPLES && 2.0 * time < 0.85 * timeout => {
+                    fits.max(2 * sample.bytes).min(most)
+                }
+                None => sample.bytes / 2,
+                Some(_) => fits.max(sample.bytes / 2).min(most),
+            }
         } else {
             fits.clamp(self.bytes, most)
         }
@@ -126,9 +136,14 @@ impl Window {
     }
 
     /// Starts carefully again after a connection broke with requests in flight.
-    pub fn distrust(&mut self) {
+    pub fn restart(&mut self) {
+        self.bytes = self.bytes.min(self.first);
+    }
+
+    /// Goes below even that, and forgets what replies have shown.
+    pub fn on_timeout(&mut self) {
         if self.first != usize::MAX {
-            (self.bytes, self.fixed) = ((self.bytes / 2).clamp(LEAST, self.first), 0.0);
+            (self.bytes, self.fixed) = ((self.bytes / 2).max(LEAST), 0.0);
             self.samples.clear();
         }
     }
@@ -160,7 +175,7 @@ mod tests {
     }
 
     #[test]
-    fn a_thin_link_gets_what_it_carries_in_a_third_of_the_timeout() {
+    fn a_thin_link_gets_what_it_carries_well_within_the_timeout() {
         for (fixed, rate) in [(0.0, 4e3), (0.6, 8e3), (0.05, 50e3), (5.0, 20e3)] {
             let seconds = sizes(fixed, rate)[9] as f64 / rate;
             assert!((3.0..=10.1).contains(&seconds), "{rate} B/s: {seconds} s");

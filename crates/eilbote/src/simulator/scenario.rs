@@ -132,7 +132,9 @@ impl Scenario {
 
     /// Whether the producer is able to meet a delivery timeout that is set, by having callers wait.
     pub fn holds_callers_back(&self) -> bool {
-        self.duration("delivery.timeout.ms") >= Some(Duration::from_secs(120))
+        // Brokers that keep forgetting the producer have batches sent twice.
+        !self.shape.old_records
+            && self.duration("delivery.timeout.ms") >= Some(Duration::from_secs(120))
             && self.duration("max.block.ms").is_none()
     }
 

@@ -6,6 +6,7 @@
 //! - Batches are settled from the front only.
 
 mod expel;
+mod fit;
 mod settle;
 
 use std::collections::VecDeque;
@@ -13,11 +14,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use eilbote_wire::batch::{Header, TRANSACTIONAL};
+pub(super) use fit::Limits;
 pub(super) use settle::{Moment, Sequel};
 
 use super::link::LinkKey;
 use super::sequence::{ProducerId, REMEMBERED, Sequence, Stamp};
-use crate::accumulator::{Batch, Body, Cut, Group, Head, Slot};
+use crate::accumulator::{Batch, Body, Group, Head, Slot};
 use crate::config::{Acks, AfterFailure, Settings};
 use crate::outcome::Placed;
 use crate::{Error, Result};
@@ -47,6 +49,8 @@ pub(super) struct Entry {
     /// How often it was refused for reasons of its own.
     failures: u32,
     called_corrupt: u8,
+    /// Whether it was cut apart to find what the broker objects to, and so must not be merged again.
+    is_suspect: bool,
 }
 
 /// Where a lane is queued.
@@ -259,27 +263,6 @@ impl Lane {
         self.entries.get_mut(index).map(|entry| &mut **entry)
     }
 
-    /// [`take`](Self::take), cut if it can be to the `limit` of every batch, and to what the next request has room for:
-    /// `raw` bytes before compression, which should come to `packed`.
-    pub fn take_within(&mut self, index: usize, limit: usize, raw: usize, packed: usize) -> Option<&mut Entry> {
-        let entry = self.take(index)?;
-        if entry.can_split() && entry.batch.header.body_len > limit {
-            self.replace(index, |batch| batch.cut(limit, Cut::Everywhere));
-        }
-        let entry = self.take(index)?;
-        let (len, raw_len) = (entry.batch.header.body_len, entry.batch.raw_len);
-        let for_now = match entry.stage {
-            Stage::Raw => raw,
-            // It is ready, so it gets some leeway before the work is done again.
-            _ if len > packed + packed / 2 => (raw_len as f64 * packed as f64 / len as f64) as usize,
-            _ => usize::MAX,
-        };
-        if entry.can_split() && raw_len > for_now {
-            self.replace(index, |batch| batch.cut(for_now, Cut::Once));
-        }
-        self.take(index)
-    }
-
     pub fn find(&mut self, serial: Serial) -> Option<&mut Entry> {
         self.entries.iter_mut().find(|entry| entry.serial == serial).map(|entry| &mut **entry)
     }
@@ -296,6 +279,7 @@ impl Lane {
             in_doubt: false,
             failures: 0,
             called_corrupt: 0,
+            is_suspect: false,
         };
         self.entries.insert(index, Box::new(entry));
     }
@@ -307,11 +291,18 @@ impl Lane {
         Some(entry)
     }
 
-    /// Replaces the batch at `index` by its pieces, and returns how many they are.
+    /// Replaces a batch that was refused by its pieces, and returns how many they are.
     fn replace(&mut self, index: usize, split: impl FnOnce(Batch) -> Vec<Batch>) -> usize {
+        self.entries[index].is_suspect = true;
+        self.cut(index, split)
+    }
+
+    fn cut(&mut self, index: usize, split: impl FnOnce(Batch) -> Vec<Batch>) -> usize {
+        let is_suspect = self.entries[index].is_suspect;
         let pieces = self.remove(index).map(|entry| split(entry.batch)).unwrap_or_default();
         let count = pieces.len();
         (index..).zip(pieces).for_each(|(index, piece)| self.insert(index, piece));
+        self.entries.range_mut(index..index + count).for_each(|piece| piece.is_suspect = is_suspect);
         count
     }
 
