@@ -197,14 +197,14 @@ impl Broker {
     /// Whether the channel takes a request. Until it does, batches stay open and grow.
     pub fn has_room(&self, channel: usize, now: Instant) -> bool {
         let Channel { link, depth, backlog, .. } = &self.channels[channel];
-        let seems_slow = |sent_at| {
-            let slow = SLOW_REPLY + 4 * link.round_trip();
-            now > sent_at + slow || self.window.last_time().is_none_or(|time| time > slow)
-        };
+        let slow = SLOW_REPLY + 4 * link.round_trip();
+        let seems_slow = |sent_at| now > sent_at + slow || self.window.last_time().is_none_or(|time| time > slow);
         let can_spread =
             || self.spread < MAX_CHANNELS && self.channels.get(self.spread).is_none_or(|it| it.link.failures == 0);
         let depth = match backlog {
             Backlog::None if link.oldest_sent_at().is_some_and(seems_slow) => 1,
+            // The next reply shows whether the broker is slow. If so, a request behind it would tie its lanes down.
+            _ if self.window.only_time().is_some_and(|time| time > slow) => 1,
             Backlog::Lanes if self.is_slow() && can_spread() => 1,
             // Two requests that share a small window take twice as long as one that has all of it.
             _ if self.is_slow() && self.window.bytes() < SLOW_DEPTH * request::DEFAULT_LIMIT => 1,

@@ -86,6 +86,11 @@ impl Window {
         self.samples.front().map(|sample| sample.time)
     }
 
+    /// The time of the first reply, until there is a second to compare it with.
+    pub fn only_time(&self) -> Option<Duration> {
+        self.last_time().filter(|_| self.samples.len() == 1)
+    }
+
     /// What a reply takes whatever the request's size.
     pub fn fixed_time(&self) -> Duration {
         Duration::from_secs_f64(self.fixed)
