@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use eilbote_wire::protocol::messages::{ApiKey, ApiVersionsResponse};
+use eilbote_wire::protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 use eilbote_wire::protocol::protocol::Request;
 
 use crate::config::Address;
@@ -14,6 +14,15 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// How long an attempt to connect has to itself, before another address is tried beside it.
 pub(crate) const HEAD_START: Duration = Duration::from_millis(300);
+
+/// The first version of ApiVersions with tagged fields and features, and the newest that brokers from 2.4 on all answer.
+pub(crate) const GREETING_VERSION: i16 = 3;
+
+pub(crate) fn greeting() -> ApiVersionsRequest {
+    ApiVersionsRequest::default()
+        .with_client_software_name("eilbote".into())
+        .with_client_software_version(env!("CARGO_PKG_VERSION").into())
+}
 
 /// Names one connection attempt.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]

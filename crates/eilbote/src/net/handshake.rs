@@ -11,10 +11,8 @@ use eilbote_wire::protocol::protocol::{Decodable, HeaderVersion, Request, StrByt
 use super::channel::not_kafka;
 use crate::auth::{Credentials, Exchange};
 use crate::error::{Error, ErrorKind, Result};
-use crate::transport::Versions;
+use crate::transport::{GREETING_VERSION, Versions, greeting};
 
-/// The first version that carries features, and the newest that brokers from 2.4 on all answer.
-const API_VERSIONS: i16 = 3;
 const CORRELATION_ID: i32 = -1;
 
 /// How to begin. A hang-up says nothing about its cause, so it is followed by a greeting that can tell more.
@@ -61,7 +59,7 @@ impl Handshake {
     pub fn open(greeting: Greeting, client_id: StrBytes, probe: bool) -> Result<(Self, Next)> {
         let versions = Versions(ApiVersionsResponse::default());
         let mut this = Self { greeting, probe, ..Self::renew(versions, client_id) };
-        let next = this.ask_versions(if greeting == Greeting::Newest { API_VERSIONS } else { 0 })?;
+        let next = this.ask_versions(if greeting == Greeting::Newest { GREETING_VERSION } else { 0 })?;
         Ok((this, next))
     }
 
@@ -106,10 +104,7 @@ impl Handshake {
     }
 
     fn ask_versions(&mut self, version: i16) -> Result<Next> {
-        let request = ApiVersionsRequest::default()
-            .with_client_software_name("eilbote".into())
-            .with_client_software_version(env!("CARGO_PKG_VERSION").into());
-        self.send(request, version, Awaiting::Versions(version))
+        self.send(greeting(), version, Awaiting::Versions(version))
     }
 
     fn on_versions(&mut self, reply: Bytes, version: i16, credentials: Option<&mut Credentials>) -> Result<Next> {
@@ -128,9 +123,9 @@ impl Handshake {
         }
         self.versions = Versions(decode(reply, version)?);
         if (self.greeting, version) == (Greeting::OldestFirst, 0)
-            && self.versions.pick::<ApiVersionsRequest>(API_VERSIONS..=API_VERSIONS).is_ok()
+            && self.versions.pick::<ApiVersionsRequest>(GREETING_VERSION..=GREETING_VERSION).is_ok()
         {
-            return self.ask_versions(API_VERSIONS);
+            return self.ask_versions(GREETING_VERSION);
         }
         match credentials {
             Some(credentials) => self.log_in(credentials),

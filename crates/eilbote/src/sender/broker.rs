@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 
 use super::admission::{Admission, Drained};
 use super::lane::{Lane, Queued};
-use super::link::{Link, LinkKey, Reply};
+use super::link::{Link, LinkKey, Probe, Reply};
 use super::produce::Shipment;
 use super::request;
 use super::window::{Sample, Window};
 use crate::accumulator::{Allowance, Shared, SlotId};
 use crate::config::{Acks, Address, Settings};
 use crate::stats::Meter;
+use crate::transport::Transport;
 use crate::{Error, ErrorKind};
 
 /// A broker works through one connection's requests in turn, so a slow one gets up to this many.
@@ -107,6 +108,10 @@ pub(super) fn key(broker: usize, channel: usize) -> LinkKey {
     FIRST_KEY + (broker * MAX_CHANNELS + channel) as LinkKey
 }
 
+fn slow_reply(link: &Link<Shipment>) -> Duration {
+    SLOW_REPLY + 4 * link.round_trip()
+}
+
 impl Broker {
     pub fn new(shared: &Shared, index: usize, id: i32, address: Address, now: Instant) -> Self {
         shared.meter.update(index, |it| (it.id, it.address, it.available) = (id, address.to_string(), true));
@@ -156,7 +161,7 @@ impl Broker {
 
     /// Whether each request takes long, however small it is, and not because the broker is far away.
     pub fn is_slow(&self) -> bool {
-        self.window.fixed_time() > SLOW_REPLY + 4 * self.channels[0].link.round_trip()
+        self.window.fixed_time() > slow_reply(&self.channels[0].link)
     }
 
     /// Also some that have moved on.
@@ -194,17 +199,28 @@ impl Broker {
         capacity.min(window.saturating_sub(self.bytes_in_flight).max(window / 2))
     }
 
+    /// Finds out what has to be known before the channel's next request: that an idle connection still works, or, with
+    /// a backlog, whether it was the link or the broker that made the first reply slow.
+    pub fn probe(&mut self, channel: usize, now: Instant, io: &mut dyn Transport) {
+        let Channel { link, backlog, .. } = &mut self.channels[channel];
+        link.probe_if_idle(now, io);
+        if *backlog != Backlog::None
+            && link.ready(now).is_some()
+            && let Some(time) = self.window.take_unexplained().filter(|time| *time > slow_reply(link))
+        {
+            link.probe(Probe::Padded, now, 2 * time, io);
+        }
+    }
+
     /// Whether the channel takes a request. Until it does, batches stay open and grow.
     pub fn has_room(&self, channel: usize, now: Instant) -> bool {
         let Channel { link, depth, backlog, .. } = &self.channels[channel];
-        let slow = SLOW_REPLY + 4 * link.round_trip();
+        let slow = slow_reply(link);
         let seems_slow = |sent_at| now > sent_at + slow || self.window.last_time().is_none_or(|time| time > slow);
         let can_spread =
             || self.spread < MAX_CHANNELS && self.channels.get(self.spread).is_none_or(|it| it.link.failures == 0);
         let depth = match backlog {
             Backlog::None if link.oldest_sent_at().is_some_and(seems_slow) => 1,
-            // The next reply shows whether the broker is slow. If so, a request behind it would tie its lanes down.
-            _ if self.window.only_time().is_some_and(|time| time > slow) => 1,
             Backlog::Lanes if self.is_slow() && can_spread() => 1,
             // Two requests that share a small window take twice as long as one that has all of it.
             _ if self.is_slow() && self.window.bytes() < SLOW_DEPTH * request::DEFAULT_LIMIT => 1,

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::answer::Refusal;
 use super::broker::{self, Broker, Health, STALL};
 use super::lane::Queued;
-use super::link::{Failure, LinkKey, News};
+use super::link::{Failure, LinkKey, News, PADDING, Probe};
 use super::produce::Shipment;
 use super::{Sender, moment};
 use crate::clock::earliest;
@@ -30,6 +30,12 @@ impl Sender {
                     broker.spread += 1;
                     // Each lane finds its place anew, or a few would have the new connection to themselves.
                     broker.queued_lanes().for_each(|id| self.lanes.touch(id));
+                }
+                self.set_health(index, Health::Up);
+            }
+            Some(News::Probed(probe, time)) => {
+                if probe == Probe::Padded {
+                    broker.window.on_probe(PADDING, time);
                 }
                 self.set_health(index, Health::Up);
             }
@@ -133,7 +139,7 @@ impl Sender {
                 link.connect(self.now, &broker.address, self.cluster_id.clone(), io);
             }
             if due.is_some_and(|due| due <= self.now) {
-                link.probe_if_idle(self.now, io);
+                broker.probe(channel, self.now, io);
                 if broker.has_room(channel, self.now) {
                     self.ship(broker::key(index, channel), io);
                 }

@@ -173,7 +173,7 @@ impl Sender {
             }
         } else {
             match link.on_event(self.now, event, io) {
-                Some(News::Opened) => {}
+                Some(News::Opened | News::Probed(..)) => {}
                 Some(News::Reply(errand, reply)) => return self.on_control_reply(errand, &reply, io),
                 Some(News::Failed(failure)) => return self.on_control_failure(failure),
                 _ => return,

@@ -13,7 +13,7 @@ use eilbote_wire::protocol::protocol::{Decodable, HeaderVersion, Request, StrByt
 use super::backoff::Delays;
 use crate::accumulator::Shared;
 use crate::config::{Acks, Address, Settings};
-use crate::transport::{ConnectionId, Event, Frame, Transport, Versions};
+use crate::transport::{ConnectionId, Event, Frame, GREETING_VERSION, Transport, Versions, greeting};
 use crate::{Error, ErrorKind, Result, monitor};
 
 /// From the first that lets us forbid creating a topic.
@@ -26,6 +26,9 @@ const LEAST_IDLE: Duration = Duration::from_secs(1);
 const GREATEST_IDLE: Duration = Duration::from_secs(30);
 /// How long a probe may take, beyond a few round trips.
 const PROBE_TIMEOUT: Duration = Duration::from_millis(1500);
+/// A padded probe has this many bytes in a tagged field that no broker knows, and every broker must skip.
+pub(super) const PADDING: usize = 16 << 10;
+const PADDING_TAG: i32 = 10_000;
 
 /// No broker's word holds us back for longer.
 const LONGEST_THROTTLE: Duration = Duration::from_secs(600);
@@ -36,10 +39,21 @@ pub(super) type LinkKey = u32;
 /// What an event means to the link's owner. `P` is the owner's note of what a request was for.
 pub(super) enum News<P> {
     Opened,
+    /// A probe came back after this long, and the link is ready again.
+    Probed(Probe, Duration),
     /// A request that gets no reply has left.
     Left(P),
     Reply(P, Reply),
     Failed(Failure<P>),
+}
+
+/// A request that any broker answers at once.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Probe {
+    /// Whether the connection still works.
+    Empty,
+    /// How long [`PADDING`] bytes take.
+    Padded,
 }
 
 pub(super) struct Reply {
@@ -73,8 +87,8 @@ enum State {
         versions: Versions,
         version: i16,
     },
-    /// Finding out whether an idle connection still works.
     Probing {
+        probe: Probe,
         deadline: Instant,
         versions: Versions,
     },
@@ -189,16 +203,25 @@ impl<P> Link<P> {
     }
 
     pub fn probe_if_idle(&mut self, now: Instant, io: &mut dyn Transport) {
-        if self.is_idle(now)
-            && let State::Open { versions, .. } = &self.state
-        {
-            let deadline = now + PROBE_TIMEOUT + 4 * self.round_trip;
-            (self.state, self.asked_at) = (State::Probing { deadline, versions: versions.clone() }, now);
-            match self.encode(&ApiVersionsRequest::default(), 0) {
-                Ok(frame) => io.send(self.id, frame),
-                Err(_) => self.hang_up(io),
-            }
-            self.sent += 1;
+        if self.is_idle(now) {
+            self.probe(Probe::Empty, now, PROBE_TIMEOUT + 4 * self.round_trip, io);
+        }
+    }
+
+    /// Sends a probe, if nothing is in flight and the broker can read it. Without an answer the connection just closes.
+    pub fn probe(&mut self, probe: Probe, now: Instant, patience: Duration, io: &mut dyn Transport) {
+        let State::Open { versions, .. } = &self.state else { return };
+        let frame = match probe {
+            _ if !self.in_flight.is_empty() => return,
+            Probe::Empty => self.encode(&ApiVersionsRequest::default(), 0),
+            Probe::Padded => versions.pick::<ApiVersionsRequest>(GREETING_VERSION..=GREETING_VERSION).and_then(|it| {
+                self.encode(&greeting().with_unknown_tagged_field(PADDING_TAG, vec![0; PADDING].into()), it)
+            }),
+        };
+        if let Ok(frame) = frame {
+            self.state = State::Probing { probe, deadline: now + patience, versions: versions.clone() };
+            (self.asked_at, self.sent) = (now, self.sent + 1);
+            io.send(self.id, frame);
         }
     }
 
@@ -353,9 +376,12 @@ impl<P> Link<P> {
         if let State::Checking { versions, .. } | State::Probing { versions, .. } = &self.state
             && (self.is_connecting() || id == Some(correlation_id(self.sent - 1)))
         {
-            self.state = State::Open { versions: versions.clone(), last_heard: now };
-            self.round_trip = self.round_trip.min(now - self.asked_at);
-            return Ok(Some(News::Opened));
+            let (open, time) = (State::Open { versions: versions.clone(), last_heard: now }, now - self.asked_at);
+            self.round_trip = self.round_trip.min(time);
+            return Ok(Some(match std::mem::replace(&mut self.state, open) {
+                State::Probing { probe, .. } => News::Probed(probe, time),
+                _ => News::Opened,
+            }));
         }
         let own_time = self.silent_since().map_or(Duration::ZERO, |since| now.saturating_duration_since(since));
         if own_time < self.settings.request_timeout {

@@ -52,6 +52,7 @@ pub(super) struct Window {
     fixed: f64,
     /// The newest first.
     samples: VecDeque<Sample>,
+    unexplained: Option<Duration>,
 }
 
 impl Window {
@@ -62,7 +63,7 @@ impl Window {
             Acks::None => usize::MAX,
             _ => LEAST_FIRST.max((FIRST_RATE * timeout.as_secs_f64()) as usize),
         };
-        Self { bytes: first, first, timeout, fixed: 0.0, samples: VecDeque::new() }
+        Self { bytes: first, first, timeout, fixed: 0.0, samples: VecDeque::new(), unexplained: None }
     }
 
     pub fn bytes(&self) -> usize {
@@ -86,9 +87,9 @@ impl Window {
         self.samples.front().map(|sample| sample.time)
     }
 
-    /// The time of the first reply, until there is a second to compare it with.
-    pub fn only_time(&self) -> Option<Duration> {
-        self.last_time().filter(|_| self.samples.len() == 1)
+    /// The time of the first reply, once, and only until there is a second to compare it with.
+    pub fn take_unexplained(&mut self) -> Option<Duration> {
+        self.unexplained.take()
     }
 
     /// What a reply takes whatever the request's size.
@@ -111,11 +112,12 @@ impl Window {
             self.fixed = (time - per_byte.max(0.0) * bytes).clamp(0.0, other.time.as_secs_f64());
         }
         self.fixed = self.fixed.min(time);
+        self.unexplained = Some(sample.time).filter(|_| self.samples.is_empty() && sample.throttle.is_zero());
         self.samples.truncate(SAMPLES - 1);
         self.samples.push_front(sample);
 
         let transfer = (time - self.fixed).max(NOISE * time).max(1e-6);
-        let fits = (bytes * (timeout - self.fixed).max(NOISE * timeout) / 3.0 / transfer) as usize;
+        let fits = self.fits(bytes / transfer);
         let most = self.bytes.max(match time / timeout {
             0.125.. => sample.load.max(self.bytes).saturating_mul(CAREFUL_GROWTH),
             0.01.. => sample.load.saturating_mul(BOLD_GROWTH),
@@ -140,6 +142,24 @@ impl Window {
         .max(LEAST);
     }
 
+    /// Learns that the link alone took `time` for `bytes`. If that leaves most of the last reply's time to the broker,
+    /// there is no need to find out in small steps.
+    pub fn on_probe(&mut self, bytes: usize, time: Duration) {
+        let Some(last) = self.samples.front() else { return };
+        let rate = bytes as f64 / time.as_secs_f64().max(1e-6);
+        let transfer = last.bytes as f64 / rate;
+        if transfer < last.time.as_secs_f64() / 4.0 {
+            self.fixed = last.time.as_secs_f64() - transfer;
+            self.bytes = self.fits(rate).min(self.first.saturating_mul(BOLD_GROWTH)).max(self.bytes);
+        }
+    }
+
+    /// What a link carries in a third of the time that the broker leaves.
+    fn fits(&self, rate: f64) -> usize {
+        let timeout = self.timeout.as_secs_f64();
+        (rate * (timeout - self.fixed).max(NOISE * timeout) / 3.0) as usize
+    }
+
     /// Starts carefully again after a connection broke with requests in flight.
     pub fn restart(&mut self) {
         self.bytes = self.bytes.min(self.first);
@@ -148,7 +168,7 @@ impl Window {
     /// Goes below even that, and forgets what replies have shown.
     pub fn on_timeout(&mut self) {
         if self.first != usize::MAX {
-            (self.bytes, self.fixed) = ((self.bytes / 2).max(LEAST), 0.0);
+            (self.bytes, self.fixed, self.unexplained) = ((self.bytes / 2).max(LEAST), 0.0, None);
             self.samples.clear();
         }
     }

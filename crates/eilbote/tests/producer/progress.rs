@@ -38,6 +38,17 @@ fn requests_stay_large_behind_a_broker_that_is_slow_to_answer() {
     }
 }
 
+#[test]
+fn one_slow_reply_is_enough_to_find_out_that_the_link_is_fast() {
+    let mut rig = Rig::start(1, 1, &[]);
+    rig.cluster.on(ApiKey::Produce).times(1).delay(Duration::from_millis(1200));
+    rig.width = 1000;
+    (0..1500).for_each(|_| _ = rig.send(0));
+    rig.assert_all_written();
+    let sizes: Vec<_> = rig.cluster.requests_of(ApiKey::Produce).iter().map(|request| request.bytes).collect();
+    assert!(sizes[0] < 20_000 && sizes[1] > 900_000, "{sizes:?}");
+}
+
 fn behind_a_link(partitions: i32, bytes_per_second: u32, settings: Settings) -> (Rig, SlowLink) {
     let cluster = cluster(1, partitions);
     let link = SlowLink::to(cluster.address(0), bytes_per_second);

@@ -26,7 +26,8 @@ use crate::config::Address;
 use crate::transport::Versions;
 
 /// The newest version of each request, by release.
-const NEWEST: [(ApiKey, [i16; 4]); 8] = [
+const NEWEST: [(ApiKey, [i16; 4]); 9] = [
+    (ApiKey::ApiVersions, [2, 3, 4, 4]),
     (ApiKey::Produce, [7, 8, 11, 13]),
     (ApiKey::Metadata, [7, 9, 12, 13]),
     (ApiKey::FindCoordinator, [2, 3, 6, 6]),
