@@ -2,6 +2,9 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
+/// Whoever wakes this much later than they should was not running, so it is not the cluster that took the time.
+pub(crate) const OVERSLEPT: Duration = Duration::from_secs(1);
+
 /// Where the producer reads the time.
 #[derive(Debug, Clone)]
 pub(crate) enum Clock {

@@ -44,8 +44,9 @@ pub(crate) fn start(settings: Settings, hooks: Hooks, monitor: &Monitor) -> Resu
 }
 
 fn run_reports(shared: &Shared, reports: &mpsc::Receiver<Option<Report>>) {
+    let mut count = 0;
     while let Ok(Some(report)) = reports.recv() {
-        report.run(&shared.hooks.interceptors);
+        shared.results.run_report(report, &shared.hooks.interceptors, &mut count);
         if shared.results.flushes.is_idle() {
             // A close or a commit may be waiting for just this.
             shared.mailbox.post(Notice::Look);

@@ -38,7 +38,7 @@ pub enum ErrorKind {
     TooLarge,
     /// The topic has no such partition.
     UnknownPartition,
-    /// An interceptor rejected the record.
+    /// An interceptor rejected the record, or the partitioner panicked over one that a `try_` send had staged.
     Rejected,
     /// A serializer failed.
     Serialize,
@@ -197,7 +197,9 @@ impl Error {
     /// Advice that was given for just this case comes before what goes with a kind.
     fn advice(&self) -> Option<&'static str> {
         let chain = || std::iter::successors(Some(self), |error| error.own_cause());
-        chain().find_map(|error| error.0.advice).or_else(|| chain().find_map(|error| error.kind().advice()))
+        // That time ran out says less than what took it.
+        let of_kinds = chain().filter(|error| error.kind() != ErrorKind::Expired).chain(chain());
+        chain().find_map(|error| error.0.advice).or_else(|| of_kinds.filter_map(|error| error.kind().advice()).next())
     }
 }
 

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use smallvec::SmallVec;
 
-use super::line::{Kind, Line, Placing, Route, Turn};
+use super::line::{Kind, Line, Placing, Route, Turn, is_hopeless};
 use super::mailbox::{Mailbox, Notice};
 use super::shares::Priority;
 use super::{Pool, Slot};
@@ -19,6 +19,8 @@ use crate::{Error, Result};
 
 /// How many topics' errors are kept. Callers may try any number of names that do not exist.
 const MAX_TROUBLES: usize = 1024;
+/// After this long, somebody may have granted what was missing.
+const VERDICT_LASTS: Duration = Duration::from_secs(1);
 
 /// A topic's partitions, swapped only when their number changes. Empty for good once the topic is forgotten.
 pub(crate) type Snapshot = Arc<ArcSwap<Vec<Arc<Slot>>>>;
@@ -38,7 +40,7 @@ struct State {
     next_turn: Turn,
     /// The topics that the sender is asking about.
     lookups: HashSet<Arc<str>>,
-    topic_troubles: HashMap<Arc<str>, Error>,
+    topic_troubles: HashMap<Arc<str>, (Error, Instant)>,
     connection_trouble: Option<Error>,
     /// Why a partition last got stuck.
     stuck: Option<Error>,
@@ -90,9 +92,14 @@ impl Directory {
         self.state.lock().next_turn
     }
 
-    /// Whether a send that finds its partition held would wait for something else than memory.
-    pub fn is_warming_up(&self, topic: &str) -> bool {
-        self.state.lock().topics.get(topic).is_none_or(|topic| topic.line.count == 0 || topic.line.has_cold_waiters())
+    /// Whether a send that has found `slot` held would, after all, be waiting for memory.
+    pub fn waits_for_memory(&self, slot: &Slot) -> bool {
+        self.state.lock().topics.get(&slot.topic).is_some_and(|topic| topic.line.waits_for_memory(slot.partition))
+    }
+
+    /// Whether it is a staged record's turn at `slot`.
+    pub fn waits_for_stager(&self, slot: &Slot) -> bool {
+        self.state.lock().topics.get(&slot.topic).is_some_and(|topic| topic.line.waits_for_stager(slot.partition))
     }
 
     /// Takes a place at the end of the line, and asks for any metadata that `route` needs.
@@ -181,7 +188,7 @@ impl Directory {
             state.topic_troubles.clear();
         }
         match &trouble {
-            Some(error) => state.topic_troubles.insert(topic.clone(), error.clone()),
+            Some(error) => state.topic_troubles.insert(topic.clone(), (error.clone(), now)),
             None => state.topic_troubles.remove(topic),
         };
         drop(state);
@@ -213,7 +220,14 @@ impl Directory {
     /// The last real obstacle on the way to `topic`.
     pub fn trouble(&self, topic: &str) -> Option<Error> {
         let state = self.state.lock();
-        state.connection_trouble.as_ref().or(state.topic_troubles.get(topic)).cloned()
+        state.connection_trouble.as_ref().or(state.topic_troubles.get(topic).map(|(error, _)| error)).cloned()
+    }
+
+    /// The error that the cluster has just given for `topic`, if waiting would not mend it.
+    pub fn verdict(&self, topic: &str, now: Instant) -> Option<Error> {
+        let state = self.state.lock();
+        let (error, time) = state.topic_troubles.get(topic)?;
+        (is_hopeless(error) && now < *time + VERDICT_LASTS).then(|| error.clone())
     }
 
     pub fn note_stuck(&self, cause: Option<Error>) {

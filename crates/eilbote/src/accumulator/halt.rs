@@ -72,11 +72,14 @@ impl HaltedTopics {
 
     /// See [`Halt::lift`].
     pub fn resume(&self, topic: &str, staged: Option<Turn>) {
-        self.change(|halts| {
-            halts.get_mut(topic).into_iter().for_each(|halt| halt.lift(staged));
-            if staged.is_none() {
-                halts.retain(|_, halt| halt.check(LATEST).is_err());
-            }
-        });
+        self.change(|halts| halts.get_mut(topic).into_iter().for_each(|halt| halt.lift(staged)));
+        if staged.is_none() {
+            self.forget_lifted();
+        }
+    }
+
+    /// For when no record is staged that a lifted halt could still stop.
+    pub fn forget_lifted(&self) {
+        self.change(|halts| halts.retain(|_, halt| halt.check(LATEST).is_err()));
     }
 }

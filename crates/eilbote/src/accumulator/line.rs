@@ -104,8 +104,9 @@ impl Line {
         self.waiters.is_empty()
     }
 
-    pub fn has_cold_waiters(&self) -> bool {
-        self.cold > 0
+    /// Whether sends wait at `partition` that came for lack of memory, and none that came for lack of metadata.
+    pub fn waits_for_memory(&self, partition: i32) -> bool {
+        self.count > 0 && self.cold == 0 && self.partitions.get(&partition).is_some_and(|line| !line.turns.is_empty())
     }
 
     pub fn lacks_metadata(&self) -> bool {
@@ -238,6 +239,12 @@ impl Line {
         self.unplaced.first().is_none_or(|first| turn < *first).then_some(line.callbacks > 0)
     }
 
+    /// Whether it is a staged record's turn at `partition`.
+    pub fn waits_for_stager(&self, partition: i32) -> bool {
+        let first = self.partitions.get(&partition).and_then(|line| line.turns.first());
+        first.into_iter().chain(self.unplaced.first()).min().is_some_and(|turn| self.waiters[turn].kind == Kind::Staged)
+    }
+
     pub fn advanced(&self, partition: i32) -> Option<Instant> {
         self.partitions.get(&partition)?.advanced
     }
@@ -293,7 +300,7 @@ pub(crate) fn no_such_partition(topic: &str, partition: i32, count: usize) -> Er
 }
 
 /// Whether asking for metadata again would get the same answer.
-pub(crate) fn is_hopeless(error: &Error) -> bool {
+pub(super) fn is_hopeless(error: &Error) -> bool {
     let illegal = eilbote_wire::protocol::ResponseError::InvalidTopicException.code();
     error.kind().is_misconfiguration() || error.code() == Some(illegal)
 }

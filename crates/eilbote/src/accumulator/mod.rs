@@ -29,7 +29,7 @@ pub(crate) use body::Body;
 pub(crate) use cursors::{Cursor, Cursors, Local};
 pub(crate) use directory::{Destination, Directory, Place, Snapshot};
 pub(crate) use halt::{HaltedTopics, LATEST};
-pub(crate) use line::{Kind, Route, Turn, is_hopeless, no_such_partition};
+pub(crate) use line::{Kind, Route, Turn, no_such_partition};
 pub(crate) use mailbox::{Mailbox, Notice, Rest};
 pub(crate) use pool::{Pool, Reserve};
 pub(crate) use shares::{Account, Allowance, Group, Priority, Shortage};

@@ -238,7 +238,12 @@ impl Slot {
         let is_too_old = |open: &OpenBatch, at: &dyn Fn() -> Instant| {
             shared.settings.longest_open().is_some_and(|age| open.created + shared.settings.linger + age < at())
         };
-        match queue.open_for(shared, arrival).filter(|(open, _)| !is_too_old(open, &arrived)) {
+        // A staged record dates its batch back, which must not cost a send that was accepted much later.
+        let is_too_young = |open: &OpenBatch| match (standing, shared.settings.longest_open()) {
+            (Standing::Staged { accepted, .. }, Some(age)) => accepted + age < open.created,
+            _ => false,
+        };
+        match queue.open_for(shared, arrival).filter(|(open, _)| !is_too_old(open, &arrived) && !is_too_young(open)) {
             Some((open, len)) => {
                 if spare.is_none() && open.body.room(open.header.body_len).len() < len {
                     return Ok(Appended::Lacks(self.need(arrival, last_len.max(open.header.body_len), 0)));

@@ -93,6 +93,8 @@ struct State {
     /// The turn before which all fail, and why.
     cancelled: Option<(Turn, Error)>,
     stager: Option<Waker>,
+    /// How often the stager has turned to a record.
+    steps: u64,
     /// Whoever waits for the last to go.
     watcher: Option<Waker>,
 }
@@ -188,8 +190,18 @@ impl Staging {
         (!stopped).then(|| std::mem::take(&mut state.new))
     }
 
+    /// For the stager, as it turns to a record: why that has to fail, if it has.
     pub fn cancellation(&self, turn: Turn) -> Option<Error> {
-        self.state.lock().cancelled.as_ref().filter(|(before, _)| turn < *before).map(|(_, reason)| reason.clone())
+        let mut state = self.state.lock();
+        state.steps += 1;
+        state.cancelled.as_ref().filter(|(before, _)| turn < *before).map(|(_, reason)| reason.clone())
+    }
+
+    /// If any record is staged, a number that will soon be another unless the stager is stuck.
+    pub fn pulse(&self) -> Option<u64> {
+        let mut steps = None;
+        self.tell_stager(|state| steps = (state.bytes > 0).then_some(state.steps));
+        steps
     }
 
     pub fn note_appended(&self) {

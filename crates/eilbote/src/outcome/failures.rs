@@ -128,6 +128,13 @@ impl Log {
         let more = if unlogged > 0 { format!(" (and {unlogged} since the last message)") } else { String::new() };
         log_loss(format!("{records} record(s) failed{more}: {error}"));
     }
+
+    fn write_the_rest(&self) {
+        let unlogged = std::mem::take(&mut self.0.lock().1);
+        if unlogged > 0 {
+            log_loss(format!("{unlogged} more record(s) failed since the last message"));
+        }
+    }
 }
 
 pub(crate) struct Ledger {
@@ -194,6 +201,11 @@ impl Ledger {
         }
         state.open.push(loss.clone());
         loss
+    }
+
+    /// Logs the count of those that came too soon after a line, which would otherwise wait for the next loss.
+    pub fn log_the_rest(&self) {
+        self.log.write_the_rest();
     }
 
     /// Fails if any failure is unreported.

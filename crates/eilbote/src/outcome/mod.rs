@@ -16,6 +16,7 @@ pub(crate) use observers::{Observers, Report};
 pub(crate) use promise::{Outcome, Placed, Promise, Promises};
 pub(crate) use watch::{Callback, Deferred, Unwatched, Watch, WithDelivery};
 
+use crate::Interceptor;
 use crate::Result;
 use crate::config::Settings;
 use crate::sync::{AtomicU64, Ordering, Padded};
@@ -26,6 +27,8 @@ pub(crate) struct Results {
     pub failures: failures::Ledger,
     /// Records that were written, or sent with `acks=0`.
     succeeded: Padded<AtomicU64>,
+    /// Another number for each record whose callback runs, and 0 while none does.
+    reporting: Padded<AtomicU64>,
     /// The way to the callback thread; `None` ends it.
     reports: mpsc::Sender<Option<Report>>,
 }
@@ -34,7 +37,22 @@ impl Results {
     pub fn new(settings: &Settings) -> (Arc<Self>, mpsc::Receiver<Option<Report>>) {
         let (reports, receiver) = mpsc::channel();
         let failures = failures::Ledger::new(settings);
-        (Arc::new(Self { flushes: Default::default(), failures, succeeded: Padded::default(), reports }), receiver)
+        let (flushes, succeeded, reporting) = Default::default();
+        (Arc::new(Self { flushes, failures, succeeded, reporting, reports }), receiver)
+    }
+
+    /// Runs a report on the callback thread, which keeps the `count` of the records that it has reported.
+    pub fn run_report(&self, report: Report, interceptors: &[Arc<dyn Interceptor>], count: &mut u64) {
+        report.run(interceptors, || {
+            *count += 1;
+            self.reporting.store(*count, Ordering::Relaxed);
+        });
+        self.reporting.store(0, Ordering::Relaxed);
+    }
+
+    /// If a callback is running, a number that will soon be another unless it is stuck.
+    pub fn pulse(&self) -> Option<u64> {
+        Some(self.reporting.load(Ordering::Relaxed)).filter(|count| *count > 0)
     }
 
     /// Lets a new batch in, unless the producer is closed.

@@ -93,7 +93,7 @@ pub(crate) struct Report {
 
 impl Report {
     /// Tells the interceptors and then the callback of each record, in order. A panic costs only that one call.
-    pub fn run(mut self, interceptors: &[Arc<dyn Interceptor>]) {
+    pub fn run(mut self, interceptors: &[Arc<dyn Interceptor>], mut on_record: impl FnMut()) {
         let (outcome, Observers { timestamps, records, runs, .. }) = (&self.outcome, &mut *self.observers);
         let (mut timestamps, mut timestamp) = (timestamps.iter().peekable(), -1);
         let mut next = 0;
@@ -103,6 +103,7 @@ impl Report {
             for index in next..span.records.end.min(*records) {
                 timestamp = timestamps.next_if(|(from, _)| *from == index).map_or(timestamp, |(_, time)| *time);
                 let result = span.result(outcome.partition, index, timestamp);
+                on_record();
                 for interceptor in interceptors {
                     contain(|| interceptor.on_outcome(&outcome.topic, &result));
                 }

@@ -30,10 +30,35 @@ pub(super) fn no_room(
         (Some(_), Some(waited)) => full(format!("buffer.memory had no room for {slot} within {waited:?}")),
         (Some(_), None) => full(format!("buffer.memory has no room for {slot}")),
         (None, Some(waited)) => full(format!("an earlier send to {slot} kept its turn for {waited:?}")),
-        (None, None) => full(format!("an earlier send to {slot}, which had to wait for buffer.memory, has its turn")),
+        (None, None) => {
+            let error = full(format!("an earlier send to {slot}, which had to wait for buffer.memory, has its turn"));
+            return error.with_advice("try again; if it lasts, that send is neither polled nor dropped");
+        }
     };
-    let not_polled = || full("its future has not been polled since".into()).with_advice("await or drop every send");
-    error.caused_by(cause.or_else(|| shortage.map_or_else(|| Some(not_polled()), |it| holder(shared, slot, it))))
+    error.caused_by(cause.or_else(|| obstacle(shared, slot, shortage)))
+}
+
+/// For a staged record that has not had its turn.
+pub(super) fn behind(shared: &Shared, slot: &Slot) -> Error {
+    let error = Error::new(ErrorKind::BufferFull, format!("an earlier send to {slot} kept its turn"));
+    error.caused_by(obstacle(shared, slot, shared.pool.wait_of(slot.account()).0))
+}
+
+/// Why the first in line at `slot` does not go on.
+fn obstacle(shared: &Shared, slot: &Slot, shortage: Option<Shortage>) -> Option<Error> {
+    match shortage {
+        Some(shortage) => holder(shared, slot, shortage),
+        None if shared.directory.waits_for_stager(slot) => Some(slow_stager()),
+        None => {
+            let error = Error::new(ErrorKind::BufferFull, "its future has not been polled since");
+            Some(error.with_advice("await or drop every send"))
+        }
+    }
+}
+
+pub(super) fn slow_stager() -> Error {
+    let message = "the records of a new topic are held up, in the partitioner or because the process was suspended";
+    Error::new(ErrorKind::Expired, message).with_advice("keep the partitioner from blocking")
 }
 
 /// What holds the memory, unless that is just records on their way to a broker that takes them.
@@ -60,7 +85,9 @@ fn holder(shared: &Shared, slot: &Slot, shortage: Shortage) -> Option<Error> {
 
 /// For a record that cannot be staged.
 pub(super) fn no_staging_room(shared: &Shared, topic: &str) -> Error {
-    let message = format!("buffer.memory has no room for more records that wait for the metadata of topic {topic:?}");
+    let message = format!(
+        "records that wait for metadata may take a quarter of buffer.memory, and this one for topic {topic:?} does not fit"
+    );
     let error = Error::new(ErrorKind::BufferFull, message).caused_by(shared.directory.trouble(topic));
-    error.with_advice("check that the topic can be reached, or wait for it with partition_count")
+    error.with_advice("try again, or use a send that waits")
 }

@@ -21,6 +21,7 @@ use crate::{Error, ErrorKind, Fate, Result, Stats, driver};
 const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 /// How long past a deadline the sender gets to act on it, before the caller gives up on the sender.
 pub(super) const SENDER_GRACE: Duration = GRACE.saturating_add(Duration::from_millis(500));
+const PULSE_PERIOD: Duration = Duration::from_millis(250);
 
 /// The threads that callers deal with. The simulator has none.
 #[derive(Default)]
@@ -83,15 +84,23 @@ impl Engine {
         flushes.ensure_open().or_else(|reason| if reason.kind() == ErrorKind::Closed { Ok(()) } else { Err(reason) })
     }
 
-    /// Awaits what the sender brings about within the delivery timeout, unless it takes no turn for that long.
+    /// Awaits what our threads bring about within the delivery timeout, unless one of them stands still that long.
     pub async fn unless_stuck(&self, future: impl Future<Output = ()>) -> Result<()> {
         let (shared, mut future) = (self.shared(), pin!(shielded(future)));
-        let patience = shared.settings.delivery_timeout.unwrap_or(shared.settings.max_block).duration() + SENDER_GRACE;
-        let mut asked_at = None;
-        while shared.timer.until(shared.clock.now() + patience / 2, future.as_mut()).await.is_none() {
-            let collections = Some(shared.mailbox.collections());
-            if std::mem::replace(&mut asked_at, collections) == collections && self.stopped.get().is_none() {
+        let Settings { delivery_timeout, max_block, .. } = *shared.settings;
+        let patience = delivery_timeout.unwrap_or(max_block).duration() + GRACE;
+        let [mut sender, mut stager, mut reporter] = <[Pulse; 3]>::default();
+        while shared.timer.until(shared.clock.now() + PULSE_PERIOD, future.as_mut()).await.is_none() {
+            if sender.still_for(self.stopped.get().is_none().then(|| shared.mailbox.collections())) > patience {
                 return Err(self.stuck());
+            }
+            if stager.still_for(shared.staging.pulse()) > patience {
+                return Err(self.stager_is_stuck());
+            }
+            // A callback may send, and wait for that.
+            if reporter.still_for(shared.results.pulse()) > patience.max(max_block.duration() + GRACE) {
+                let error = self.unsettled("a callback or an interceptor does not return");
+                return Err(error.with_advice("keep callbacks from blocking"));
             }
             shared.mailbox.post(Notice::Look);
         }
@@ -104,6 +113,9 @@ impl Engine {
         let deadline = self.begin_close(timeout) + SENDER_GRACE;
         if shared.timer.until(deadline, shielded(self.stopped.wait())).await.is_none() {
             return Err(self.stuck());
+        }
+        if !shared.staging.is_empty() {
+            return Err(self.stager_is_stuck());
         }
         shared.results.failures.check()
     }
@@ -120,9 +132,38 @@ impl Engine {
 
     /// The error of a call that the sender has left waiting past its deadline.
     pub fn stuck(&self) -> Error {
-        let pending = self.stats().pending;
-        let message = format!("the sender thread is stuck, perhaps in a waker, and {pending} record(s) have no result");
+        self.unsettled("the sender thread is stuck, perhaps in a waker")
+    }
+
+    fn stager_is_stuck(&self) -> Error {
+        let error =
+            self.unsettled("the thread that places the records of new topics is stuck, perhaps in the partitioner");
+        error.with_advice("keep the partitioner from blocking")
+    }
+
+    fn unsettled(&self, reason: &str) -> Error {
+        let message = match self.stats().pending {
+            0 => reason.into(),
+            pending => format!("{reason}, and {pending} record(s) have no result"),
+        };
         Error::new(ErrorKind::Crashed, message).with_fate(Fate::PossiblyWritten)
+    }
+}
+
+/// Watches a count that a thread moves on while it works.
+#[derive(Default)]
+struct Pulse {
+    last: Option<u64>,
+    still: Duration,
+}
+
+impl Pulse {
+    /// Takes one reading each period; `None` if the thread has no work. It adds up periods instead of reading the
+    /// clock, so that a suspended process does not count.
+    fn still_for(&mut self, count: Option<u64>) -> Duration {
+        let has_moved = std::mem::replace(&mut self.last, count) != count || count.is_none();
+        self.still = if has_moved { Duration::ZERO } else { self.still + PULSE_PERIOD };
+        self.still
     }
 }
 

@@ -26,11 +26,11 @@ impl Intake {
     /// Draws the consequences of a refusal, and returns the error for the caller.
     #[cold]
     pub(super) fn refuse(&self, topic: &str, slot: Option<&Slot>, error: Error) -> Error {
-        self.tell_interceptors(topic, self.note_refusal(topic, slot, error))
+        self.tell_interceptors(topic, self.note_refusal(topic, slot, None, error))
     }
 
-    /// The part of [`refuse`](Self::refuse) that runs none of the user's code.
-    pub(super) fn note_refusal(&self, topic: &str, slot: Option<&Slot>, error: Error) -> Error {
+    /// The part of [`refuse`](Self::refuse) that runs none of the user's code. A send that has waited has a `turn`.
+    pub(super) fn note_refusal(&self, topic: &str, slot: Option<&Slot>, turn: Option<Turn>, error: Error) -> Error {
         let (error, shared) = (error.with_fate(Fate::NotWritten), &*self.shared);
         if !shared.process.is_current() {
             return error;
@@ -38,7 +38,7 @@ impl Intake {
         if shared.settings.transactional.is_some() {
             self.refused.lock().get_or_insert_with(|| error.clone());
         }
-        halt_if_strict(shared, topic, slot, || shared.directory.next_turn(), &error);
+        halt_if_strict(shared, topic, slot, || turn.unwrap_or_else(|| shared.directory.next_turn()), &error);
         error
     }
 

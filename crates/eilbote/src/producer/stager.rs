@@ -12,6 +12,8 @@ use std::time::Instant;
 use super::refusals::halt_if_strict;
 use super::{causes, routes};
 use crate::accumulator::{Notice, Shared, Slot, Staged, Standing, Turn};
+use crate::clock::OVERSLEPT;
+use crate::config::Timeout;
 use crate::outcome::Outcome;
 use crate::{Error, ErrorKind, Result};
 
@@ -53,6 +55,13 @@ pub(crate) async fn run(shared: Arc<Shared>) {
             waiting.extend((!queue.records.is_empty()).then_some((name, queue)));
         }
         queues = waiting;
+        if shared.staging.is_empty() {
+            shared.halted.forget_lifted();
+        }
+        if shared.results.flushes.is_idle() {
+            // A record's batch may have been acknowledged before we let go of it, and a close or a commit waits.
+            shared.mailbox.post(Notice::Look);
+        }
         let expiry = |queue: &Queue| deadline(&shared, queue.records.values().next()?, queue.slot.as_deref());
         let next = queues.values().filter_map(expiry).min();
         if next.is_none() {
@@ -96,7 +105,9 @@ fn serve(shared: &Shared, cx: &Context<'_>, queue: &mut Queue, others: &mut BTre
 fn advance(shared: &Shared, cx: &Context<'_>, staged: &mut Staged, slot: Option<&Slot>) -> Poll<Result<Step>> {
     let turn = staged.place.turn;
     if let Some(reason) = shared.staging.cancellation(turn) {
-        let cause = shared.directory.trouble(&staged.place.topic);
+        let is_behind = |slot: &&Slot| staged.place.poll_turn(cx, slot).is_pending();
+        let ahead = slot.filter(is_behind).map(|slot| causes::behind(shared, slot));
+        let cause = ahead.or_else(|| shared.directory.trouble(&staged.place.topic));
         return Poll::Ready(Err(if cause.is_some() { reason.caused_by(cause) } else { reason }));
     }
     shared.halted.check(&staged.place.topic, turn)?;
@@ -109,6 +120,12 @@ fn advance(shared: &Shared, cx: &Context<'_>, staged: &mut Staged, slot: Option<
     };
     ready!(staged.place.poll_turn(cx, slot));
     let accepted = staged.accepted;
+    // Had we been running, it would have expired by now. In a batch it would fail too, and have the broker blamed.
+    if let Some(Timeout::Fixed(timeout)) = shared.settings.delivery_timeout
+        && shared.clock.now() > accepted + timeout + OVERSLEPT
+    {
+        return Poll::Ready(Err(unsent(causes::slow_stager())));
+    }
     staged.open(|arrival, _, ticket, watch| {
         watch.append(shared, slot, arrival, Standing::Staged { turn, ticket, accepted })
     })?;
@@ -121,7 +138,11 @@ fn expired(shared: &Shared, staged: &Staged, slot: Option<&Slot>) -> Error {
         Some(slot) => causes::no_room(shared, slot, shared.pool.wait_of(slot.account()).0, Some(timeout), None),
         None => causes::no_metadata(shared, &staged.place.topic, timeout, None),
     };
-    Error::new(ErrorKind::Expired, "the record could not join a batch").caused_by(Some(cause))
+    unsent(cause)
+}
+
+fn unsent(cause: Error) -> Error {
+    Error::new(ErrorKind::Expired, "the record's time ran out before it could be sent").caused_by(Some(cause))
 }
 
 fn fail(shared: &Shared, staged: Staged, slot: Option<&Slot>, error: Error) {

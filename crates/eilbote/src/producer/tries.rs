@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use super::causes;
 use super::intake::{Intake, Stop, check_size};
-use crate::accumulator::{
-    Arrival, Kind, NoRoom, Notice, Priority, Route, Shortage, Staged, is_hopeless, no_such_partition,
-};
+use crate::accumulator::{Arrival, Kind, NoRoom, Notice, Priority, Route, Shortage, Staged, no_such_partition};
 use crate::outcome::{Outcome, Watch};
 use crate::{Error, Fate, Record, Result};
 
@@ -28,7 +26,7 @@ impl Intake {
         let declined = match stalled {
             Some((slot, shortage)) => {
                 let mut shortage = shortage.or_else(|| shared.pool.wait_of(slot.account()).0);
-                if shortage.is_none() && shared.directory.is_warming_up(topic) {
+                if shortage.is_none() && !shared.directory.waits_for_memory(&slot) {
                     match self.stage(arrival, Route::to(slot.partition), Priority::Impatient, watch) {
                         Ok(result) => return result,
                         Err(NoRoom::Quota) => return Err(self.decline(topic, causes::no_staging_room(shared, topic))),
@@ -65,14 +63,14 @@ impl Intake {
         }
     }
 
-    /// Fails if the cluster has already said that the record cannot be sent, and asks it again for the next.
+    /// Fails if the cluster has just said that the record cannot be sent, and asks it again for the next.
     fn check_hope(&self, record: &Record<'_>) -> Result<()> {
         let (directory, topic) = (&self.shared.directory, &*record.topic);
         let missing = || {
             let (partition, count) = record.partition.zip(directory.count(topic))?;
             (partition as usize >= count).then(|| no_such_partition(topic, partition, count))
         };
-        let error = directory.trouble(topic).filter(is_hopeless).or_else(missing);
+        let error = directory.verdict(topic, self.shared.clock.now()).or_else(missing);
         error.inspect(|_| directory.look_up(topic)).map_or(Ok(()), Err)
     }
 

@@ -6,7 +6,7 @@
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use smallvec::SmallVec;
 
@@ -15,13 +15,11 @@ use super::intake::{Intake, Stop, check_size};
 use super::routes;
 use crate::accumulator::{Appended, Arrival, Destination, Kind, LATEST, Place, Reserve, Route, Shared, Slot, Standing};
 use crate::blocking;
+use crate::clock::OVERSLEPT;
 use crate::config::Timeout;
 use crate::outcome::Watch;
 use crate::threads::{self, Role};
 use crate::{Error, Record, Result};
-
-/// A send that wakes this long after its deadline was not running, so it is not the cluster that took the time.
-const OVERSLEPT: Duration = Duration::from_secs(1);
 
 /// A send that had to wait, and has got in.
 pub(super) struct Waited<T> {
@@ -131,7 +129,7 @@ impl Intake {
             Err(error) => (error, None),
         };
         // In strict mode the halt has to come before the next in line goes on.
-        let error = self.note_refusal(topic, slot.as_deref(), error);
+        let error = self.note_refusal(topic, slot.as_deref(), Some(place.turn), error);
         drop(place);
         Err(self.tell_interceptors(topic, error))
     }

@@ -199,16 +199,17 @@ impl Broker {
         capacity.min(window.saturating_sub(self.bytes_in_flight).max(window / 2))
     }
 
-    /// Finds out what has to be known before the channel's next request: that an idle connection still works, or, with
-    /// a backlog, whether it was the link or the broker that made the first reply slow.
-    pub fn probe(&mut self, channel: usize, now: Instant, io: &mut dyn Transport) {
-        let Channel { link, backlog, .. } = &mut self.channels[channel];
+    /// Finds out what has to be known before the channel's next request: that an idle connection still works, or, if
+    /// more is `buffered` than the window takes, whether it was the link or the broker that made the first reply slow.
+    pub fn probe(&mut self, channel: usize, buffered: impl Fn() -> usize, now: Instant, io: &mut dyn Transport) {
+        let link = &mut self.channels[channel].link;
         link.probe_if_idle(now, io);
-        if *backlog != Backlog::None
+        if self.window.is_unexplained()
             && link.ready(now).is_some()
+            && buffered() > self.window.bytes()
             && let Some(time) = self.window.take_unexplained().filter(|time| *time > slow_reply(link))
         {
-            link.probe(Probe::Padded, now, 2 * time, io);
+            link.probe(Probe::Padded, now, 2 * time + STALL, io);
         }
     }
 
@@ -310,7 +311,7 @@ impl Broker {
         }
         let link = &self.channels[self.channel_for(lane)].link;
         let keeps_pace = self.window.last_time().is_some_and(|time| now <= self.heard_at + 2 * time);
-        if keeps_pace && lane.oldest().is_some_and(|oldest| oldest < self.heard_at) && link.is_open() {
+        if keeps_pace && lane.oldest().is_some_and(|oldest| oldest + SLOW_REPLY < self.heard_at) && link.is_open() {
             let error = link.error("takes records more slowly than they come");
             return error.with_advice("send more slowly, or raise or unset delivery.timeout.ms");
         }

@@ -27,7 +27,7 @@ impl Sender {
             Some(News::Opened) => {
                 broker.has_opened = true;
                 if channel == broker.spread {
-                    broker.spread += 1;
+                    broker.spread += broker.channels[channel..].iter().take_while(|it| it.link.is_open()).count();
                     // Each lane finds its place anew, or a few would have the new connection to themselves.
                     broker.queued_lanes().for_each(|id| self.lanes.touch(id));
                 }
@@ -71,6 +71,7 @@ impl Sender {
             if self.lanes.get(id).is_some_and(|lane| lane.queued == Queued::ForLink(key)) {
                 let lane = &mut self.lanes[id];
                 lane.queued = Queued::Nowhere;
+                lane.forgive_until(self.brokers[index].heard_at);
                 lane.note_trouble(error.clone(), self.now);
                 if hopeless {
                     lane.fail_unsent(&error, moment!(self));
@@ -139,7 +140,7 @@ impl Sender {
                 link.connect(self.now, &broker.address, self.cluster_id.clone(), io);
             }
             if due.is_some_and(|due| due <= self.now) {
-                broker.probe(channel, self.now, io);
+                broker.probe(channel, || self.shared.pool.used(), self.now, io);
                 if broker.has_room(channel, self.now) {
                     self.ship(broker::key(index, channel), io);
                 }

@@ -65,16 +65,21 @@ impl Sender {
     /// Fails the lane's batch at `index`, and returns true, if its answer could not come before its time is up. Sent,
     /// it would end in doubt.
     pub(super) fn expire_if_too_late(&mut self, id: SlotId, index: usize, broker: usize) -> bool {
-        let Some(Timeout::Fixed(timeout)) = self.shared.settings.delivery_timeout else { return false };
-        // However slow the broker was, a fresh batch finds out whether it still is.
-        let needed = self.brokers[broker].window.usual_latency().mul_f64(1.25).min(timeout / 2);
-        let too_late = self.lanes[id].unsent_since(index).is_some_and(|created| created + timeout < self.now + needed);
-        if too_late {
+        let missed = self.missed_timeout(self.lanes[id].unsent_since(index), broker);
+        if let Some(timeout) = missed {
             let message = format!("no acknowledgement for {} was possible within {timeout:?}", self.lanes[id].slot);
             let error = Error::new(ErrorKind::Expired, message).caused_by(self.holdup(id));
             self.lanes[id].fail(index, error, moment!(self));
         }
-        too_late
+        missed.is_some()
+    }
+
+    /// The hard limit, if a batch that was opened at `created` and is sent now would miss it.
+    pub(super) fn missed_timeout(&self, created: Option<Instant>, broker: usize) -> Option<Duration> {
+        let Some(Timeout::Fixed(timeout)) = self.shared.settings.delivery_timeout else { return None };
+        // However slow the broker was, a fresh batch finds out whether it still is.
+        let needed = self.brokers[broker].window.usual_latency().mul_f64(1.25).min(timeout / 2);
+        (created? + timeout < self.now + needed).then_some(timeout)
     }
 
     #[cfg(feature = "spool")]

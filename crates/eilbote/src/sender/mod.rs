@@ -39,14 +39,12 @@ use slab::Slab;
 pub(crate) use transaction::{Command, Order};
 
 use crate::accumulator::{Group, Notice, Rest, Shared, Shortage, SlotId};
-use crate::clock::{TimestampCache, earliest};
+use crate::clock::{OVERSLEPT, TimestampCache, earliest};
 use crate::outcome::Generation;
 use crate::transport::{Event, Transport};
 use crate::{Error, Result};
 
 const SHORT_LINGER: Duration = Duration::from_millis(5);
-/// A turn that comes this much later than it should shows that the process, or this thread, was not running.
-const OVERSLEPT: Duration = Duration::from_secs(1);
 
 /// A macro, so that it borrows only the fields that it reads.
 macro_rules! moment {
@@ -180,6 +178,7 @@ impl Sender {
             let error = cause.map_or_else(|| reason.clone(), |cause| reason.clone().caused_by(Some(cause)));
             self.lanes[id].fail_all(&error, moment!(self));
         }
+        self.shared.results.failures.log_the_rest();
     }
 
     /// Returns whether this turn is the first after one. No broker is to blame for that time.
@@ -223,7 +222,8 @@ impl Sender {
                 }
                 #[cfg(feature = "spool")]
                 Notice::Recall => self.recall(),
-                Notice::Look => {}
+                // It may follow losses, of which the sweep logs the rest.
+                Notice::Look => self.plan_sweep(),
             }
         }
         notices.shrink_to(1024);

@@ -61,7 +61,11 @@ impl Sender {
     pub(super) fn prepare(&mut self, id: SlotId) -> Option<(usize, usize)> {
         let lane = &mut self.lanes[id];
         let next = lane.sendable(moment!(self))?;
-        let broker = &self.brokers[lane.leader?];
+        let (leader, created) = (lane.leader?, lane.peek(next).map(|head| head.created));
+        let broker = &self.brokers[leader];
+        // A batch that is about to fail must not take younger records with it.
+        let gathers = broker.is_slow() && lane.trouble.is_none() && self.missed_timeout(created, leader).is_none();
+        let lane = &mut self.lanes[id];
         let packed = broker.request_limit(self.capacity).min(if lane.has_written { usize::MAX } else { FIRST_BATCH });
         let raw = if lane.has_written { self.sealing.raw_len_for(packed) } else { packed };
         let limits = Limits { topic: self.topics.all[lane.topic].batch_limit, raw, packed };
@@ -76,7 +80,7 @@ impl Sender {
             if index > next && (self.sealing.is_busy() || !lane.peek(index).is_some_and(|head| head.ripe)) {
                 break;
             }
-            if broker.is_slow() && lane.trouble.is_none() {
+            if gathers {
                 lane.gather(index, limits, &self.shared.settings);
             }
             if let Some(entry @ Entry { stage: Stage::Raw, .. }) = lane.take_within(index, limits) {

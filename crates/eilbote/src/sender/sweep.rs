@@ -20,6 +20,7 @@ impl Sender {
         if self.next_sweep.take_if(|time| *time <= self.now).is_none() {
             return;
         }
+        self.shared.results.failures.log_the_rest();
         let idle_since = self.now.checked_sub(self.shared.settings.metadata_max_idle.max(LEAST_INTERVAL));
         let forgot_topics = self.forget_topics(idle_since);
         if forgot_topics || self.shared.cursors.is_crowded() {

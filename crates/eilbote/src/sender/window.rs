@@ -87,6 +87,10 @@ impl Window {
         self.samples.front().map(|sample| sample.time)
     }
 
+    pub fn is_unexplained(&self) -> bool {
+        self.unexplained.is_some()
+    }
+
     /// The time of the first reply, once, and only until there is a second to compare it with.
     pub fn take_unexplained(&mut self) -> Option<Duration> {
         self.unexplained.take()

@@ -148,7 +148,7 @@ async fn report(world: Rc<World>, driver: Rc<Driver>, reports: Rc<Queue<Option<R
         if world.faults.strikes(Fault::SlowCallback) {
             sleep(up_to(Duration::from_millis(20))).await;
         }
-        report.run(&[]);
+        report.run(&[], || ());
         if driver.shared.results.flushes.is_idle() {
             driver.shared.mailbox.post(Notice::Look);
         }

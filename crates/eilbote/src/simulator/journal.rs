@@ -67,6 +67,8 @@ pub struct Entry {
     pub sent_with: Option<i64>,
     /// How often it has reached a broker.
     pub attempts: u32,
+    /// When it first did, and for which partition.
+    pub arrived: Option<(Instant, i32)>,
 }
 
 impl Entry {
@@ -148,6 +150,7 @@ impl Journal {
             result,
             sent_with: None,
             attempts: 0,
+            arrived: None,
         });
         entries.len() - 1
     }
@@ -190,7 +193,7 @@ impl Journal {
     }
 
     /// The records in a batch, each of which must be as it was sent.
-    pub fn identify(&self, batch: &Batch<'_>) -> Vec<RecordId> {
+    pub fn identify(&self, batch: &Batch<'_>, partition: i32) -> Vec<RecordId> {
         batch.verify().unwrap();
         let (mut entries, mut scratch) = (self.entries.borrow_mut(), Vec::new());
         let identify = |(index, record): (i32, eilbote_wire::Result<eilbote_wire::record::RecordView<'_>>)| {
@@ -199,6 +202,7 @@ impl Journal {
             let (id, timestamp) = (RecordId::from_be_bytes(*id), batch.header.timestamp_of(&record.position));
             let entry = &mut entries[id];
             entry.attempts += 1;
+            entry.arrived.get_or_insert((now(), partition));
             if entry.result.get().is_none() {
                 *entry.last_seen.lock().unwrap() = now();
             }

@@ -1,6 +1,7 @@
 //! The checks that work gets done: a record fails only for a cause that the run holds, and on a healthy cluster it is
 //! written in bounded time.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::World;
@@ -17,6 +18,8 @@ const ROUNDS: u32 = 16;
 const FULL_REQUEST: usize = 200_000;
 /// For callbacks, compression and notices that are a little late, and a topic that is still being created.
 const SLACK: Duration = Duration::from_millis(400);
+/// The batches that one partition may have on their way when another begins to wait, and a few for a new connection.
+const MOST_TURNS: usize = 12;
 
 struct Run<'a> {
     world: &'a World,
@@ -31,6 +34,7 @@ pub fn judge(world: &World) {
         }
         run.check_latency(id);
     }
+    run.check_turns();
     for transaction in world.journal.transactions.borrow().iter() {
         if let Some(error) = &transaction.error {
             let failed =
@@ -139,9 +143,43 @@ impl Run<'_> {
                 (travel, Duration::from_secs_f64(2.0 * (bytes + 10_000) as f64 / rate))
             }
         };
-        let requests = if scenario.has_small_requests() { 4 * records } else { (bytes / FULL_REQUEST) as u32 };
+        // A broker that has once called a batch too large gets smaller ones from then on.
+        let was_limited = self.world.faults.struck_before(life.end, |fault| fault == FinalError);
+        let requests =
+            if scenario.has_small_requests() || was_limited { 4 * records } else { (bytes / FULL_REQUEST) as u32 };
         let lingers = if settings.buffer_memory < 1 << 20 { 1 + records } else { 1 };
         settings.linger * lingers + round * (ROUNDS + requests) + transfer + self.entries[id].throttled + SLACK
+    }
+
+    /// On a thin link that all share, no partition has one batch after another go while another partition waits.
+    fn check_turns(&self) {
+        let scenario = &self.world.scenario;
+        let is_held_back =
+            scenario.settings.buffer_memory < 1 << 20 || scenario.duration("delivery.timeout.ms").is_some();
+        let is_shared = matches!(scenario.shape.speed, Speed::ThinLink(_)) && scenario.shape.nodes == 1;
+        if !is_shared || is_held_back || scenario.is_transactional() {
+            return;
+        }
+        // For each partition, when each of its batches arrived and when the first record of that had been sent.
+        let mut partitions = BTreeMap::<_, BTreeMap<Instant, Instant>>::new();
+        for entry in self.entries {
+            if let Some(((arrived, partition), (_, began))) = entry.arrived.zip(entry.began) {
+                let first = partitions.entry((entry.topic, partition)).or_default().entry(arrived).or_insert(began);
+                *first = began.min(*first);
+            }
+        }
+        for (partition, batches) in &partitions {
+            let mut previous = None;
+            for (&arrived, &began) in batches {
+                let wait =
+                    previous.replace(arrived).map_or(began, |previous| began.max(previous)).min(arrived)..arrived;
+                let passed = partitions.values().map(|other| other.range(wait.clone()).count()).max().unwrap_or(0);
+                assert!(
+                    passed <= MOST_TURNS || self.was_troubled(wait),
+                    "{partition:?} waited while another partition had {passed} turns"
+                );
+            }
+        }
     }
 
     fn check_latency(&self, id: RecordId) {

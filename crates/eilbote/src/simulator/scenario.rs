@@ -99,7 +99,7 @@ pub struct Shape {
 impl Scenario {
     pub fn random() -> Self {
         let speed = Speed::random();
-        let keys = if speed == Speed::Fast { random_keys() } else { keys_for_a_slow_cluster() };
+        let keys = if speed == Speed::Fast { random_keys() } else { keys_for_a_slow_cluster(speed) };
         let mut config = Config::new();
         for (key, value) in &keys {
             config.set(key, value).unwrap();
@@ -201,7 +201,7 @@ fn choose(keys: &mut Keys, key: &'static str, options: &[&str]) {
 }
 
 /// Nearly the defaults, on which no record may fail.
-fn keys_for_a_slow_cluster() -> Keys {
+fn keys_for_a_slow_cluster(speed: Speed) -> Keys {
     let mut keys = vec![("bootstrap.servers", "bootstrap:9092".to_string())];
     let mut set = |key, options: &[&str]| choose(&mut keys, key, options);
     match fastrand::u32(..10) {
@@ -216,6 +216,10 @@ fn keys_for_a_slow_cluster() -> Keys {
     set("delivery.timeout.ms", &["", "", "", "", "120000", "30000"]);
     set("buffer.memory", &["", "", "", "300000"]);
     set("compression.type", &["", "", "", "lz4"]);
+    if let Speed::ThinLink(_) = speed {
+        // Small requests fill a connection's pipeline, so that further connections open.
+        set("max.request.size", &["", "13000"]);
+    }
     keys
 }
 

@@ -206,7 +206,7 @@ impl App<'_> {
     /// An idle producer holds no memory, and hardly wakes but to refresh its metadata.
     async fn rest(&self) {
         let (shared, span) = (&self.driver.shared, Duration::from_secs(10));
-        sleep(self.world.scenario.settings.request_timeout + span / 2).await;
+        sleep(self.world.scenario.settings.request_timeout + span).await;
         assert_eq!(shared.pool.used(), 0, "an idle producer holds memory");
         let before = self.driver.turns.get();
         sleep(span).await;

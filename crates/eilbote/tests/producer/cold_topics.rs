@@ -242,3 +242,37 @@ fn a_partitioner_places_each_once_and_never_on_the_senders_thread() {
     let threads = THREADS.lock().unwrap();
     assert!(threads.len() == 10 && !threads.contains(&Some("eilbote-sender".into())), "{threads:?}");
 }
+
+#[test]
+fn none_is_declined_while_the_last_staged_one_moves_on() {
+    let Rig { producer, cluster, .. } = &Rig::start(1, 1, &[]);
+    for topic in (0..150).map(|number| format!("topic-{number}")) {
+        cluster.create_topic(&topic, 1);
+        (0..2000).for_each(|_| producer.try_enqueue(Record::to(&*topic).value("x")).unwrap());
+        finish(producer.flush()).unwrap();
+    }
+}
+
+#[test]
+fn a_refusal_is_not_held_against_a_later_one() {
+    let cluster = cluster(1, 1);
+    cluster.on(ApiKey::Metadata).topic("secret").times(1).fail(ResponseError::TopicAuthorizationFailed);
+    cluster.create_topic("secret", 1);
+    let (producer, secret) = (cold_producer(&cluster, &[]), Record::to("secret"));
+    assert_error(&finish(producer.try_send(&secret).unwrap()).unwrap_err(), ErrorKind::Authorization, &[]);
+    thread::sleep(Duration::from_millis(1100));
+    finish(producer.try_send(&secret).unwrap()).unwrap();
+}
+
+#[test]
+fn in_strict_mode_none_lands_behind_a_waiting_send_that_is_refused() {
+    let cluster = cluster(1, 1);
+    let producer = cold_producer(&cluster, &[STRICT, ("max.block.ms", "200")]);
+    let late = || Record::to("late").value("x");
+    let waiting = start(producer.enqueue(late()));
+    let behind = producer.try_send(late()).unwrap();
+    assert_error(&finish(waiting).unwrap_err(), ErrorKind::NoMetadata, &[]);
+    cluster.create_topic("late", 1);
+    assert_error(&finish(behind).unwrap_err(), ErrorKind::Halted, &[]);
+    assert_eq!(cluster.end_offset("late", 0), 0);
+}

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex, mpsc};
 use std::task::{Context, Wake, Waker};
 
-use eilbote::Delivery;
+use eilbote::{Delivery, Group, Offset, Partitioner, Partitions};
 
 use crate::support::*;
 
@@ -89,6 +89,50 @@ fn commit_and_begin_keep_their_deadlines_while_the_sender_is_stuck() {
             assert!(if blocking { producer.begin_blocking() } else { finish(producer.begin()) }.is_err());
         });
     }
+}
+
+struct BlockingPartitioner(Mutex<mpsc::Receiver<()>>);
+
+impl Partitioner for BlockingPartitioner {
+    fn partition(&self, _: &Record<'_>, _: Partitions<'_>) -> Option<i32> {
+        let _ = self.0.lock().unwrap().recv();
+        None
+    }
+}
+
+#[test]
+fn a_partitioner_that_blocks_over_a_staged_record_is_named_by_all_that_wait_for_it() {
+    let (cluster, (stuck, released)) = (cluster(1, 1), mpsc::channel());
+    let mut config = config(&cluster, &[SHORT_BLOCK, ("delivery.timeout.ms", "300")]);
+    let producer = Producer::new(config.partitioner(BlockingPartitioner(released.into())).clone()).unwrap();
+    let delivery = producer.try_send(record("staged")).unwrap();
+    let behind = finish(producer.enqueue(record("behind").partition(0))).unwrap_err();
+    assert_error(&behind, ErrorKind::BufferFull, &["partitioner"]);
+    assert_error(&finish(producer.flush()).unwrap_err(), ErrorKind::Crashed, &["partitioner"]);
+    assert_error(&finish(producer.close(SOON)).unwrap_err(), ErrorKind::Crashed, &["partitioner", "1 record"]);
+    drop(stuck);
+    assert_eq!(finish(delivery).unwrap_err().fate(), Fate::NotWritten);
+}
+
+#[test]
+fn a_flush_gives_up_on_a_callback_that_does_not_return() {
+    let Rig { producer, .. } = &Rig::start(1, 1, &[SHORT_BLOCK, ("delivery.timeout.ms", "1000")]);
+    let (stuck, released) = mpsc::channel::<()>();
+    finish(producer.send_with(record("x"), move |_| _ = released.recv())).unwrap();
+    assert_error(&finish(producer.flush()).unwrap_err(), ErrorKind::Crashed, &["callback"]);
+    drop(stuck);
+    finish(producer.flush()).unwrap();
+}
+
+#[test]
+fn an_abort_blames_the_coordinator_that_is_still_busy_with_an_earlier_request() {
+    in_both_generations(|cluster, _| {
+        let mut producer = transactional(cluster, &[("max.block.ms", "1000")]);
+        let transaction = begin_written(&mut producer, "x");
+        let _held = cluster.on(ApiKey::TxnOffsetCommit).hold();
+        finish(transaction.send_offsets(&Group::new("readers"), &[Offset::new(TOPIC, 0, 1)])).unwrap_err();
+        assert_error(&finish(transaction.abort()).unwrap_err(), ErrorKind::Connection, &["coordinator"]);
+    });
 }
 
 #[cfg(unix)]

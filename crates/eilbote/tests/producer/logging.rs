@@ -82,6 +82,20 @@ fn many_losses_make_few_lines_and_the_drop_gives_the_total() {
 }
 
 #[test]
+fn losses_that_come_too_soon_for_a_line_are_counted_in_a_later_one() {
+    logged_by(
+        |cluster| {
+            let settings = [("delivery.timeout.ms", "200"), ("metadata.max.idle.ms", "1000")];
+            let producer = Box::leak(Box::new(producer(cluster, &settings)));
+            (0..50).for_each(|_| producer.try_enqueue(Record::to("missing")).unwrap());
+            producer.flush_blocking().unwrap_err();
+            std::thread::sleep(Duration::from_secs(2));
+        },
+        |_, err| assert!(err.contains("49 more record(s)") && err.contains("that the topic exists"), "{err}"),
+    );
+}
+
+#[test]
 fn a_subscriber_may_send_its_lines_through_the_producer_during_an_outage() {
     static LOGGED: AtomicBool = AtomicBool::new(false);
 

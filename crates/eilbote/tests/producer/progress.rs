@@ -49,6 +49,21 @@ fn one_slow_reply_is_enough_to_find_out_that_the_link_is_fast() {
     assert!(sizes[0] < 20_000 && sizes[1] > 900_000, "{sizes:?}");
 }
 
+/// Two of them are too long for a request, and one is short enough to look for more.
+#[test]
+fn records_that_do_not_shrink_are_not_merged_and_cut_in_circles() {
+    let settings = [("compression.type", "lz4"), ("max.request.size", "300000")];
+    let Rig { producer, cluster, .. } = &Rig::start(1, 1, &settings);
+    cluster.on(ApiKey::Produce).delay(Duration::from_millis(400));
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..6 {
+        let noise: Vec<_> = (0..200_000).map(|_| random.u8(..)).collect();
+        finish(producer.enqueue(Record::to(TOPIC).value(noise))).unwrap();
+    }
+    finish(producer.flush()).unwrap();
+    assert_eq!(cluster.end_offset(TOPIC, 0), 6);
+}
+
 fn behind_a_link(partitions: i32, bytes_per_second: u32, settings: Settings) -> (Rig, SlowLink) {
     let cluster = cluster(1, partitions);
     let link = SlowLink::to(cluster.address(0), bytes_per_second);

@@ -185,7 +185,8 @@ fn a_producer_that_the_broker_has_forgotten_goes_on() {
 
 #[test]
 fn a_batch_that_expires_half_written_keeps_its_bytes() {
-    let mut rig = Rig::start(1, 1, &[SOON_EXPIRED, ("send.buffer.bytes", "4096")]);
+    // With max.block.ms set, the second record is not held back until the broker's rate is known.
+    let mut rig = Rig::start(1, 1, &[SOON_EXPIRED, ("send.buffer.bytes", "4096"), ("max.block.ms", "60000")]);
     rig.cluster.create_topic("other", 1);
     rig.producer.partition_count_blocking("other").unwrap();
     rig.write(0);

@@ -1,7 +1,9 @@
 //! Fitting a lane's next batch to the request that will carry it. A request takes one batch of each partition.
 
+use eilbote_wire::codec::Codec;
+
 use super::{Entry, Lane, Stage};
-use crate::accumulator::Cut;
+use crate::accumulator::{Batch, Cut};
 use crate::config::Settings;
 
 /// The lengths that a batch of several records must not pass.
@@ -40,19 +42,27 @@ impl Lane {
     /// Merges later batches into the one at `index` until it reaches `limits`. That costs a copy, which is worth it
     /// where each request takes long.
     pub fn gather(&mut self, index: usize, limits: Limits, settings: &Settings) {
-        let Some(first) = self.take(index).filter(|first| first.can_merge()).map(|first| &first.batch) else { return };
-        let (created, mut len, mut count, mut later) = (first.created, first.raw_len, first.header.count, Vec::new());
-        let fits = |entry: &Entry, count: i32| {
-            // The merged batch expires with its oldest record.
-            let in_time = settings.longest_open().is_none_or(|age| entry.batch.created <= created + age);
-            entry.can_merge() && in_time && entry.batch.header.count <= settings.batch_records - count
+        let Some(Entry { batch: first, .. }) = self.take(index).filter(|first| first.can_merge(settings)) else {
+            return;
         };
-        while len < limits.topic.min(limits.raw) / 8 * 7
-            && self.take(index + 1).is_some_and(|next| fits(next, count))
-            && let Some(next) = self.remove(index + 1)
+        let (created, mut len, mut count, mut later) = (first.created, first.raw_len, first.header.count, Vec::new());
+        // Records grow by a few bytes as their offsets and timestamps move away from the first one's.
+        let most = limits.topic.min(limits.raw) / 32 * 31;
+        while len < most / 8 * 7
+            && let Some(next) = self.take(index + 1).filter(|next| next.can_merge(settings))
+            // The merged batch expires with its oldest record.
+            && settings.longest_open().is_none_or(|age| next.batch.created <= created + age)
         {
-            (len, count) = (len + next.batch.raw_len, count + next.batch.header.count);
-            later.push(next.batch);
+            let (room, Batch { raw_len, header, .. }) = (most - len, &next.batch);
+            if *raw_len > room && raw_len / header.count as usize <= room {
+                self.cut(index + 1, |batch| batch.cut(room, Cut::Once));
+            }
+            let Batch { raw_len, header, .. } = &self.entries[index + 1].batch;
+            if *raw_len > room || header.count > settings.batch_records - count {
+                break;
+            }
+            (len, count) = (len + raw_len, count + header.count);
+            later.extend(self.remove(index + 1).map(|next| next.batch));
         }
         if !later.is_empty() {
             self.cut(index, |first| vec![first.merge(later)]);
@@ -61,10 +71,9 @@ impl Lane {
 }
 
 impl Entry {
-    /// Whether it has never been sent, and no work on it would be lost.
-    fn can_merge(&self) -> bool {
-        let is_plain =
-            matches!(self.stage, Stage::Raw | Stage::Ready) && self.batch.header.body_len == self.batch.raw_len;
-        is_plain && self.failures == 0 && self.stamp.is_none() && !self.in_doubt && !self.is_suspect
+    /// Whether it has never been sent, and no codec has worked on it, even in vain.
+    fn can_merge(&self, settings: &Settings) -> bool {
+        let is_raw = matches!((&self.stage, settings.codec), (Stage::Raw, _) | (Stage::Ready, Codec::None));
+        is_raw && self.failures == 0 && self.stamp.is_none() && !self.in_doubt && !self.is_suspect
     }
 }

@@ -163,6 +163,14 @@ impl Lane {
         self.slot.set_trouble(Some(error));
     }
 
+    /// Forgets trouble that was only its connection's, if the broker has been `heard` since while it awaited its turn.
+    pub fn forgive_until(&mut self, heard: Instant) {
+        let has_tried = self.in_flight > 0 || self.entries.iter().any(|entry| entry.failures > 0);
+        if !has_tried && self.trouble.is_some_and(|trouble| !trouble.refused && trouble.latest < heard) {
+            self.clear_trouble();
+        }
+    }
+
     fn clear_trouble(&mut self) {
         if self.trouble.take().is_some() {
             self.slot.set_trouble(None);

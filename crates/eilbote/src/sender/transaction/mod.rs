@@ -204,7 +204,7 @@ impl Transactions {
     }
 
     /// Carries out the commands that need no request, and returns the request that is due.
-    fn next_step(&mut self, now: Instant, shared: &Shared) -> Option<Step> {
+    fn next_step(&mut self, shared: &Shared) -> Option<Step> {
         loop {
             if let Some(fatal) = self.fatal.clone() {
                 self.commands.front()?;
@@ -218,7 +218,11 @@ impl Transactions {
             if self.renewal == Renewal::Now {
                 return Some(Step::Init);
             }
-            let command = self.commands.front_mut()?;
+            self.commands.front()?;
+            // In this order: the stager may fail the last record at any moment, and notes that before it lets go.
+            let is_settled = shared.results.flushes.is_idle();
+            self.heed_failures(shared);
+            let command = &self.commands[0];
             let expired = command.answer.get().is_some();
             match (&command.order, self.current.failure.clone()) {
                 (Order::Begin, _) if expired => self.finish(Ok(())),
@@ -234,14 +238,27 @@ impl Transactions {
                     return Some(Step::AddOffsets);
                 }
                 (Order::Offsets(..), None) => return Some(Step::CommitOffsets),
-                _ if !shared.results.flushes.is_idle() => return None,
+                _ if !is_settled => return None,
                 _ if !self.current.started => self.finish_end(),
-                (_, failure) => {
-                    if !expired {
-                        command.deadline.get_or_insert(now + shared.settings.max_block.duration());
-                    }
-                    return Some(if failure.is_none() { Step::Commit } else { Step::Abort });
-                }
+                (_, None) => return Some(Step::Commit),
+                (_, Some(_)) => return Some(Step::Abort),
+            }
+        }
+    }
+
+    fn heed_failures(&mut self, shared: &Shared) {
+        if self.current.failure.is_none()
+            && let Err(error) = shared.results.failures.check_since(self.current.mark)
+        {
+            self.fail(Some(error));
+        }
+    }
+
+    /// The time of a commit or abort starts when the records are settled, whatever the coordinator is busy with.
+    fn start_clocks(&mut self, now: Instant, shared: &Shared) {
+        for command in self.commands.iter_mut().filter(|command| command.deadline.is_none()) {
+            if command.ends_transaction() && command.answer.get().is_none() && shared.results.flushes.is_idle() {
+                command.deadline = Some(now + shared.settings.max_block.duration());
             }
         }
     }
@@ -289,11 +306,7 @@ impl Sender {
         let Identity::Transactional(transactions) = &mut self.identity else { return };
         transactions.watch_links(self.now, io);
         transactions.expire_commands(self.now, &self.shared);
-        if transactions.current.failure.is_none()
-            && let Err(error) = self.shared.results.failures.check_since(transactions.current.mark)
-        {
-            transactions.fail(Some(error));
-        }
+        transactions.heed_failures(&self.shared);
         if std::mem::take(&mut transactions.lanes_affected) {
             let failed = transactions.failure().is_some();
             self.release_lanes();
@@ -304,9 +317,10 @@ impl Sender {
         }
         let Identity::Transactional(transactions) = &mut self.identity else { return };
         if !transactions.coordinators.is_asking() {
-            let step = transactions.next_step(self.now, &self.shared);
+            let step = transactions.next_step(&self.shared);
             transactions.pursue(self.now, step, &self.lanes, self.cluster_id.as_ref(), io);
         }
+        transactions.start_clocks(self.now, &self.shared);
     }
 
     pub(super) fn transaction_deadline(&self) -> Option<Instant> {

@@ -89,7 +89,7 @@ impl Cluster {
         let mut bytes = data.records.as_deref().unwrap();
         let batch = Batch::take(&mut bytes).unwrap();
         assert!(bytes.is_empty(), "a partition was sent more than one batch");
-        let records = call.world.journal.identify(&batch);
+        let records = call.world.journal.identify(&batch, data.index);
         let stored = self.find(call, topic, data.index).and_then(|partition| {
             if partition.leader() != Some(call.node) {
                 if let Some(leader) = partition.leader().filter(|_| call.version >= WITH_HINTS) {
