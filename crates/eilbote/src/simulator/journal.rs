@@ -67,8 +67,8 @@ pub struct Entry {
     pub sent_with: Option<i64>,
     /// How often it has reached a broker.
     pub attempts: u32,
-    /// When it first did, and for which partition.
-    pub arrived: Option<(Instant, i32)>,
+    /// To which partition it first did, and from when to when it was on its way.
+    pub journey: Option<(i32, Range<Instant>)>,
 }
 
 impl Entry {
@@ -112,6 +112,8 @@ pub enum TransactionEnding {
 pub struct Journal {
     pub entries: RefCell<Vec<Entry>>,
     step: Cell<Step>,
+    /// When the request was sent that a broker is reading.
+    pub request_sent_at: Cell<Option<Instant>>,
     pub flushes: RefCell<Vec<CleanFlush>>,
     pub resumes: RefCell<Vec<Step>>,
     pub transactions: RefCell<Vec<Transaction>>,
@@ -150,7 +152,7 @@ impl Journal {
             result,
             sent_with: None,
             attempts: 0,
-            arrived: None,
+            journey: None,
         });
         entries.len() - 1
     }
@@ -202,7 +204,7 @@ impl Journal {
             let (id, timestamp) = (RecordId::from_be_bytes(*id), batch.header.timestamp_of(&record.position));
             let entry = &mut entries[id];
             entry.attempts += 1;
-            entry.arrived.get_or_insert((now(), partition));
+            entry.journey.get_or_insert((partition, self.request_sent_at.get().unwrap()..now()));
             if entry.result.get().is_none() {
                 *entry.last_seen.lock().unwrap() = now();
             }

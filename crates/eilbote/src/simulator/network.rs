@@ -1,7 +1,7 @@
 //! Connections: each is one task that writes frames to a socket and one that is the broker's end.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -24,6 +24,8 @@ const PACKET: usize = 4096;
 
 #[derive(Default)]
 pub struct Network {
+    /// The bytes that thin links have taken.
+    carried: Cell<usize>,
     pub events: Queue<Event>,
     connections: RefCell<BTreeMap<ConnectionId, Rc<Connection>>>,
     /// How often the sender has called.
@@ -37,6 +39,8 @@ struct Connection {
     /// Frames that the socket has not taken in full. They hold their buffers, as they do in the real transport.
     outbox: Queue<Frame>,
     written: Cell<u64>,
+    /// When the sender handed over each request that has yet to arrive.
+    sent_at: RefCell<VecDeque<Instant>>,
     /// Requests on their way, each with when it arrives.
     wire: Queue<(Instant, Bytes)>,
     socket_buffer: usize,
@@ -90,6 +94,7 @@ impl Transport for Rc<World> {
             open: true.into(),
             outbox: Queue::default(),
             written: 0.into(),
+            sent_at: RefCell::default(),
             wire: Queue::default(),
             socket_buffer: pick(&[100, 4_000, 64_000]),
             unread: 0.into(),
@@ -104,6 +109,7 @@ impl Transport for Rc<World> {
         let connection = &self.network.connections.borrow()[&id];
         if connection.open.get() {
             connection.outbox.push(frame);
+            connection.sent_at.borrow_mut().push_back(now());
         }
     }
 
@@ -134,7 +140,8 @@ impl World {
         let (Speed::ThinLink(rate), Peer::Node(node)) = (self.scenario.shape.speed, connection.peer) else {
             return true;
         };
-        for start in (0..len).step_by(PACKET) {
+        let carried = self.network.carried.replace(self.network.carried.get() + len);
+        for start in (self.scenario.shape.burst.saturating_sub(carried)..len).step_by(PACKET) {
             if !connection.open.get() {
                 return false;
             }
@@ -214,6 +221,7 @@ async fn serve(world: Rc<World>, connection: Rc<Connection>) {
             return network.reset(&connection);
         }
         tracing::info!("connection {} delivers a request", connection.id.number);
+        world.journal.request_sent_at.set(connection.sent_at.borrow_mut().pop_front());
         let response = world.cluster.borrow_mut().handle(&world, connection.peer, request.slice(4..));
         if faults.strikes(Fault::BlackHole) {
             sleep_until(faults.end()).await;

@@ -2,6 +2,7 @@
 //! written in bounded time.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::World;
@@ -18,7 +19,7 @@ const ROUNDS: u32 = 16;
 const FULL_REQUEST: usize = 200_000;
 /// For callbacks, compression and notices that are a little late, and a topic that is still being created.
 const SLACK: Duration = Duration::from_millis(400);
-/// The batches that one partition may have on their way when another begins to wait, and a few for a new connection.
+/// How many batches one partition may send while another waits with none on its way: a connection's deepest pipeline.
 const MOST_TURNS: usize = 12;
 
 struct Run<'a> {
@@ -50,7 +51,7 @@ pub fn judge(world: &World) {
 
 impl Run<'_> {
     /// Whether a fault was at work in that time, or so shortly before that the producer may still have been finding out.
-    fn was_troubled(&self, time: std::ops::Range<Instant>) -> bool {
+    fn was_troubled(&self, time: Range<Instant>) -> bool {
         let settings = &self.world.scenario.settings;
         self.world
             .faults
@@ -160,19 +161,20 @@ impl Run<'_> {
         if !is_shared || is_held_back || scenario.is_transactional() {
             return;
         }
-        // For each partition, when each of its batches arrived and when the first record of that had been sent.
-        let mut partitions = BTreeMap::<_, BTreeMap<Instant, Instant>>::new();
+        // Each partition's batches by when they were sent, with when their first record began and when they arrived.
+        let mut partitions = BTreeMap::<_, BTreeMap<Instant, Range<Instant>>>::new();
         for entry in self.entries {
-            if let Some(((arrived, partition), (_, began))) = entry.arrived.zip(entry.began) {
-                let first = partitions.entry((entry.topic, partition)).or_default().entry(arrived).or_insert(began);
-                *first = began.min(*first);
+            if let (Some((partition, journey)), Some((_, began))) = (&entry.journey, entry.began) {
+                let batches = partitions.entry((entry.topic, *partition)).or_default();
+                let life = batches.entry(journey.start).or_insert(began..journey.end);
+                *life = life.start.min(began)..life.end.max(journey.end);
             }
         }
         for (partition, batches) in &partitions {
-            let mut previous = None;
-            for (&arrived, &began) in batches {
-                let wait =
-                    previous.replace(arrived).map_or(began, |previous| began.max(previous)).min(arrived)..arrived;
+            let mut last_arrival = None;
+            for (&sent_at, life) in batches {
+                let ready = last_arrival.replace(life.end).map_or(life.start, |arrival| arrival.max(life.start));
+                let wait = (ready + SLACK).min(sent_at)..sent_at;
                 let passed = partitions.values().map(|other| other.range(wait.clone()).count()).max().unwrap_or(0);
                 assert!(
                     passed <= MOST_TURNS || self.was_troubled(wait),

@@ -81,6 +81,8 @@ pub struct Shape {
     pub first_epoch: i16,
     pub latency: Duration,
     pub speed: Speed,
+    /// The bytes that a thin link lets pass at any speed, before it shows how thin it is.
+    pub burst: usize,
     pub senders: usize,
     pub records: usize,
     pub longest_value: usize,
@@ -132,8 +134,9 @@ impl Scenario {
 
     /// Whether the producer is able to meet a delivery timeout that is set, by having callers wait.
     pub fn holds_callers_back(&self) -> bool {
-        // Brokers that keep forgetting the producer have batches sent twice.
+        // Brokers that keep forgetting the producer have batches sent twice, and a burst shows a rate that does not last.
         !self.shape.old_records
+            && self.shape.burst == 0
             && self.duration("delivery.timeout.ms") >= Some(Duration::from_secs(120))
             && self.duration("max.block.ms").is_none()
     }
@@ -155,7 +158,10 @@ impl std::fmt::Debug for Scenario {
 impl Shape {
     fn random(settings: &Settings, speed: Speed) -> Self {
         use Release::*;
+        // Small requests and a burst make further connections open, which then compete for the link.
+        let competes = matches!(speed, Speed::ThinLink(_)) && settings.max_request_size < 1 << 20;
         let (records, longest_value) = match fastrand::u32(..200) {
+            _ if competes && settings.transactional.is_none() => (1000, 12_000),
             // A backlog of minutes.
             _ if speed != Speed::Fast && settings.transactional.is_none() => (pick(&[100, 300]), 12_000),
             // Enough to keep compression workers busy.
@@ -176,6 +182,7 @@ impl Shape {
             first_epoch: if one_in(6) { i16::MAX - fastrand::i16(1..5) } else { 0 },
             latency: Duration::from_micros(pick(&[100, 2_000, 20_000])),
             speed,
+            burst: if competes { 500_000 } else { 0 },
             senders: pick(&[1, 1, 3]),
             records,
             longest_value,
@@ -217,8 +224,7 @@ fn keys_for_a_slow_cluster(speed: Speed) -> Keys {
     set("buffer.memory", &["", "", "", "300000"]);
     set("compression.type", &["", "", "", "lz4"]);
     if let Speed::ThinLink(_) = speed {
-        // Small requests fill a connection's pipeline, so that further connections open.
-        set("max.request.size", &["", "13000"]);
+        set("max.request.size", &["", "25000"]);
     }
     keys
 }
