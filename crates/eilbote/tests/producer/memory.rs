@@ -88,17 +88,30 @@ fn with_a_frozen_broker(keyless: &str) -> Rig {
     rig
 }
 
+/// The first send of `record` that waits, and how many got in before it. After [`fill`] there may be room again, if
+/// the sender was just then holding a copy of a batch that it cuts.
+fn first_to_wait<'a>(producer: &'a Producer, record: &'a Record<'_>) -> (impl Future<Output = Result<()>>, i64) {
+    let mut accepted = 0;
+    loop {
+        let mut send = Box::pin(producer.enqueue(record));
+        if is_pending(&mut send) {
+            return (send, accepted);
+        }
+        accepted += 1;
+    }
+}
+
 #[test]
 fn a_frozen_broker_leaves_memory_for_the_others() {
     let Rig { producer, cluster, .. } = &with_a_frozen_broker("sticky");
-    let stuck = fill(producer, &kilobyte().partition(0));
-    let waiting = start(producer.enqueue(kilobyte().partition(0)));
+    let frozen = kilobyte().partition(0);
+    let (waiting, stuck) = first_to_wait(producer, &frozen);
     (0..4000).for_each(|number| finish(producer.enqueue(kilobyte().partition(1 + number % 2))).unwrap());
     eventually(|| producer.stats().written == 3 + 4000);
 
     cluster.resume(0);
     finish(waiting).and(finish(producer.flush())).unwrap();
-    assert_eq!(cluster.end_offset(TOPIC, 0), stuck as i64 + 2);
+    assert_eq!(cluster.end_offset(TOPIC, 0), stuck + 2);
 }
 
 #[test]
@@ -121,7 +134,8 @@ fn a_keyless_record_that_waits_for_memory_takes_whichever_broker_has_some_first(
     let Rig { producer, cluster, .. } = &with_a_frozen_broker("round_robin");
     (1..3).for_each(|node| cluster.stall(node));
     (0..3).for_each(|partition| _ = fill(producer, &kilobyte().partition(partition)));
-    let one_for_each = [(); 3].map(|()| start(producer.enqueue(Record::to(TOPIC).value(vec![0; 30_000]))));
+    let keyless = Record::to(TOPIC).value(vec![0; 30_000]);
+    let one_for_each = [(); 3].map(|()| first_to_wait(producer, &keyless).0);
     (1..3).for_each(|node| cluster.resume(node));
     one_for_each.into_iter().for_each(|send| finish(send).unwrap());
 }
