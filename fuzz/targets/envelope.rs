@@ -10,7 +10,10 @@ fn survives<'a>(envelope: Envelope<'a, impl ExactSizeIterator<Item = Header<'a>>
     assert!(str::from_utf8(&line).is_ok() && !line.contains(&b'\n'));
     let again = reader.read(&line).unwrap();
     assert_eq!((again.topic, again.partition, again.error), (envelope.topic, envelope.partition, envelope.error));
-    assert_eq!((again.offset, again.timestamp), (envelope.offset, envelope.timestamp));
+    assert_eq!(
+        (again.partitions, again.offset, again.timestamp),
+        (envelope.partitions, envelope.offset, envelope.timestamp)
+    );
     assert_eq!((again.fields.key, again.fields.value), (envelope.fields.key, envelope.fields.value));
     assert_eq!(again.fields.headers.collect::<Vec<_>>(), envelope.fields.headers.collect::<Vec<_>>());
 }
@@ -22,5 +25,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (front, back) = input.split_at(input.len() / 2);
     let fields =
         Fields { key: Some(front), value: Some(back), headers: [(back, None), (front, Some(back))].into_iter() };
-    survives(Envelope { topic: None, partition: None, offset: None, timestamp: None, fields, error: None });
+    survives(Envelope {
+        topic: None,
+        partition: None,
+        partitions: None,
+        offset: None,
+        timestamp: None,
+        fields,
+        error: None,
+    });
 });

@@ -45,7 +45,7 @@ pub use error::{BoxError, Error, ErrorKind, Fate, Result};
 pub use headers::Headers;
 pub use interceptor::{Interceptor, Verdict};
 pub use outcome::{Ack, Delivery, Failure, Failures, Mark};
-pub use partitioner::{Partitioner, Partitions};
+pub use partitioner::{Partitioner, Partitions, Placement};
 pub use producer::{Entry, Group, Offset, Producer, Topic, Transaction, TransactionalProducer};
 pub use record::{IntoBytes, Record};
 pub use serializer::Serializer;

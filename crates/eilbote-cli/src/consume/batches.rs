@@ -50,7 +50,8 @@ pub fn visit_records(
             } else if !is_aborted && wanted.contains(&offset) {
                 let timestamp = Some(header.timestamp_of(&record.position)).filter(|timestamp| *timestamp >= 0);
                 let (topic, partition, offset) = (Some(topic), Some(partition), Some(offset));
-                visit(&Envelope { topic, partition, offset, timestamp, fields: record.fields, error: None })?;
+                let fields = record.fields;
+                visit(&Envelope { topic, partition, partitions: None, offset, timestamp, fields, error: None })?;
             }
         }
         wanted.start = wanted.start.max(header.last_offset().saturating_add(1));

@@ -60,7 +60,8 @@ impl Decoder for envelope::Reader {
 #[inline(always)]
 fn record<'a>(key: Option<&'a [u8]>, value: Option<&'a [u8]>) -> Decoded<'a> {
     let fields = Fields { key, value, headers: Headers::default() };
-    Decoded::Record(Envelope { topic: None, partition: None, offset: None, timestamp: None, fields, error: None })
+    let (partition, partitions) = (None, None);
+    Decoded::Record(Envelope { topic: None, partition, partitions, offset: None, timestamp: None, fields, error: None })
 }
 
 fn is_blank(bytes: &[u8]) -> bool {

@@ -1,7 +1,7 @@
 //! The envelope format: one record as one line of JSON, without loss.
 //!
 //! ```json
-//! {"topic":"orders","partition":0,"offset":7,"timestamp":1700000000000,"key":"o-17","value":{"base64":"AP8="},"headers":[["source","web"]]}
+//! {"topic":"orders","partition":0,"partitions":3,"offset":7,"timestamp":1700000000000,"key":"o-17","value":{"base64":"AP8="},"headers":[["source","web"]]}
 //! ```
 //!
 //! A key, a value, and a header's name or value are each a string if they are UTF-8, `{"base64":"..."}` if not, and
@@ -28,6 +28,8 @@ pub struct Envelope<'a, H> {
     pub topic: Option<&'a str>,
     /// The record's partition; never negative when read.
     pub partition: Option<i32>,
+    /// How many partitions that topic had, which tells whether the partition means the same in another.
+    pub partitions: Option<i32>,
     /// Where the record was stored.
     pub offset: Option<i64>,
     /// Milliseconds since 1970; never negative when read.
@@ -48,6 +50,7 @@ impl<'a, H: ExactSizeIterator<Item = Header<'a>> + Clone> Envelope<'a, H> {
             out.push(b',');
         }
         put_number(out, "\"partition\":", self.partition.map(i64::from));
+        put_number(out, "\"partitions\":", self.partitions.map(i64::from));
         put_number(out, "\"offset\":", self.offset);
         put_number(out, "\"timestamp\":", self.timestamp);
         put_bytes(out, "\"key\":", self.fields.key);

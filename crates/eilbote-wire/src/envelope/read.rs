@@ -36,10 +36,13 @@ impl Reader {
                 .transpose()
                 .map_err(|_| invalid("a topic or error is not UTF-8"))
         };
-        let partition = members.partition.map(i32::try_from).transpose();
+        let narrow = |number: Option<i64>| {
+            number.map(i32::try_from).transpose().map_err(|_| invalid("the partition is out of range"))
+        };
         Ok(Envelope {
             topic: text(members.topic)?,
-            partition: partition.map_err(|_| invalid("the partition is out of range"))?,
+            partition: narrow(members.partition)?,
+            partitions: narrow(members.partitions)?,
             offset: members.offset,
             timestamp: members.timestamp,
             fields: Fields {
@@ -85,6 +88,7 @@ fn invalid(cause: impl Into<Box<str>>) -> Invalid {
 enum Member {
     Topic,
     Partition,
+    Partitions,
     Offset,
     Timestamp,
     Key,
@@ -100,6 +104,7 @@ enum Member {
 struct Members {
     topic: Option<Span>,
     partition: Option<i64>,
+    partitions: Option<i64>,
     offset: Option<i64>,
     timestamp: Option<i64>,
     key: Option<Span>,
@@ -141,6 +146,7 @@ impl Parser<'_> {
         Ok(match &self.out.strings[start..end] {
             b"topic" => Member::Topic,
             b"partition" => Member::Partition,
+            b"partitions" => Member::Partitions,
             b"offset" => Member::Offset,
             b"timestamp" | b"ts" => Member::Timestamp,
             b"key" => Member::Key,
@@ -165,6 +171,7 @@ impl Parser<'_> {
         match member {
             Member::Topic => members.topic = Some(self.string()?),
             Member::Partition => members.partition = self.number()?,
+            Member::Partitions => members.partitions = self.number()?,
             Member::Offset => members.offset = self.number()?,
             Member::Timestamp => members.timestamp = self.number()?,
             Member::Key => members.key = Some(self.bytes()?),

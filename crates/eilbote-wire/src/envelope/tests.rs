@@ -29,6 +29,7 @@ fn any_record_comes_back_as_it_was_and_is_json_to_others() {
         let written = Envelope {
             topic: rng.bool().then_some("orders"),
             partition: rng.bool().then(|| rng.i32(0..)),
+            partitions: rng.bool().then(|| rng.i32(1..)),
             offset: rng.bool().then(|| rng.i64(0..)),
             timestamp: rng.bool().then(|| rng.i64(0..)),
             fields: Fields { key: key.as_deref(), value: value.as_deref(), headers },
@@ -42,7 +43,10 @@ fn any_record_comes_back_as_it_was_and_is_json_to_others() {
         assert_eq!(json["value"].as_str(), value.as_deref().and_then(|value| str::from_utf8(value).ok()));
         let read = reader.read(&line).unwrap();
         assert_eq!((read.topic, read.partition, read.error), (written.topic, written.partition, written.error));
-        assert_eq!((read.offset, read.timestamp), (written.offset, written.timestamp));
+        assert_eq!(
+            (read.partitions, read.offset, read.timestamp),
+            (written.partitions, written.offset, written.timestamp)
+        );
         assert_eq!((read.fields.key, read.fields.value), (written.fields.key, written.fields.value));
         assert!(read.fields.headers.eq(written.fields.headers));
 

@@ -79,6 +79,13 @@ impl Config {
         Ok(self)
     }
 
+    /// Takes the settings for ones that were written for librdkafka, as setting a key that only it has does.
+    /// Records with keys then need a `partitioner`.
+    pub fn written_for_librdkafka(&mut self) -> &mut Self {
+        self.from_librdkafka = true;
+        self
+    }
+
     /// The value that was set for `key`, under any of its names. [`entries`](Self::entries) also has the defaults.
     pub fn get(&self, key: &str) -> Option<&str> {
         let Name::Ours(key, _) = Name::find(key)? else { return None };

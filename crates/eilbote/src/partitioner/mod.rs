@@ -3,13 +3,14 @@
 mod hash;
 mod rotation;
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 pub(crate) use rotation::Rotation;
 
 use crate::accumulator::Slot;
 use crate::config::{KeyHash, Keyless, Settings};
-use crate::{Error, ErrorKind, Record, Result};
+use crate::{Config, Error, ErrorKind, Record, Result};
 
 /// Places the records that name no partition. Set one with [`Config::partitioner`](crate::Config::partitioner).
 ///
@@ -55,6 +56,37 @@ impl Partitions<'_> {
 impl std::fmt::Debug for Partitions<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Partitions").field("count", &self.count()).finish()
+    }
+}
+
+/// Where a configuration's built-in partitioner puts keys. It needs no cluster, and does not ask a [`Partitioner`].
+///
+/// ```
+/// let mut config = eilbote::Config::new();
+/// config.bootstrap_servers("localhost:9092");
+/// let placement = eilbote::Placement::new(&config)?;
+/// assert_eq!(placement.partition(Some(b"foobar"), 12.try_into().unwrap())?, Some(6));
+/// assert_eq!(placement.partition(None, 12.try_into().unwrap())?, None);
+/// # Ok::<(), eilbote::Error>(())
+/// ```
+pub struct Placement(Settings);
+
+impl Placement {
+    /// Fails as [`Config::validate`] does.
+    pub fn new(config: &Config) -> Result<Self> {
+        config.settings().map(Self)
+    }
+
+    /// The partition of `key` in a topic with that many, or `None` if such a record may go to any.
+    /// It fails as a send would if the configuration leaves the partitioner open.
+    pub fn partition(&self, key: Option<&[u8]>, partitions: NonZeroU32) -> Result<Option<i32>> {
+        Ok(hash_key(&self.0, key)?.map(|hash| (hash % partitions) as i32))
+    }
+}
+
+impl std::fmt::Debug for Placement {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Placement").field("key_hash", &self.0.key_hash).finish_non_exhaustive()
     }
 }
 

@@ -96,7 +96,8 @@ fn put_line(out: &mut Vec<u8>, entry: Entry<'_>, error: &Error) {
         entry::note_capture(&mut record, &captured);
     }
     let (topic, partition, timestamp) = (Some(&*record.topic), record.partition, record.timestamp);
-    Envelope { topic, partition, offset: None, timestamp, fields: record.fields(), error: Some(&error) }.write(out);
+    let (fields, error) = (record.fields(), Some(error.as_str()));
+    Envelope { topic, partition, partitions: None, offset: None, timestamp, fields, error }.write(out);
     out.push(b'\n');
 }
 
