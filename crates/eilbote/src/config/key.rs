@@ -103,6 +103,12 @@ impl Name {
     }
 }
 
+/// The one spelling of another client's key.
+pub(super) fn plain(name: &str) -> String {
+    let name = name.trim().to_ascii_lowercase();
+    name.strip_prefix("topic.").unwrap_or(&name).into()
+}
+
 /// The known name most like `name`, and how many edits away it is.
 pub(super) fn nearest(name: &str) -> (usize, &'static str) {
     let name: String = name.chars().take(100).map(|c| if c == '_' { '.' } else { c.to_ascii_lowercase() }).collect();

@@ -44,6 +44,8 @@ use crate::error::{Error, ErrorKind, Result};
 pub struct Config {
     /// By the key's main name.
     values: BTreeMap<&'static str, Value>,
+    /// Other clients' keys, which change nothing here. Any of them may hold a secret, so none is ever shown.
+    ignored: BTreeMap<String, Secret>,
     /// Whether a name was used that only librdkafka knows.
     from_librdkafka: bool,
     token_provider: Option<TokenProvider>,
@@ -73,7 +75,10 @@ impl Config {
             Name::Ours(key, name) => {
                 drop(self.values.insert(key.name, Value { key, name, text: key.check(name, value)? }))
             }
-            Name::Foreign(foreign) => foreign.check(key, value)?,
+            Name::Foreign(foreign) => {
+                foreign.check(key, value)?;
+                self.ignored.insert(key::plain(key), Secret(value.trim().into()));
+            }
         }
         self.from_librdkafka |= found.is_librdkafka_only();
         Ok(self)
@@ -86,10 +91,13 @@ impl Config {
         self
     }
 
-    /// The value that was set for `key`, under any of its names. [`entries`](Self::entries) also has the defaults.
+    /// The value that was set for `key`, under any of its names, also if it is another client's key that eilbote
+    /// ignores. It may be a secret: [`entries`](Self::entries) masks those, and also has the defaults.
     pub fn get(&self, key: &str) -> Option<&str> {
-        let Name::Ours(key, _) = Name::find(key)? else { return None };
-        self.values.get(key.name).map(|value| &*value.text)
+        match Name::find(key)? {
+            Name::Ours(key, _) => self.values.get(key.name).map(|value| &*value.text),
+            Name::Foreign(_) => self.ignored.get(&key::plain(key)).map(|value| &*value.0),
+        }
     }
 
     /// Checks the settings against each other, as creating a producer does. It opens no file or connection.

@@ -124,6 +124,13 @@ fn contradictions_name_both_keys() {
 }
 
 #[test]
+fn an_ignored_key_can_be_read_back_but_is_never_shown() {
+    let config = loaded("Isolation.Level = read_uncommitted\nbasic.auth.user.info=me:hunter2").unwrap();
+    assert_eq!((config.get("isolation.level"), config.get("group.id")), (Some("read_uncommitted"), None));
+    assert!(!format!("{config:?} {:?}", config.entries()).contains("hunter2"));
+}
+
+#[test]
 fn a_file_that_fails_sets_nothing() {
     let mut config = Config::new();
     config.load_str("acks=1\nnonsense=1").unwrap_err();
