@@ -1,8 +1,10 @@
 //! A Kafka producer that is fast without tuning and never loses, repeats or reorders a record.
 //!
 //! Start with [`Producer`]. [`Config`] takes Java's keys, [`Record`] is what you send and [`Delivery`] its result.
+//! [`admin`] lists, describes and creates topics.
 
 mod accumulator;
+pub mod admin;
 mod auth;
 mod blocking;
 pub mod client;

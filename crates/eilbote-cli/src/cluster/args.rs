@@ -31,7 +31,7 @@ pub struct ClusterArgs {
     #[arg(long, value_name = "DIR", conflicts_with = "brokers")]
     pub local: Option<PathBuf>,
     /// With --local, how many partitions a new topic gets [default: 1]
-    #[arg(long, value_name = "N", requires = "local")]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(1..))]
     pub partitions: Option<i32>,
     /// How long to try to reach the cluster and the topic
     #[arg(short = 'm', long, value_name = "SECONDS", default_value = "10", value_parser = parse::seconds)]

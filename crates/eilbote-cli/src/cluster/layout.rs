@@ -15,6 +15,7 @@ use crate::failure::{Exit, Failure};
 /// What the broker should do if it does not have the topic.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum IfMissing {
+    #[allow(dead_code)]
     Create,
     Leave,
 }

@@ -41,7 +41,9 @@ impl From<Failure> for Trouble {
 
 impl From<eilbote::Error> for Trouble {
     fn from(error: eilbote::Error) -> Self {
-        if error.kind().is_misconfiguration() { Self::Lasting(error.into()) } else { Self::Passing(error.to_string()) }
+        let refusal = error.code().and_then(ResponseError::try_from_code);
+        let lasts = error.kind().is_misconfiguration() || refusal.is_some_and(|refusal| !refusal.is_retriable());
+        if lasts { Self::Lasting(error.into()) } else { Self::Passing(error.to_string()) }
     }
 }
 

@@ -9,14 +9,12 @@ use eilbote_wire::protocol::messages::metadata_request::MetadataRequestTopic;
 use eilbote_wire::protocol::messages::metadata_response::MetadataResponseTopic;
 use eilbote_wire::protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 
+use super::background::{in_background, side_by_side};
 use super::connection::{Connection, require_cluster};
 use crate::config::{Address, Config, Settings};
 use crate::error::{Error, ErrorKind, Result};
-use crate::latch::Latch;
 use crate::net::Step;
 
-/// Brokers that are visited at the same time.
-const AT_ONCE: usize = 32;
 /// The bit for writing among a topic's authorized operations.
 const WRITE: i32 = 1 << 4;
 
@@ -80,23 +78,13 @@ impl fmt::Display for Report {
 /// # }
 /// ```
 pub async fn check(config: &Config, topics: &[&str], timeout: Duration) -> Result<Report> {
-    let (checker, report) = (Checker::new(config, topics, timeout)?, Arc::new(Latch::default()));
-    let outcome = report.clone();
-    let run = move || {
-        let caught = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| checker.run()));
-        outcome.set(caught.unwrap_or_else(|_| Err(Error::new(ErrorKind::Crashed, "the check panicked"))));
-    };
-    std::thread::Builder::new().name("eilbote-check".into()).spawn(run).map_err(no_thread)?;
-    report.wait().await
+    let checker = Checker::new(config, topics, timeout)?;
+    in_background("check", move || checker.run()).await
 }
 
 /// Like [`check`], on the calling thread.
 pub fn check_blocking(config: &Config, topics: &[&str], timeout: Duration) -> Result<Report> {
     Checker::new(config, topics, timeout)?.run()
-}
-
-fn no_thread(cause: std::io::Error) -> Error {
-    Error::new(ErrorKind::Connection, "cannot start a thread").caused_by(Some(cause))
 }
 
 struct Checker {
@@ -152,19 +140,7 @@ impl Checker {
     }
 
     fn visit_all(&self, addresses: &[Address]) -> Result<Vec<Visit>> {
-        let mut visits = Vec::new();
-        for addresses in addresses.chunks(AT_ONCE) {
-            std::thread::scope(|scope| {
-                let start = |address| std::thread::Builder::new().spawn_scoped(scope, move || self.visit(address));
-                for thread in addresses.iter().map(start).collect::<Vec<_>>() {
-                    visits.push(
-                        thread.map_err(no_thread)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
-                    );
-                }
-                Ok::<_, Error>(())
-            })?;
-        }
-        Ok(visits)
+        side_by_side(addresses, |address| self.visit(address))?.into_iter().collect()
     }
 
     fn visit(&self, address: &Address) -> Result<Visit> {

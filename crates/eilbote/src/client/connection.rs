@@ -16,6 +16,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::net::{Network, Step, not_kafka};
 use crate::transport::{ConnectionId, Event, HEAD_START, Transport, Versions};
 
+const LONGEST_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
+
 /// A blocking connection to one broker, with a [`Config`]'s TLS, login and address rewriting.
 ///
 /// It is for tools and tests: it retries nothing and follows no leader. After a failure the next call connects again.
@@ -48,7 +50,10 @@ impl Connection {
     /// Connects to the first of `bootstrap.servers` that answers within `timeout`, which then applies to each call.
     /// If `cluster.id` is set, a broker of another cluster is refused.
     pub fn bootstrap(config: &Config, timeout: Duration) -> Result<Self> {
-        let settings = Arc::new(config.settings()?);
+        Self::to_any(Arc::new(config.settings()?), timeout)
+    }
+
+    pub(crate) fn to_any(settings: Arc<Settings>, timeout: Duration) -> Result<Self> {
         let mut this = Self::new(settings.clone(), settings.bootstrap[0].clone(), timeout)?;
         let failures = match this.race(&settings.bootstrap) {
             Ok(()) => return this.check_cluster_id().map(|()| this),
@@ -108,15 +113,22 @@ impl Connection {
 
     /// Connects to `address` within `timeout`, which then applies to each call.
     pub fn open(config: &Config, address: &Address, timeout: Duration) -> Result<Self> {
-        let settings = config.clone().bootstrap_servers(address).settings()?;
-        let mut this = Self::new(Arc::new(settings), address.clone(), timeout)?;
+        Self::to(Arc::new(config.clone().bootstrap_servers(address).settings()?), address, timeout)
+    }
+
+    pub(crate) fn to(settings: Arc<Settings>, address: &Address, timeout: Duration) -> Result<Self> {
+        let mut this = Self::new(settings, address.clone(), timeout)?;
         this.connect(this.timeout).map_err(|(_, error)| error)?;
         Ok(this)
     }
 
     pub(super) fn new(settings: Arc<Settings>, address: Address, timeout: Duration) -> Result<Self> {
-        let (network, timeout) = (Network::new(settings.clone())?, timeout.min(Duration::from_millis(i32::MAX as u64)));
+        let (network, timeout) = (Network::new(settings.clone())?, timeout.min(LONGEST_TIMEOUT));
         Ok(Self { settings, network, address, timeout, id: ConnectionId::next(0), versions: None, correlation_id: 0 })
+    }
+
+    pub(crate) fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout = timeout.min(LONGEST_TIMEOUT);
     }
 
     /// The broker's address, before any rewriting.
