@@ -43,7 +43,8 @@ pub struct Options {
     pub auto_create_topics: bool,
     /// What an acknowledgement means.
     pub durability: Durability,
-    /// How often segments past their topic's retention are deleted. Default: 5 minutes.
+    /// How often segments past their topic's retention are deleted. A topic has none unless it sets `retention.ms` or
+    /// `retention.bytes`. Default: 5 minutes.
     pub retention_check_interval: Duration,
 }
 

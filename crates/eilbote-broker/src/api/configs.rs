@@ -10,6 +10,7 @@ use eilbote_wire::protocol::protocol::StrBytes;
 
 use super::{Api, Call, distinct};
 use crate::ResponseError::*;
+use crate::cluster::Settings;
 use crate::limits;
 use crate::refusal::{Stated, Verdict, refuse};
 use crate::testing::Scope;
@@ -19,10 +20,12 @@ use crate::topics::config::{Overrides, effective, list};
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
 
-/// Kafka's code for where a value comes from.
+/// Kafka's codes for where a value comes from.
+const TOPIC_CONFIG: i8 = 1;
+const STATIC_BROKER_CONFIG: i8 = 4;
+const DEFAULT_CONFIG: i8 = 5;
+
 pub(super) fn source(overridden: bool) -> i8 {
-    const TOPIC_CONFIG: i8 = 1;
-    const DEFAULT_CONFIG: i8 = 5;
     if overridden { TOPIC_CONFIG } else { DEFAULT_CONFIG }
 }
 
@@ -55,25 +58,29 @@ impl Api for DescribeConfigsRequest {
 }
 
 fn describe(call: &Call, resource: &DescribeConfigsResource) -> Verdict<Vec<DescribeConfigsResourceResult>> {
-    let entry = |name: &'static str, value: &dyn ToString, overridden| {
-        let entry =
-            DescribeConfigsResourceResult::default().with_name(name.into()).with_config_source(source(overridden));
+    let entry = |name: &'static str, value: &dyn ToString, source| {
+        let entry = DescribeConfigsResourceResult::default().with_name(name.into()).with_config_source(source);
         entry.with_value(Some(value.to_string().into())).with_read_only(resource.resource_type == BROKER)
     };
     match resource.resource_type {
         TOPIC => {
             let topic = call.topics.get(&resource.resource_name)?;
             Ok(effective(&topic.config.overrides)
-                .map(|(name, value, overridden)| entry(name, &value, overridden))
+                .map(|(name, value, overridden)| entry(name, &value, source(overridden)))
                 .collect())
         }
-        BROKER => Ok(vec![
-            entry("auto.create.topics.enable", &call.settings().auto_create_topics, false),
-            entry("default.replication.factor", &call.nodes.read().all.len(), false),
-            entry("num.partitions", &call.settings().partitions, false),
-            entry("socket.request.max.bytes", &limits::REQUEST_BYTES, false),
-            entry("transaction.max.timeout.ms", &limits::TRANSACTION_TIMEOUT_MS, false),
-        ]),
+        BROKER => {
+            let (Settings { auto_create_topics, partitions, .. }, nodes) =
+                (call.settings(), call.nodes.read().all.len());
+            let source = |is_default| if is_default { DEFAULT_CONFIG } else { STATIC_BROKER_CONFIG };
+            Ok(vec![
+                entry("auto.create.topics.enable", &auto_create_topics, source(auto_create_topics)),
+                entry("default.replication.factor", &nodes, source(nodes == 1)),
+                entry("num.partitions", &partitions, source(partitions == 1)),
+                entry("socket.request.max.bytes", &limits::REQUEST_BYTES, DEFAULT_CONFIG),
+                entry("transaction.max.timeout.ms", &limits::TRANSACTION_TIMEOUT_MS, DEFAULT_CONFIG),
+            ])
+        }
         _ => refuse(InvalidRequest, "only topics and the broker have settings here"),
     }
 }

@@ -6,7 +6,6 @@ use crate::ResponseError::InvalidConfig;
 use crate::refusal::{Verdict, refuse};
 
 const NO_LIMIT: &str = "9223372036854775807";
-const WEEK: &str = "604800000";
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -47,11 +46,12 @@ const KNOWN: &[(&str, &str, Kind)] = &[
     ("preallocate", "false", BOOLEAN),
     ("remote.storage.enable", "false", Kind::OneOf(&["false"])),
     ("retention.bytes", "-1", Kind::AtLeast(i64::MIN)),
-    ("retention.ms", WEEK, Kind::AtLeast(-1)),
+    // Not Kafka's week: a folder may be the only copy of its records, and is opened to read them years later.
+    ("retention.ms", "-1", Kind::AtLeast(-1)),
     ("segment.bytes", "1073741824", Kind::Int(1 << 20)),
     ("segment.index.bytes", "10485760", Kind::Int(4)),
     ("segment.jitter.ms", "0", Kind::AtLeast(0)),
-    ("segment.ms", WEEK, Kind::AtLeast(1)),
+    ("segment.ms", "604800000", Kind::AtLeast(1)),
     ("unclean.leader.election.enable", "false", BOOLEAN),
 ];
 
@@ -79,7 +79,9 @@ pub(crate) type Overrides = BTreeMap<String, String>;
 
 /// Every setting with its value, and whether that is an override.
 pub(crate) fn effective(overrides: &Overrides) -> impl Iterator<Item = (&'static str, &str, bool)> {
-    KNOWN.iter().map(|&(name, default, _)| overrides.get(name).map_or((name, default, false), |set| (name, set, true)))
+    KNOWN
+        .iter()
+        .map(|&(name, default, _)| overrides.get(name).map_or((name, default, false), |set| (name, set.trim(), true)))
 }
 
 #[derive(Debug, Clone)]
@@ -111,7 +113,7 @@ impl Config {
                 return refuse(InvalidConfig, format!("{name} must be {expected}, not {value:?}"));
             }
         }
-        let text = |name| effective(&overrides).find(|entry| entry.0 == name).map_or("", |entry| entry.1.trim());
+        let text = |name| effective(&overrides).find(|entry| entry.0 == name).map_or("", |entry| entry.1);
         let number = |name| text(name).parse::<i64>().unwrap_or_default();
         let policy = |word| list(text("cleanup.policy")).any(|policy| policy == word);
         let retention = |name| Some(number(name)).filter(|&limit| limit >= 0 && policy("delete"));

@@ -136,8 +136,7 @@ impl Topics {
         for (name, count) in counts {
             let adopted = match self.get(&name) {
                 Ok(_) => self.grow(&name, count, Run::Apply),
-                // Its settings are unknown, and the default retention would delete its old records unasked.
-                Err(_) => self.create(&name, count, [("retention.ms".into(), "-1".into())].into(), Run::Apply),
+                Err(_) => self.create(&name, count, Overrides::new(), Run::Apply),
             };
             if let Err(refusal) = adopted {
                 tracing::warn!(%refusal, "the folders of {name} are not served");

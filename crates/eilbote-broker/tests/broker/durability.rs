@@ -205,7 +205,7 @@ fn retention_deletes_old_records_but_not_their_producer() {
     let mut old = Builder::default();
     (old.header.producer_id, old.header.producer_epoch, old.header.base_sequence) = (7, 0, 0);
     push(&mut old, 1000, None, "old");
-    client.metadata(TOPIC);
+    client.create_topic(TOPIC, 1, &[("retention.ms", "604800000")]).unwrap();
     client.produce(old.clone()).unwrap();
     wait_until(|| client.list_offset(-2) == 1);
     drop(broker);
@@ -235,9 +235,6 @@ fn damage_is_reported_and_the_rest_is_served_even_without_the_brokers_state() {
         matches!(&broker.take_findings()[..], [Finding::Damage { offset: 0, kept_in: Some(file), .. }] if file.exists())
     );
     assert_eq!(client.read_committed(0), ["b", "c"]);
-    let configs = client.call(&describe_configs_request(1), 4).results.remove(0).configs;
-    let retention = configs.iter().find(|config| config.name.as_str() == "retention.ms").unwrap();
-    assert_eq!(retention.value.as_deref(), Some("-1"), "nothing expires from a topic whose settings are lost");
 }
 
 #[test]

@@ -7,4 +7,5 @@ mod format;
 mod groups;
 mod limits;
 mod produce;
+mod settings;
 mod transactions;
