@@ -7,8 +7,8 @@ use eilbote_wire::batch::{Builder, Header};
 use eilbote_wire::codec::Codec;
 use eilbote_wire::record::{MAX_POSITION_LEN, RecordView, Records};
 
-use super::Head;
 use super::body::Body;
+use super::{Head, Permits};
 use crate::outcome::{Generation, Observers, Outcome, Promise, Promises, Ticket};
 
 /// What a batch's bookkeeping costs, charged to the budget so that tiny batches cannot exceed it.
@@ -25,14 +25,16 @@ pub(crate) struct OpenBatch {
     pub observers: Option<Box<Observers>>,
     pub ticket: Ticket,
     pub created: Instant,
+    /// One for each record, if their number is limited.
+    pub permits: Option<Permits>,
 }
 
 impl OpenBatch {
     pub(super) fn close(self) -> Batch {
-        let Self { header, mut body, outcome, observers, ticket, created } = self;
+        let Self { header, mut body, outcome, observers, ticket, created, permits } = self;
         body.set_len(header.body_len);
         let generation = ticket.generation();
-        let promise = Promise::new(outcome, header.count as u32, ticket, observers).into();
+        let promise = Promise::new(outcome, header.count as u32, ticket, observers).holding(permits).into();
         Batch { header, body: Arc::new(body), raw_len: header.body_len, created, generation, promise }
     }
 }

@@ -192,7 +192,7 @@ impl Directory {
             None => state.topic_troubles.remove(topic),
         };
         drop(state);
-        self.change(topic, |line| line.answer(topic, trouble.as_ref(), now));
+        self.change(topic, |line| line.answer(topic, trouble.as_ref(), &self.settings, now));
         self.keep_asking(topic)
     }
 

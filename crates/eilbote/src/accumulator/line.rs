@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
+use eilbote_wire::protocol::ResponseError;
 use smallvec::{SmallVec, smallvec};
 
 use super::Slot;
@@ -268,15 +269,17 @@ impl Line {
     }
 
     /// Fails those who lack metadata, as far as the cluster's answer leaves them no hope.
-    pub fn answer(&mut self, topic: &str, trouble: Option<&Error>, now: Instant) {
-        if trouble.is_some_and(|trouble| !is_hopeless(trouble)) {
-            return;
-        }
+    pub fn answer(&mut self, topic: &str, trouble: Option<&Error>, settings: &Settings, now: Instant) {
+        let is_missing = |trouble: &Error| trouble.code() == Some(ResponseError::UnknownTopicOrPartition.code());
+        let grace = match (trouble, settings.missing_topic_wait) {
+            (None, _) => PARTITION_GRACE,
+            (Some(trouble), _) if is_hopeless(trouble) => Duration::ZERO,
+            (Some(trouble), Some(wait)) if is_missing(trouble) => wait,
+            (Some(_), _) => return,
+        };
         for turn in self.lacking.clone() {
-            let had_its_chance = now >= self.waiter(turn).began + PARTITION_GRACE;
-            if let Some(error) =
-                trouble.cloned().or_else(|| self.missing_partition(topic, turn).filter(|_| had_its_chance))
-            {
+            let had_its_chance = grace.is_zero() || now >= self.waiter(turn).began + grace;
+            if had_its_chance && let Some(error) = trouble.cloned().or_else(|| self.missing_partition(topic, turn)) {
                 self.lacking.remove(&turn);
                 self.waiter(turn).failure = Some(error);
                 self.wake(turn);
@@ -301,6 +304,6 @@ pub(crate) fn no_such_partition(topic: &str, partition: i32, count: usize) -> Er
 
 /// Whether asking for metadata again would get the same answer.
 pub(super) fn is_hopeless(error: &Error) -> bool {
-    let illegal = eilbote_wire::protocol::ResponseError::InvalidTopicException.code();
+    let illegal = ResponseError::InvalidTopicException.code();
     error.kind().is_misconfiguration() || error.code() == Some(illegal)
 }

@@ -15,6 +15,7 @@ mod lock;
 mod mailbox;
 mod pool;
 mod prefetch;
+mod record_limit;
 mod shares;
 mod shelf;
 mod slot;
@@ -32,8 +33,9 @@ pub(crate) use halt::{HaltedTopics, LATEST};
 pub(crate) use line::{Kind, Route, Turn, no_such_partition};
 pub(crate) use mailbox::{Mailbox, Notice, Rest};
 pub(crate) use pool::{Pool, Reserve};
+pub(crate) use record_limit::{PermitWait, Permits};
 pub(crate) use shares::{Account, Allowance, Group, Priority, Shortage};
-pub(crate) use slot::{Appended, Arrival, Head, Slot, SlotId, Standing};
+pub(crate) use slot::{Appended, Arrival, Head, Slot, SlotId, Standing, Supplies};
 pub(crate) use staging::{NoRoom, Staged, Staging};
 
 use crate::Error;
@@ -80,7 +82,7 @@ impl Shared {
     ) -> (Arc<Self>, mpsc::Receiver<Option<Report>>) {
         let (results, reports) = Results::new(&settings);
         let mailbox = Arc::new(Mailbox::new(clock.now(), sender));
-        let pool = Pool::new(settings.buffer_memory, Arc::downgrade(&mailbox));
+        let pool = Pool::new(settings.buffer_memory, settings.buffer_records, Arc::downgrade(&mailbox));
         let shared = Self {
             directory: Directory::new(settings.clone(), mailbox.clone(), !seed),
             cursors: Cursors::default(),

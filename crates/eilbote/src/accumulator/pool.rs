@@ -7,8 +7,9 @@ use std::time::Instant;
 use super::body::{Body, Chunk};
 use super::budget::{Budget, Position, Served};
 use super::mailbox::{Mailbox, Notice};
-use super::shares::{Account, Allowance, Claim, Group, Priority, Shares, Shortage};
+use super::shares::{Account, Allowance, Balance, Claim, Group, Priority, Shares, Shortage};
 use super::shelf::{Buffer, PAGE, SMALLEST, Shelf};
+use crate::clock::earliest;
 use crate::panics::wake_all;
 use crate::sync::{Mutex, MutexGuard, Padded};
 
@@ -60,6 +61,7 @@ pub(crate) struct Usage {
 pub(crate) struct Pool {
     /// `buffer.memory`.
     memory: usize,
+    limits_records: bool,
     state: Padded<Mutex<State>>,
     /// The sender [serves](Self::serve) the queue, once a turn however many buffers have come back.
     sender: Weak<Mailbox>,
@@ -67,6 +69,8 @@ pub(crate) struct Pool {
 
 struct State {
     budget: Budget,
+    /// For the [limit on records](super::record_limit).
+    records: Budget,
     shelf: Shelf,
     /// The bytes still to be handed out sparingly.
     sparing: usize,
@@ -112,10 +116,28 @@ impl State {
 }
 
 impl Pool {
-    pub fn new(limit: usize, sender: Weak<Mailbox>) -> Arc<Self> {
+    pub fn new(limit: usize, record_limit: Option<usize>, sender: Weak<Mailbox>) -> Arc<Self> {
         let (budget, shelf) = (Budget::new(limit), Shelf::new(limit));
-        let state = State { budget, shelf, sparing: 0, peak: 0, refusals: Vec::new(), sender_is_told: false };
-        Arc::new(Self { memory: limit, state: Padded(Mutex::new(state)), sender })
+        let records = Budget::new(record_limit.unwrap_or(usize::MAX));
+        let state = State { budget, records, shelf, sparing: 0, peak: 0, refusals: Vec::new(), sender_is_told: false };
+        Arc::new(Self {
+            memory: limit,
+            limits_records: record_limit.is_some(),
+            state: Padded(Mutex::new(state)),
+            sender,
+        })
+    }
+
+    /// Whether each record needs a [permit](super::Permits).
+    pub fn limits_records(&self) -> bool {
+        self.limits_records
+    }
+
+    pub(super) fn with_record_budget<T>(&self, work: impl FnOnce(&mut Budget) -> T) -> T {
+        let mut state = self.state.lock();
+        let output = work(&mut state.records);
+        self.tell_sender(state);
+        output
     }
 
     /// Memory at once, unless it is short or somebody is waiting for it.
@@ -170,7 +192,9 @@ impl Pool {
 
     /// Has the queue served again, if anybody is in it.
     fn tell_sender(&self, mut state: MutexGuard<'_, State>) {
-        if state.budget.has_waiters() && !std::mem::replace(&mut state.sender_is_told, true) {
+        if (state.budget.has_waiters() || state.records.has_waiters())
+            && !std::mem::replace(&mut state.sender_is_told, true)
+        {
             drop(state);
             self.sender.upgrade().inspect(|mailbox| mailbox.post(Notice::Look));
         }
@@ -190,6 +214,11 @@ impl Pool {
         state.sender_is_told = false;
         let mut served =
             if state.budget.has_waiters() { state.budget.serve(now, &mut wakers) } else { Served::default() };
+        if state.records.has_waiters() {
+            let Served { shortages, again_at } = state.records.serve(now, &mut wakers);
+            served.shortages.extend(shortages.first().map(|_| Shortage::Records));
+            served.again_at = earliest(served.again_at, again_at);
+        }
         served.shortages.append(&mut state.refusals);
         drop(state);
         wake_all(wakers);
@@ -239,8 +268,12 @@ impl Pool {
     /// What a partition's first waiter lacks, if it is waiting, and when its wait last made progress.
     pub fn wait_of(&self, account: Account) -> (Option<Shortage>, Option<Instant>) {
         let mut state = self.state.lock();
-        let balance = state.budget.shares.balance(account);
-        (balance.shortage, balance.advanced)
+        let Balance { shortage, advanced, .. } = *state.budget.shares.balance(account);
+        if !self.limits_records {
+            return (shortage, advanced);
+        }
+        let for_permit = state.records.shares.balance(account);
+        (shortage.or(for_permit.shortage.map(|_| Shortage::Records)), advanced.max(for_permit.advanced))
     }
 
     /// The bytes that are taken.

@@ -65,6 +65,8 @@ pub(crate) enum Shortage {
     Group(Group),
     /// The broker holds as much as it can take within `delivery.timeout.ms`.
     Rate(usize),
+    /// As many records are queued as `queue.buffering.max.messages` allows.
+    Records,
 }
 
 /// What the sender knows of a broker's pace.
@@ -149,7 +151,7 @@ impl Shares {
     /// The share that a shortage is about.
     pub fn share(&mut self, shortage: Shortage) -> &mut Share {
         match shortage {
-            Shortage::Total => &mut self.total,
+            Shortage::Total | Shortage::Records => &mut self.total,
             Shortage::Topic(topic) => &mut grown_to(&mut self.topics, topic).0,
             Shortage::Group(Group::Stuck) => &mut self.stuck,
             Shortage::Group(Group::Broker(broker)) | Shortage::Rate(broker) => {
@@ -221,7 +223,8 @@ impl Shares {
         let (bytes, free) = (claim.bytes.min(self.limit), self.free_for(claim).saturating_sub(promised));
         let left = free.saturating_sub(bytes);
         let Some((topic, group)) = self.balance(claim.account).member else {
-            let in_reserve = self.used_by(claim.account) > 0 && left < self.limit / (TOPIC_RATIO + 1);
+            let stages_more = claim.account == Account::STAGED && self.used_by(claim.account) > 0;
+            let in_reserve = stages_more && left < self.limit / (TOPIC_RATIO + 1);
             return (in_reserve || bytes > free).then_some(Shortage::Total);
         };
         let held = self.share(Shortage::Group(group)).used;

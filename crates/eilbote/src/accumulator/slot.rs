@@ -14,7 +14,7 @@ use super::lock::Lock;
 use super::mailbox::Notice;
 use super::pool::Need;
 use super::shares::{Account, Group, Priority, Shortage};
-use super::{RIPE_BYTES, Shared, Turn, prefetch};
+use super::{Permits, RIPE_BYTES, Shared, Turn, prefetch};
 use crate::outcome::{Generation, Outcome, Ticket, Watch};
 #[cfg(loom)]
 use crate::sync::Mutex as Lock;
@@ -59,6 +59,14 @@ pub(crate) enum Appended<T> {
     /// Other sends are waiting, or the partition is forgotten.
     Held,
     Lacks(Need),
+    LacksPermit,
+}
+
+/// What a record has got hold of since an append lacked it.
+#[derive(Default)]
+pub(crate) struct Supplies {
+    pub memory: Option<Body>,
+    pub permit: Option<Permits>,
 }
 
 pub(crate) struct Slot {
@@ -128,6 +136,7 @@ impl Queue {
     fn update_quiet_len(&mut self) {
         self.quiet_len = match &self.open {
             _ if self.held || self.is_backdated || self.halt.check(LATEST).is_err() => 0,
+            Some(open) if open.permits.is_some() => 0,
             Some(open) if open.header.body_len >= RIPE_BYTES => self.limit,
             _ => self.limit.min(RIPE_BYTES - 1),
         };
@@ -185,15 +194,18 @@ impl Slot {
         priority: Priority,
         watch: &mut W,
     ) -> Result<Result<W::Output, Option<Shortage>>> {
-        let mut spare = None;
+        let mut supplies = Supplies::default();
         loop {
-            match self.append(shared, arrival, Standing::Newcomer, spare, watch)? {
+            let supplied = match self.append(shared, arrival, Standing::Newcomer, &mut supplies, watch)? {
                 Appended::Done(output) => return Ok(Ok(output)),
                 Appended::Held => return Ok(Err(None)),
-                Appended::Lacks(need) => match shared.pool.try_reserve(need, priority) {
-                    Ok(memory) => spare = Some(memory),
-                    Err(shortage) => return Ok(Err(Some(shortage))),
-                },
+                Appended::Lacks(need) => shared.pool.try_reserve(need, priority).map(|it| supplies.memory = Some(it)),
+                Appended::LacksPermit => {
+                    Permits::try_take(&shared.pool, self.account()).map(|it| supplies.permit = Some(it))
+                }
+            };
+            if let Err(shortage) = supplied {
+                return Ok(Err(Some(shortage)));
             }
         }
     }
@@ -206,32 +218,37 @@ impl Slot {
         standing: Standing<'_>,
         watch: &mut W,
     ) -> Result<W::Output> {
-        let mut spare = None;
+        let mut supplies = Supplies::default();
         loop {
-            match self.append(shared, arrival, standing, spare.take(), watch)? {
+            match self.append(shared, arrival, standing, &mut supplies, watch)? {
                 Appended::Done(output) => return Ok(output),
-                Appended::Lacks(need) => spare = Some(shared.pool.overdraw(need)),
+                Appended::Lacks(need) => supplies.memory = Some(shared.pool.overdraw(need)),
+                Appended::LacksPermit => supplies.permit = Some(Permits::overdraw(&shared.pool, self.account())),
                 Appended::Held => unreachable!("only newcomers are held back"),
             }
         }
     }
 
-    /// Appends if the record fits into what its batch has, or if `spare` is the memory that an earlier call lacked.
-    /// What is not needed of that goes back to the pool.
+    /// Appends if the record fits into what its batch has, or if `supplies` has what earlier calls lacked.
+    /// What is not needed of that memory goes back to the pool.
     pub fn append<W: Watch>(
         &self,
         shared: &Shared,
         arrival: Arrival<'_>,
         standing: Standing<'_>,
-        mut spare: Option<Body>,
+        supplies: &mut Supplies,
         watch: &mut W,
     ) -> Result<Appended<W::Output>> {
+        let mut spare = supplies.memory.take();
         spare.iter().for_each(Body::prefetch);
         let mut guard = self.queue.lock();
         let queue = &mut *guard;
         queue.halt.check(if let Standing::Staged { turn, .. } = standing { turn } else { LATEST })?;
         if queue.held && matches!(standing, Standing::Newcomer) {
             return Ok(Appended::Held);
+        }
+        if shared.pool.limits_records() && supplies.permit.is_none() {
+            return Ok(Appended::LacksPermit);
         }
         let (before, last_len) = (queue.head(), queue.last_len);
         let arrived = || if let Standing::Staged { accepted, .. } = standing { accepted } else { shared.clock.now() };
@@ -263,6 +280,7 @@ impl Slot {
                 open.ticket = ticket.clone();
             }
         }
+        open.permits = supplies.permit.take().map(|permit| permit.join(open.permits.take()));
         let position = open.header.next_position(arrival.timestamp, arrival.fields_len);
         {
             let mut out = open.body.extend_from(open.header.body_len, spare.as_mut());
@@ -301,6 +319,7 @@ impl Slot {
             outcome: Outcome::new(self.topic.clone(), self.partition, shared.process),
             observers: None,
             created: shared.clock.now(),
+            permits: None,
         })
     }
 

@@ -11,8 +11,8 @@ use std::time::Instant;
 
 use eilbote_wire::record::{Position, RecordView};
 
-use super::shares::{Priority, Shortage};
-use super::{Arrival, Place, Pool, Turn};
+use super::shares::{Account, Priority, Shortage};
+use super::{Arrival, Permits, Place, Pool, Turn};
 use crate::outcome::{Deferred, Ticket};
 use crate::sync::Mutex;
 use crate::{Error, Record};
@@ -112,6 +112,7 @@ pub(crate) struct Room {
     staging: Arc<Staging>,
     topic: Arc<str>,
     bytes: usize,
+    permit: Option<Permits>,
 }
 
 impl Staging {
@@ -127,6 +128,11 @@ impl Staging {
         len: usize,
         priority: Priority,
     ) -> Result<Room, NoRoom> {
+        let permit = self.pool.limits_records().then(|| match priority {
+            Priority::Urgent => Ok(Permits::overdraw(&self.pool, Account::STAGED)),
+            _ => Permits::try_take(&self.pool, Account::STAGED),
+        });
+        let permit = permit.transpose().map_err(NoRoom::Buffer)?;
         let (bytes, mut state) = (len + OVERHEAD, self.state.lock());
         let left = self.limit.checked_sub(state.bytes + bytes);
         let fits = match state.topics.get_mut(topic) {
@@ -144,7 +150,7 @@ impl Staging {
         let topic = state.topics.get_key_value(topic).map_or_else(|| topic.into(), |(name, _)| name.clone());
         state.topics.entry(topic.clone()).or_default().bytes += bytes;
         state.bytes += bytes;
-        Ok(Room { staging: self.clone(), topic, bytes })
+        Ok(Room { staging: self.clone(), topic, bytes, permit })
     }
 
     fn tell_stager(&self, change: impl FnOnce(&mut State)) {
@@ -220,6 +226,7 @@ impl Staging {
 
 impl Drop for Room {
     fn drop(&mut self) {
+        drop(self.permit.take());
         self.staging.pool.unstage(self.bytes);
         let mut state = self.staging.state.lock();
         state.bytes -= self.bytes;

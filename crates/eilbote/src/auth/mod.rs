@@ -95,21 +95,23 @@ impl Credentials {
 
     /// The error for a broker's refusal.
     pub fn refused(&mut self, code: i16, detail: Option<&str>) -> Error {
-        let by_password =
-            |user: &User| format!("the login as {} failed (check user name and password)", repeated(&user.name));
-        let subject = match self {
+        let by_password = |user: &User| {
+            let subject = format!("the login as {} failed (check user name and password)", repeated(&user.name));
+            (subject, user.password.clone())
+        };
+        let (subject, secret) = match self {
             Self::Plain(user) => by_password(user),
             #[cfg(feature = "scram")]
             Self::Scram(scram) => by_password(&scram.user),
             Self::Bearer { tokens, .. } => {
-                tokens.discard();
-                "the token was refused (check its issuer, audience, scope and expiry)".into()
+                let token = tokens.discard().unwrap_or_default();
+                ("the token was refused (check its issuer, audience, scope and expiry)".into(), token)
             }
         };
         // Amazon MSK limits the rate of new connections by failing their logins.
         let is_passing = detail.is_some_and(|detail| detail.to_lowercase().contains("too many connects"));
         let kind = if is_passing { ErrorKind::Connection } else { ErrorKind::Authentication };
-        Error::from_broker(subject, code, detail).with_kind(kind)
+        Error::from_broker(subject, code, detail.map(|detail| secret.strike_from(detail)).as_deref()).with_kind(kind)
     }
 
     /// A blocking call that gets a token, if one is wanted. Its result goes to [`on_token`](Self::on_token).

@@ -12,13 +12,13 @@ use crate::config::sasl::Oidc;
 use crate::error::{Error, ErrorKind, Result};
 use crate::net::tls;
 
-const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ANSWER: u64 = 1 << 20;
 /// For a server that does not say.
 const DEFAULT_LIFETIME_SECONDS: u64 = 60;
 
 pub(super) fn fetch(oidc: &Oidc) -> Result<Token> {
-    let subject = format!("the token endpoint {}", oidc.url);
+    // A query may hold a key.
+    let subject = format!("the token endpoint {}", oidc.url.split('?').next().unwrap_or_default());
     let (status, body) = post(&agent(oidc)?, oidc).map_err(|cause| {
         let is_tls = matches!(&cause, ureq::Error::Io(io) if io.get_ref().is_some_and(|it| it.is::<rustls::Error>()));
         let (kind, advice) =
@@ -34,6 +34,7 @@ pub(super) fn fetch(oidc: &Oidc) -> Result<Token> {
         .filter_map(|name| answer[name].as_str())
         .flat_map(|text| [": ", text])
         .collect();
+    let reason = oidc.client_secret.strike_from(&reason);
     match (status, answer["access_token"].as_str()) {
         (200..300, Some(token)) => Ok(Token::new(token, Duration::from_secs(lifetime))),
         (200..300, None) => Err(failed(format!("{subject} answered without an access_token; check the URL"))),
@@ -47,8 +48,11 @@ pub(super) fn fetch(oidc: &Oidc) -> Result<Token> {
 }
 
 fn agent(oidc: &Oidc) -> Result<Agent> {
+    let config = (Agent::config_builder().timeout_connect(Some(oidc.connect_timeout)))
+        .timeout_recv_response(Some(oidc.read_timeout))
+        .timeout_global(Some(oidc.connect_timeout + oidc.read_timeout));
     // A redirect could take the secret to another host.
-    let mut config = Agent::config_builder().timeout_global(Some(TIMEOUT)).http_status_as_error(false).max_redirects(0);
+    let mut config = config.http_status_as_error(false).max_redirects(0);
     if oidc.url.starts_with("https:") {
         let trusted = tls::trusted_certificates(oidc.trust.as_ref())?;
         let roots = RootCerts::from(trusted.iter().map(|der| Certificate::from_der(der).to_owned()));

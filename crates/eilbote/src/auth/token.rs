@@ -89,8 +89,9 @@ impl Tokens {
         self.held.as_ref().map(|held| &*held.value.0)
     }
 
-    pub(super) fn discard(&mut self) {
-        self.held = None;
+    /// Returns the token that is given up.
+    pub(super) fn discard(&mut self) -> Option<Secret> {
+        self.held.take().map(|held| held.value)
     }
 
     pub(super) fn start_fetch(&mut self) -> bool {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::Ipv6Addr;
 use std::str::FromStr;
 
-use super::{invalid, repeated};
+use super::invalid;
 use crate::error::{Error, Result};
 
 const DEFAULT_PORT: u16 = 9092;
@@ -39,7 +39,7 @@ fn split(text: &str) -> Result<(String, Option<u16>)> {
     if text.contains('@') {
         return Err(invalid("an address cannot hold a user name or password"));
     }
-    let bad = || invalid(format!("`{}` is not host:port", repeated(text)));
+    let bad = || invalid("an address is host:port, with a port from 1 to 65535");
     let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
         Some((host, port)) => (host, Some(port.parse().ok().filter(|port| *port != 0).ok_or_else(bad)?)),
         None => (text, None),
@@ -72,7 +72,7 @@ struct Rule {
 impl Rewrites {
     pub(super) fn parse(text: &str) -> Result<Self> {
         let rule = |text: &str| {
-            let (from, to) = text.split_once('=').ok_or_else(|| invalid(format!("`{text}` is not from=to")))?;
+            let (from, to) = text.split_once('=').ok_or_else(|| invalid("a rule is from=to"))?;
             let from = match from.trim() {
                 "*" => (None, None),
                 from => split(from).map(|(host, port)| (Some(host), port))?,

@@ -6,12 +6,14 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use super::key::{self, Name};
+use super::keys::{JAAS, PARTITIONER};
 use super::providers::Providers;
-use super::{Config, invalid};
+use super::{Config, invalid, repeated, unknown};
 use crate::error::{Error, Result};
 
 /// Far above any configuration or certificate store.
 const MAX_FILE_SIZE: u64 = 16 << 20;
+const BOM: char = '\u{feff}';
 
 impl Config {
     /// Sets all that a Java `client.properties` or a librdkafka or kcat file holds. If it fails, nothing is set.
@@ -19,8 +21,8 @@ impl Config {
     /// `${env:NAME}` in a value stands for that environment variable.
     pub fn load(&mut self, path: impl AsRef<Path>) -> Result<&mut Self> {
         let path = path.as_ref();
-        let text = read_text(path)?;
-        self.load_str(&text).map_err(|cause| invalid(path.display().to_string()).caused_by(Some(cause)))
+        let text = read_properties(path)?;
+        self.load_str(&text).map_err(|cause| invalid(shown(path)).caused_by(Some(cause)))
     }
 
     /// Like [`load`](Self::load), for the text of such a file.
@@ -30,10 +32,13 @@ impl Config {
         let mut loaded = self.clone();
         let mut names = HashMap::new();
         for Property { line, name, value } in &properties {
+            let found = Name::find(name).ok_or_else(|| at_line(*line, unknown::name_in_file(name)))?;
             let before = loaded.get(name).map(str::to_owned);
             providers.expand(value).and_then(|value| loaded.set(name, value)).map_err(|cause| at_line(*line, cause))?;
-            if let Some(Name::Ours(key, name)) = Name::find(name)
-                && let Some(other) = names.insert(key.name, name).filter(|other| *other != name)
+            // In librdkafka a topic's setting beats the general one, wherever it stands.
+            let name = &name.to_ascii_lowercase();
+            if let Name::Ours(key, _) = found
+                && let Some(other) = names.insert(key.name, name.clone()).filter(|other| other != name)
                 && before.as_deref() != loaded.get(name)
             {
                 return Err(at_line(*line, invalid(format!("{name} contradicts {other}, which is the same setting"))));
@@ -62,7 +67,7 @@ impl Config {
         let is_meant = match Name::find(&name) {
             Some(Name::Ours(..)) => true,
             Some(Name::Foreign(_)) => name.contains('.'),
-            None => name.contains('.') && key::nearest(&name).0 <= 2,
+            None => name.contains('.') && unknown::nearest(&name).0 <= unknown::TYPO,
         };
         if !is_meant {
             return Ok(());
@@ -80,12 +85,45 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
         Ok(len) if len as u64 > MAX_FILE_SIZE => Err(io::Error::other("it is over the limit of 16 MiB")),
         other => other,
     }
-    .map_err(|cause| invalid(format!("cannot read {}", path.display())).caused_by(Some(cause)))?;
+    .map_err(|cause| invalid(format!("cannot read {}", shown(path))).caused_by(Some(cause)))?;
     Ok(bytes)
 }
 
+fn shown(path: &Path) -> String {
+    repeated(&path.to_string_lossy()).into()
+}
+
+/// Reads UTF-8, or UTF-16 after its byte-order mark.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    String::from_utf8(read(path)?).map_err(|_| invalid(format!("{} is not UTF-8; save it as UTF-8", path.display())))
+    decode(&read(path)?).ok_or_else(|| not_text(path))
+}
+
+/// Like [`read_text`], but a comment may be in any encoding, since Java's own is Latin-1.
+pub(super) fn read_properties(path: &Path) -> Result<String> {
+    let bytes = read(path)?;
+    let line = |line: &[u8]| match line.trim_ascii_start() {
+        [b'#' | b'!', ..] => Some(String::from_utf8_lossy(line).into_owned()),
+        _ => String::from_utf8(line.into()).ok(),
+    };
+    let by_lines = || bytes.split_inclusive(|byte| b"\r\n".contains(byte)).map(line).collect();
+    decode(&bytes).or_else(by_lines).filter(|text| !text.contains('\0')).ok_or_else(|| not_text(path))
+}
+
+fn decode(bytes: &[u8]) -> Option<String> {
+    let utf16 = |unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
+        (units, []) => char::decode_utf16(units.iter().copied().map(unit)).collect::<Result<String, _>>().ok(),
+        _ => None,
+    };
+    let text = match bytes {
+        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
+        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
+        _ => String::from_utf8(bytes.into()).ok(),
+    };
+    text.map(|text| text.trim_start_matches(BOM).into())
+}
+
+fn not_text(path: &Path) -> Error {
+    invalid(format!("{} is not UTF-8; save it as UTF-8", shown(path)))
 }
 
 pub(super) struct Property {
@@ -100,11 +138,13 @@ fn at_line(line: usize, cause: Error) -> Error {
 
 /// Java gives backslashes a meaning and kcat does not, so the file's keys decide how its values are read.
 pub(super) fn parse(text: &str) -> Result<Vec<Property>> {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let lines = || (1..).zip(text.split(['\n', '\r']).map(str::trim));
+    let text = text.replace("\r\n", "\n");
+    // Files that were joined have a byte-order mark in the middle.
+    let lines = || (1..).zip(text.split(['\n', '\r']).map(|line| line.trim_start_matches(BOM).trim()));
     let has = |test: fn(&str) -> bool| lines().any(|(_, line)| test(split(line).0));
-    let is_kcat =
-        has(|name| Name::find(name).is_some_and(Name::is_librdkafka_only)) && !has(|name| name == "sasl.jaas.config");
+    // `partitioner` is also what people add to a Java file to share topics with librdkafka.
+    let is_kcat = has(|name| key::is_librdkafka_only(name) && !name.eq_ignore_ascii_case(PARTITIONER.name))
+        && !has(|name| name.eq_ignore_ascii_case(JAAS.name));
 
     let mut properties = Vec::new();
     let mut lines = lines();

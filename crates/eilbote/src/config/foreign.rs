@@ -1,4 +1,4 @@
-//! Other clients' keys that eilbote passes over or refuses.
+//! Other clients' keys that eilbote ignores or refuses.
 
 use super::invalid;
 use crate::error::Result;
@@ -12,7 +12,7 @@ pub(super) struct Foreign {
 }
 
 pub(super) enum Treatment {
-    PassOver,
+    Ignore,
     /// Refused, unless the value is empty or one of these.
     RefuseUnless(&'static [&'static str]),
 }
@@ -27,91 +27,125 @@ const fn librdkafka(treatment: Treatment, reason: &'static str, names: &'static 
     Foreign { names, librdkafka_only: true, treatment, reason }
 }
 
+const SCHEMA_REGISTRY: &str = "schema.registry.* basic.auth.* bearer.auth.* auto.register.schemas use.latest.version \
+    normalize.schemas key.subject.name.strategy value.subject.name.strategy specific.avro.reader apicurio.registry.*";
+const OTHER_GRANT: &str = "only the client-credentials grant is built in; remove the key and use a token provider";
+
 /// The first row that matches counts.
 pub(super) static FOREIGN: &[Foreign] = &[
     common(
         RefuseUnless(&["org.apache.kafka.common.serialization.*"]),
-        "a Java class cannot run here; Kafka's stock serializers are passed over",
+        "a Java class cannot run here; remove the key and send the bytes that it would make",
         "key.serializer value.serializer",
     ),
     common(
         RefuseUnless(&[]),
-        "a Java class cannot run here",
+        "a Java class cannot run here; remove the key to do without it",
         "interceptor.classes security.providers ssl.engine.factory.class sasl.login.class",
     ),
     common(RefuseUnless(&["false"]), "two-phase commit is not supported", "transaction.two.phase.commit.enable"),
     common(RefuseUnless(&["false"]), "placement by rack is not supported", "partitioner.rack.aware"),
-    common(RefuseUnless(&["TLS", "TLSv1.2", "TLSv1.3"]), "only TLS 1.2 and 1.3 are supported", "ssl.protocol"),
+    librdkafka(
+        RefuseUnless(&["client_credentials"]),
+        OTHER_GRANT,
+        "sasl.oauthbearer.grant.type sasl.oauthbearer.assertion.private.key.pem \
+         sasl.oauthbearer.assertion.jwt.template.file",
+    ),
     common(
         RefuseUnless(&[
-            "client_credentials",
             "org.apache.kafka.common.security.oauthbearer.ClientCredentialsJwtRetriever",
+            "org.apache.kafka.common.security.oauthbearer.DefaultJwtRetriever",
         ]),
-        "only the client-credentials grant is built in; use a token provider for others",
-        "sasl.oauthbearer.grant.type sasl.oauthbearer.jwt.retriever.class sasl.oauthbearer.assertion.*",
+        OTHER_GRANT,
+        "sasl.oauthbearer.jwt.retriever.class sasl.oauthbearer.assertion.*",
     ),
     librdkafka(
         RefuseUnless(&["none"]),
-        "tokens from instance metadata are not built in; use a token provider",
+        "tokens from instance metadata are not built in; remove the key and use a token provider",
         "sasl.oauthbearer.metadata.authentication.type",
     ),
     librdkafka(
         RefuseUnless(&[]),
-        "OpenSSL's options and librdkafka's plug-ins have no counterpart",
-        "ssl.curves.list ssl.sigalgs.list ssl.providers ssl.engine.location ssl.engine.id plugin.library.paths",
+        "OpenSSL's options and librdkafka's plug-ins have no counterpart; remove the key to do without it",
+        "ssl.curves.list ssl.sigalgs.list ssl.providers ssl.engine.location plugin.library.paths",
     ),
-    librdkafka(RefuseUnless(&[]), "put the certificates in a file and set https.ca.location", "https.ca.pem"),
-    librdkafka(RefuseUnless(&[]), "use an interceptor to keep records from a topic", "topic.blacklist"),
+    librdkafka(
+        RefuseUnless(&[]),
+        "topics are not hidden by pattern; remove the key and use an interceptor to keep records from a topic",
+        "topic.blacklist",
+    ),
     librdkafka(RefuseUnless(&["fifo"]), "records always leave in order", "queuing.strategy"),
     librdkafka(
         RefuseUnless(&["false"]),
-        "every delivery reports its outcome; enqueue sends without one",
+        "every delivery reports its outcome; remove the key and use enqueue, which reports only failures",
         "delivery.report.only.error",
     ),
+    librdkafka(
+        Ignore,
+        "for consumers, or for Kerberos",
+        "group.protocol.type auto.commit.enable fetch.wait.max.ms fetch.queue.backoff.ms fetch.message.max.bytes \
+         fetch.error.backoff.ms enable.auto.offset.store enable.partition.eof queued.min.messages \
+         queued.max.messages.kbytes offset.store.* coordinator.query.interval.ms consume.callback.max.messages \
+         sasl.kerberos.principal sasl.kerberos.keytab",
+    ),
+    librdkafka(
+        Ignore,
+        "logging and tuning for librdkafka's internals",
+        "debug log_level log.queue log.thread.name log.connection.close statistics.interval.ms enabled_events \
+         api.version.* broker.version.fallback broker.address.ttl builtin.features message.copy.max.bytes \
+         queue.buffering.backpressure.threshold socket.max.fails socket.nagle.disable socket.blocking.max.ms \
+         reconnect.backoff.jitter.ms topic.metadata.refresh.fast.* topic.metadata.refresh.sparse \
+         metadata.request.timeout.ms enable.sparse.connections produce.offset.report enable.random.seed \
+         internal.termination.signal ssl.ca.certificate.stores ssl.engine.id sasl.oauthbearer.method \
+         enable.sasl.oauthbearer.unsecure.jwt",
+    ),
     common(
-        PassOver,
-        "for consumers and admin clients",
+        Ignore,
+        "for consumers, admin clients and brokers",
         "group.* session.timeout.ms heartbeat.interval.ms partition.assignment.strategy auto.offset.reset \
          enable.auto.commit auto.commit.* max.poll.* fetch.* max.partition.fetch.bytes isolation.level check.crcs \
          exclude.internal.topics key.deserializer value.deserializer default.api.timeout.ms share.* client.rack \
-         enable.auto.offset.store enable.partition.eof queued.* offset.store.* coordinator.query.interval.ms \
-         consume.callback.max.messages",
+         internal.throw.on.fetch.stable.offset.unsupported bootstrap.controllers queued.* log.*",
     ),
+    common(Ignore, "for the Schema Registry", SCHEMA_REGISTRY),
     common(
-        PassOver,
-        "for the Schema Registry",
-        "schema.registry.* basic.auth.* bearer.auth.* auto.register.schemas use.latest.version normalize.schemas \
-         key.subject.name.strategy value.subject.name.strategy specific.avro.reader apicurio.registry.*",
-    ),
-    common(
-        PassOver,
+        Ignore,
         "for the JVM, its metrics, or Kerberos",
         "metric.reporters metrics.* enable.metrics.push auto.include.jmx.reporter config.providers config.providers.* \
          ssl.provider ssl.keymanager.algorithm ssl.trustmanager.algorithm ssl.secure.random.implementation \
          sasl.kerberos.* client.dns.lookup",
     ),
     common(
-        PassOver,
+        Ignore,
         "tokens are checked by the broker, and renewed on eilbote's own schedule",
-        "sasl.login.refresh.* sasl.login.retry.* sasl.login.connect.timeout.ms sasl.login.read.timeout.ms \
-         sasl.oauthbearer.jwks.* sasl.oauthbearer.expected.* sasl.oauthbearer.clock.skew.seconds \
-         sasl.oauthbearer.scope.claim.name sasl.oauthbearer.sub.claim.name sasl.oauthbearer.jwt.validator.class",
+        "sasl.login.refresh.* sasl.login.retry.* sasl.oauthbearer.jwks.* sasl.oauthbearer.expected.* \
+         sasl.oauthbearer.allow.unverified.* sasl.oauthbearer.clock.skew.seconds sasl.oauthbearer.scope.claim.name \
+         sasl.oauthbearer.sub.claim.name sasl.oauthbearer.jwt.validator.class",
     ),
     common(
-        PassOver,
+        Ignore,
         "tuning for Java's internals",
         "bootstrap.resolve.timeout.ms buffer.memory.allocation.strategy partitioner.availability.timeout.ms \
          metadata.recovery.rebootstrap.trigger.ms",
     ),
-    librdkafka(
-        PassOver,
-        "logging and tuning for librdkafka's internals",
-        "debug log_level log.* statistics.interval.ms api.version.* broker.version.fallback broker.address.ttl \
-         builtin.features message.copy.max.bytes queue.buffering.max.messages queue.buffering.backpressure.threshold \
-         socket.max.fails socket.nagle.disable socket.blocking.max.ms reconnect.backoff.jitter.ms \
-         topic.metadata.refresh.fast.* topic.metadata.refresh.sparse topic.metadata.propagation.max.ms \
-         sticky.partitioning.linger.ms produce.offset.report enable.random.seed internal.termination.signal \
-         ssl.ca.certificate.stores sasl.oauthbearer.method enable.sasl.oauthbearer.unsecure.jwt",
+];
+
+/// What [`Config::require`](super::Config::require) refuses on top of that.
+pub(super) static NOT_IF_REQUIRED: &[Foreign] = &[
+    common(
+        RefuseUnless(&[]),
+        "no Schema Registry is asked, and records stay the bytes that they are; remove the key to have them so",
+        SCHEMA_REGISTRY,
+    ),
+    common(
+        RefuseUnless(&["org.apache.kafka.common.serialization.String*", "org.apache.kafka.common.serialization.Byte*"]),
+        "a Java class cannot run here, and records stay the bytes that they are; remove the key to have them so",
+        "key.serializer value.serializer key.deserializer value.deserializer",
+    ),
+    common(
+        RefuseUnless(&[]),
+        "providers fill in only the file that declares them; move it there, with the values that refer to it",
+        "config.providers config.providers.*",
     ),
 ];
 
@@ -120,14 +154,25 @@ fn matches(pattern: &str, text: &str) -> bool {
 }
 
 pub(super) fn find(name: &str) -> Option<&'static Foreign> {
-    FOREIGN.iter().find(|row| row.names.split(' ').any(|pattern| matches(pattern, name)))
+    FOREIGN.iter().find(|row| row.pattern_for(name).is_some())
+}
+
+pub(super) fn check_required(name: &str, value: &str) -> Result<()> {
+    NOT_IF_REQUIRED.iter().try_for_each(|row| row.check(name, value))
 }
 
 impl Foreign {
+    fn pattern_for(&self, name: &str) -> Option<&'static str> {
+        self.names.split(' ').find(|pattern| matches(pattern, name))
+    }
+
+    /// An error gives the pattern for the name, since what a `*` stands for may have a password glued to it.
     pub fn check(&self, name: &str, value: &str) -> Result<()> {
         let value = value.trim();
-        match self.treatment {
-            RefuseUnless(allowed) if !value.is_empty() && !allowed.iter().any(|pattern| matches(pattern, value)) => {
+        match (&self.treatment, self.pattern_for(name)) {
+            (RefuseUnless(allowed), Some(name))
+                if !value.is_empty() && !allowed.iter().any(|it| matches(it, value)) =>
+            {
                 Err(invalid(format!("{name} cannot be honoured as it is set: {}", self.reason)))
             }
             _ => Ok(()),

@@ -7,11 +7,16 @@ use std::str::Chars;
 use super::invalid;
 use crate::error::{Error, Result};
 
+/// How the options of Kafka's, Strimzi's and Amazon's login modules begin.
+const FAMILIES: &[&str] = &["oauth.", "ssl.", "unsecuredLogin", "user_", "awsRole", "awsMax", "awsAdd"];
+
 #[derive(Default)]
 pub(super) struct Jaas {
     /// The class, without its package.
     pub module: String,
     pub options: BTreeMap<String, String>,
+    /// The options' names, in the order in which they stand.
+    names: Vec<String>,
 }
 
 #[derive(PartialEq)]
@@ -40,8 +45,28 @@ impl Jaas {
             [End, ..] => Err(malformed("goes on after its semicolon")),
             _ => Err(malformed("has an option that is not name=\"value\"")),
         };
-        let options = rest.strip_suffix(&[End]).unwrap_or(rest).chunks(3).map(option).collect::<Result<_>>()?;
-        Ok(Self { module: module.rsplit('.').next().unwrap_or_default().into(), options })
+        let options: Vec<_> = rest.strip_suffix(&[End]).unwrap_or(rest).chunks(3).map(option).collect::<Result<_>>()?;
+        Ok(Self {
+            module: module.rsplit('.').next().unwrap_or_default().into(),
+            names: options.iter().map(|(name, _)| name.clone()).collect(),
+            options: options.into_iter().collect(),
+        })
+    }
+
+    /// After a stray quote, a piece of a password stands where a name should. So only the names of known families are
+    /// repeated.
+    pub fn unknown_option(&self, name: &str) -> Error {
+        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphabetic() || b"._".contains(&byte));
+        let is_known = is_plain && FAMILIES.iter().any(|family| name.starts_with(family));
+        invalid(match self.names.iter().position(|other| other == name) {
+            Some(_) if is_known => format!("the option {name} in sasl.jaas.config cannot be honoured"),
+            Some(index) => format!(
+                "option {} in sasl.jaas.config is unknown; remove it or, if it is a piece of a value, put that value \
+                 in quotes of a kind that it does not hold",
+                index + 1
+            ),
+            None => "sasl.oauthbearer.config takes only principal=NAME and extension_NAME=VALUE".into(),
+        })
     }
 }
 

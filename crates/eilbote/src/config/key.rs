@@ -3,8 +3,8 @@
 use super::address::{self, Rewrites};
 use super::foreign::{self, Foreign};
 use super::keys::GROUPS;
-use super::{invalid, repeated};
-use crate::error::{Error, Result};
+use super::{invalid, secrets};
+use crate::error::Result;
 
 /// One row of the [table](super::keys).
 #[derive(Debug, Clone, Copy)]
@@ -45,13 +45,16 @@ impl Key {
     /// The one spelling of `value` that the rest of the module reads. An error calls the key `name`.
     pub fn check(&self, name: &str, value: &str) -> Result<String> {
         let text = value.trim();
-        let refuse = |expected: String| invalid(format!("{name} takes {expected}, not `{}`", repeated(text)));
+        let refuse = |expected: String| invalid(format!("{name} takes {expected}"));
         let choose = |choices: &[&str]| {
             let choice = choices.iter().find(|choice| choice.eq_ignore_ascii_case(text));
             choice.map(|choice| choice.to_string()).ok_or_else(|| refuse(format!("one of {}", choices.join(", "))))
         };
         let named = |cause| invalid(name).caused_by(Some(cause));
         match self.kind {
+            Kind::Text if secrets::holds_a_setting(text) => {
+                Err(invalid(format!("{name} runs on into another setting; give each a line, or an -X, of its own")))
+            }
             Kind::Text => Ok(text.into()),
             Kind::Secret => Ok(value.into()),
             // librdkafka's spellings.
@@ -94,35 +97,19 @@ impl Name {
         let name = name.trim().to_ascii_lowercase();
         exact(&name).or_else(|| exact(name.strip_prefix("topic.")?))
     }
+}
 
-    pub fn is_librdkafka_only(self) -> bool {
-        match self {
-            Self::Ours(key, name) => key.librdkafka.contains(&name),
-            Self::Foreign(foreign) => foreign.librdkafka_only,
-        }
-    }
+/// Whether Java lacks the name, as it is spelt.
+pub(super) fn is_librdkafka_only(name: &str) -> bool {
+    let is_marked = |found| match found {
+        Name::Ours(key, name) => key.librdkafka.contains(&name),
+        Name::Foreign(foreign) => foreign.librdkafka_only,
+    };
+    Name::find(name).is_some_and(|found| is_marked(found) || name.trim().to_ascii_lowercase().starts_with("topic."))
 }
 
 /// The one spelling of another client's key.
 pub(super) fn plain(name: &str) -> String {
     let name = name.trim().to_ascii_lowercase();
-    name.strip_prefix("topic.").unwrap_or(&name).into()
-}
-
-/// The known name most like `name`, and how many edits away it is.
-pub(super) fn nearest(name: &str) -> (usize, &'static str) {
-    let name: String = name.chars().take(100).map(|c| if c == '_' { '.' } else { c.to_ascii_lowercase() }).collect();
-    let distances = Key::all().flat_map(Key::names).map(|known| (strsim::osa_distance(&name, known), known));
-    distances.min_by_key(|(distance, _)| *distance).expect("the table has keys")
-}
-
-pub(super) fn unknown(name: &str) -> Error {
-    let (distance, nearest) = nearest(name);
-    let longer = Key::all().map(|key| key.name).find(|known| name.len() > 3 && known.contains(name));
-    match Some(nearest).filter(|_| distance <= nearest.len() / 3).or(longer) {
-        Some(known) => invalid(format!("unknown key `{name}`; did you mean `{known}`?")),
-        // A piece of a wrapped secret can stand where a key should, so only what looks like a key is repeated.
-        None if !name.contains('.') || name.len() > 80 => invalid("unknown key; keys look like `bootstrap.servers`"),
-        None => invalid(format!("unknown key `{name}`; the nearest is `{nearest}`")),
-    }
+    name.strip_prefix("topic.").filter(|rest| foreign::find(rest).is_some()).unwrap_or(&name).into()
 }

@@ -37,6 +37,8 @@ table! {
             "Takes the place of metadata.max.age.ms. With 0 or -1, only errors cause a refresh.";
         METADATA_IDLE "metadata.max.idle.ms" (Millis(0)) = "300000":
             "Forget a topic that is unused, and a broker that is gone, for this long.";
+        TOPIC_WAIT "topic.metadata.propagation.max.ms" ["topic.metadata.propagation.max.ms"] (Millis(0)):
+            "Fail a record whose topic does not exist after this long, if no other timeout ends it sooner.";
         RECOVERY "metadata.recovery.strategy" (OneOf(&["rebootstrap", "none"])) = "rebootstrap":
             "Whether to go back to bootstrap.servers when no known broker answers.";
     }
@@ -50,9 +52,11 @@ table! {
             "Fail a record after this long; 0 for never. Unless set, it counts only while the partition is refused or \
              has no leader, or its broker acknowledges nothing, and is at least linger plus request timeout.";
         REQUEST_TIMEOUT "request.timeout.ms" (Millis(1)) = "30000":
-            "How long a broker may take over one request. Unless set, a large one that timed out gets up to four times that.";
+            "How long a broker may take over one request. Unless set, a large one that timed out gets up to four times \
+             that. In librdkafka's settings it only limits the broker's wait for its followers.";
         SOCKET_TIMEOUT "socket.timeout.ms" ["socket.timeout.ms"] (Millis(1)):
-            "The same as request.timeout.ms. If both are set, the longer counts.";
+            "How long to wait for a reply, in place of request.timeout.ms. In librdkafka's settings that give only \
+             that key, it is at least 60000.";
         RETRY_BACKOFF "retry.backoff.ms" (Millis(0)) = "100": "The first wait before a retry. It doubles each time.";
         RETRY_BACKOFF_MAX "retry.backoff.max.ms" (Millis(0)) = "1000": "The longest wait before a retry.";
         STRICT "enable.strict.mode" ["enable.gapless.guarantee"] (Bool) = "false":
@@ -72,28 +76,33 @@ table! {
         BUFFER_MEMORY "buffer.memory" (Int(1, BYTES)) = "33554432": "The most bytes held for unacknowledged records.";
         BUFFER_KIB "queue.buffering.max.kbytes" ["queue.buffering.max.kbytes"] (Int(1, BYTES / 1024)):
             "The same as buffer.memory, in KiB.";
+        BUFFER_RECORDS "queue.buffering.max.messages" ["queue.buffering.max.messages"] (Int(0, I32)):
+            "The most unacknowledged records. Unset or 0, only their bytes count.";
         MAX_BLOCK "max.block.ms" (Millis(0)) = "60000":
             "How long a send may wait for metadata and memory. Unless set, it starts again whenever the queue moves.";
         IN_FLIGHT "max.in.flight.requests.per.connection" ["max.in.flight"] (Int(1, I32)):
             "The most unanswered requests on a connection. Unset, it follows the load.";
         COMPRESSION "compression.type" ["compression.codec"] (OneOf(&["none", "gzip", "snappy", "lz4", "zstd"]))
             = "none": "How batches are compressed.";
-        GZIP_LEVEL "compression.gzip.level" (Int(-1, 9)): "The level for gzip.";
-        LZ4_LEVEL "compression.lz4.level" (Int(1, 17)): "The level for lz4.";
+        GZIP_LEVEL "compression.gzip.level" (Int(-1, 9)): "The level for gzip: 1 to 9, or -1 for zlib's default.";
+        LZ4_LEVEL "compression.lz4.level" (Int(1, 17)): "The level for lz4. As in Java, 9 is the fast compressor and any other the thorough one.";
         ZSTD_LEVEL "compression.zstd.level" (Int(-131072, 22)): "The level for zstd.";
         LEVEL "compression.level" ["compression.level"] (Int(-1, 12)):
-            "The level for a codec whose own key is unset; -1 for its default.";
+            "librdkafka's level for a codec whose own key is unset; -1 for its default. With lz4, 3 and above are the \
+             thorough compressor.";
     }
     "Partitioning" {
-        PARTITIONER "partitioner" (OneOf(&[
+        PARTITIONER "partitioner" ["partitioner"] (OneOf(&[
             "murmur2_random", "murmur2", "consistent_random", "consistent", "fnv1a_random", "fnv1a", "random",
         ])) = "murmur2_random":
             "How keys are placed: murmur2_random is Java's way, consistent_random is librdkafka's.";
         KEYLESS "partitioner.keyless" (OneOf(&["sticky", "round_robin"])) = "sticky":
             "Records without a key go to one partition for a while, or each to the next.";
+        STICKY_TIME "sticky.partitioning.linger.ms" ["sticky.partitioning.linger.ms"] (Millis(0)):
+            "Records without a key go to one partition for this long; with 0, each to the next.";
         ADAPTIVE "partitioner.adaptive.partitioning.enable" (Bool) = "true":
             "Sticky records prefer partitions with a short backlog.";
-        IGNORE_KEYS "partitioner.ignore.keys" (Bool) = "false": "Place records as if they had no key.";
+        IGNORE_KEYS "partitioner.ignore.keys" (Bool) = "false": "Place records as if they had no key. It has no effect beside partitioner.class.";
         PARTITIONER_CLASS "partitioner.class" (Text):
             "Java's RoundRobinPartitioner, UniformStickyPartitioner or DefaultPartitioner.";
     }
@@ -103,7 +112,7 @@ table! {
         CONNECT_TIMEOUT_MAX "socket.connection.setup.timeout.max.ms" (Millis(1)) = "30000": "The most it doubles to.";
         RECONNECT_BACKOFF "reconnect.backoff.ms" (Millis(0)) = "50":
             "The first wait before connecting again. It doubles each time.";
-        RECONNECT_BACKOFF_MAX "reconnect.backoff.max.ms" (Millis(0)) = "1000": "The longest such wait.";
+        RECONNECT_BACKOFF_MAX "reconnect.backoff.max.ms" (Millis(0)) = "1000": "The longest such wait. As in Java, reconnect.backoff.ms alone sets it too, except in librdkafka's settings.";
         MAX_IDLE "connections.max.idle.ms" (Millis(-1)) = "540000":
             "Close a connection unused for this long; 0 or -1 for never.";
         SEND_BUFFER "send.buffer.bytes" ["socket.send.buffer.bytes"] (Int(-1, I32)) = "-1":
@@ -139,6 +148,7 @@ table! {
         CHECK_CHAIN "enable.ssl.certificate.verification" ["enable.ssl.certificate.verification"] (Bool) = "true":
             "With false any certificate is accepted, so anybody on the path can pose as the broker.";
         TLS_VERSIONS "ssl.enabled.protocols" (Text) = "TLSv1.2,TLSv1.3": "The versions to offer. None is older.";
+        TLS_NEWEST "ssl.protocol" (OneOf(&["TLS", "TLSv1.2", "TLSv1.3"])): "With TLSv1.2, no newer version is offered.";
         CIPHERS "ssl.cipher.suites" (Text): "The cipher suites to offer, by their IANA names. Unset, all of rustls's.";
     }
     "SASL" {
@@ -159,6 +169,10 @@ table! {
             "URL-encode the client's id and secret, as RFC 6749 asks and some servers need.";
         OAUTH_CA "https.ca.location" ["https.ca.location"] (Text):
             "CAs to trust for the token endpoint in place of the system's.";
+        OAUTH_CA_PEM "https.ca.pem" ["https.ca.pem"] (Text): "The same as inline PEM.";
+        OAUTH_CONNECT_TIMEOUT "sasl.login.connect.timeout.ms" (Millis(1)) = "10000":
+            "The time allowed for connecting to the token endpoint.";
+        OAUTH_READ_TIMEOUT "sasl.login.read.timeout.ms" (Millis(1)) = "30000": "The time allowed for its answer.";
         OAUTH_EXTENSIONS "sasl.oauthbearer.extensions" ["sasl.oauthbearer.extensions"] (Text):
             "Pairs name=value, with commas between, that go to the broker with the token.";
         OAUTH_UNSECURED "sasl.oauthbearer.config" ["sasl.oauthbearer.config"] (Secret):

@@ -1,7 +1,8 @@
 //! Every key with its value, for people to read.
 
+use super::Config;
 use super::keys::GROUPS;
-use super::{Config, shown};
+use super::secrets::shown;
 
 /// One key of a [`Config`].
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -7,21 +7,26 @@ mod jaas;
 mod key;
 mod keys;
 mod listing;
+mod placement;
 mod providers;
 mod resolve;
 pub(crate) mod sasl;
+mod secrets;
 mod setters;
 mod settings;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tls;
+mod unknown;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 pub use address::Address;
-use key::{Key, Kind, Name};
+use key::{Key, Name};
 pub use listing::ConfigEntry;
+use secrets::shown;
+pub(crate) use secrets::{Secret, repeated};
 pub use setters::Mechanism;
 pub use settings::Acks;
 pub(crate) use settings::*;
@@ -70,22 +75,31 @@ impl Config {
     /// Settings that contradict each other are found when the configuration is used, or by [`validate`](Self::validate).
     pub fn set(&mut self, key: impl AsRef<str>, value: impl AsRef<str>) -> Result<&mut Self> {
         let (key, value) = (key.as_ref(), value.as_ref());
-        let found = Name::find(key).ok_or_else(|| key::unknown(key))?;
+        let found = Name::find(key).ok_or_else(|| unknown::given_name(key))?;
         match found {
             Name::Ours(key, name) => {
                 drop(self.values.insert(key.name, Value { key, name, text: key.check(name, value)? }))
             }
             Name::Foreign(foreign) => {
-                foreign.check(key, value)?;
-                self.ignored.insert(key::plain(key), Secret(value.trim().into()));
+                let name = key::plain(key);
+                foreign.check(&name, value)?;
+                self.ignored.insert(name, Secret(value.trim().into()));
             }
         }
-        self.from_librdkafka |= found.is_librdkafka_only();
+        self.from_librdkafka |= key::is_librdkafka_only(key);
         Ok(self)
     }
 
+    /// Like [`set`](Self::set), for a key that somebody has typed for this producer alone. It also refuses what `set`
+    /// ignores for the sake of files that other clients share, if that would have changed the records: the Schema
+    /// Registry's keys, for one.
+    pub fn require(&mut self, key: impl AsRef<str>, value: impl AsRef<str>) -> Result<&mut Self> {
+        foreign::check_required(&key::plain(key.as_ref()), value.as_ref())?;
+        self.set(key, value)
+    }
+
     /// Takes the settings for ones that were written for librdkafka, as setting a key that only it has does.
-    /// Records with keys then need a `partitioner`.
+    /// Records with keys then need a `partitioner`, and keys that Java has too mean what they mean in librdkafka.
     pub fn written_for_librdkafka(&mut self) -> &mut Self {
         self.from_librdkafka = true;
         self
@@ -110,33 +124,6 @@ impl fmt::Debug for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Config ")?;
         f.debug_map().entries(self.values.values().map(|it| (it.name, shown(it.key, &it.text)))).finish()
-    }
-}
-
-const MASK: &str = "[hidden]";
-
-/// `text` as it may be printed. People also paste a key beside its certificate, a password into a URL, and
-/// Event Hubs' connection string in the wrong place.
-fn shown<'a>(key: &Key, text: &'a str) -> &'a str {
-    let is_secret = matches!(key.kind, Kind::Secret)
-        || text.contains("PRIVATE KEY")
-        || text.contains("SharedAccessKey=")
-        || (text.contains("://") && text.contains('@'));
-    if is_secret && !text.is_empty() { MASK } else { text }
-}
-
-/// A bad value as an error may repeat it. One that holds further settings may hold a password among them.
-pub(crate) fn repeated(text: &str) -> &str {
-    if text.contains('=') || text.len() > 100 { MASK } else { text }
-}
-
-/// Text that `Debug` does not show.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub(crate) struct Secret(pub String);
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(MASK)
     }
 }
 

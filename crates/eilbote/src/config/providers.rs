@@ -44,7 +44,7 @@ fn look_up(class: &str, what: &str) -> Result<String> {
             .map_err(|_| invalid(format!("the environment variable {name} is not set, or not UTF-8"))),
         "DirectoryConfigProvider" => Ok(file::read_text(&Path::new(path).join(name))?.trim().into()),
         "FileConfigProvider" => {
-            let properties = file::parse(&file::read_text(path.as_ref())?)?;
+            let properties = file::parse(&file::read_properties(path.as_ref())?)?;
             let found = properties.into_iter().rfind(|property| property.name == name);
             found.map(|property| property.value).ok_or_else(|| invalid(format!("{path} has no key {name}")))
         }

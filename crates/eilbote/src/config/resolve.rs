@@ -9,12 +9,17 @@ use eilbote_wire::codec::Codec;
 use super::address::{self, Rewrites};
 use super::key::Key;
 use super::keys::*;
+use super::secrets::shown;
 use super::settings::*;
-use super::{Config, invalid, needs_feature, shown};
+use super::{Config, invalid, needs_feature};
 use crate::error::{Error, Result};
 
 /// Brokers remember this many batches of an idempotent producer.
 const IDEMPOTENT_WINDOW: usize = 5;
+/// librdkafka's default for `socket.timeout.ms`.
+const LIBRDKAFKA_REPLY_MS: f64 = 60_000.0;
+/// And for `topic.metadata.refresh.interval.ms`.
+const LIBRDKAFKA_REFRESH_MS: f64 = 300_000.0;
 
 /// Reading single values.
 impl Config {
@@ -35,6 +40,7 @@ impl Config {
     fn implied(&self, key: &Key) -> Option<String> {
         let is = |other: &Key| key.name == other.name;
         let number = |key| self.parsed::<f64>(key);
+        let in_librdkafka = |key| self.given(key).filter(|_| self.from_librdkafka).and_then(|_| number(key));
         let at_least = |floor: f64| Some(floor.max(key.default.parse().ok()?).min(i32::MAX.into()).to_string());
         let growing = [
             (RETRY_BACKOFF, RETRY_BACKOFF_MAX),
@@ -44,9 +50,16 @@ impl Config {
         if is(IDEMPOTENCE) {
             self.against_idempotence().map(|_| "false".into())
         } else if is(DELIVERY_TIMEOUT) {
-            at_least(number(LINGER)? + number(REQUEST_TIMEOUT)?)
-        } else if is(REQUEST_TIMEOUT) {
-            self.given(SOCKET_TIMEOUT).map(Into::into)
+            at_least(number(LINGER)? + number(self.reply_timeout_key())?)
+        } else if is(SOCKET_TIMEOUT) {
+            in_librdkafka(REQUEST_TIMEOUT).map(|millis| millis.max(LIBRDKAFKA_REPLY_MS).to_string())
+        } else if is(METADATA_INTERVAL) {
+            // There the age is only that of a cache, and never puts off a refresh.
+            in_librdkafka(METADATA_AGE)
+                .filter(|age| *age > LIBRDKAFKA_REFRESH_MS)
+                .map(|_| LIBRDKAFKA_REFRESH_MS.to_string())
+        } else if is(RECONNECT_BACKOFF_MAX) && !self.from_librdkafka {
+            self.given(RECONNECT_BACKOFF).map(Into::into)
         } else if is(BUFFER_MEMORY) {
             Some(self.parsed::<u64>(BUFFER_KIB)?.saturating_mul(1024).to_string())
         } else if is(PARTITIONER) {
@@ -54,6 +67,12 @@ impl Config {
         } else {
             at_least(number(growing.iter().find(|(_, max)| is(max))?.0)?)
         }
+    }
+
+    /// The key that says how long we wait for a reply.
+    fn reply_timeout_key(&self) -> &'static Key {
+        let has_own = self.from_librdkafka && !self.effective(SOCKET_TIMEOUT).is_empty();
+        if has_own { SOCKET_TIMEOUT } else { REQUEST_TIMEOUT }
     }
 
     pub(super) fn parsed<T: FromStr>(&self, key: &Key) -> Option<T> {
@@ -65,7 +84,7 @@ impl Config {
         self.parsed(key).unwrap_or_default()
     }
 
-    fn duration(&self, key: &Key) -> Duration {
+    pub(super) fn duration(&self, key: &Key) -> Duration {
         Duration::from_micros((self.value::<f64>(key).min(i32::MAX.into()) * 1000.0).round() as u64)
     }
 
@@ -107,7 +126,7 @@ impl Config {
         let bootstrap = self.given(BOOTSTRAP).ok_or_else(|| invalid("bootstrap.servers is not set"))?;
         let (key_hash, keyless) = self.placement()?;
         let codec = self.codec()?;
-        let request_timeout = self.duration(REQUEST_TIMEOUT).max(self.duration(SOCKET_TIMEOUT));
+        let request_timeout = self.duration(self.reply_timeout_key());
         Ok(Settings {
             bootstrap: address::parse_list(bootstrap)?,
             client_id: self.value(CLIENT_ID),
@@ -122,11 +141,13 @@ impl Config {
             batch_records: self.parsed(BATCH_RECORDS).unwrap_or(i32::MAX),
             linger: self.duration(LINGER),
             buffer_memory: self.value(BUFFER_MEMORY),
+            buffer_records: self.parsed(BUFFER_RECORDS).filter(|records| *records > 0),
             staging_memory: self.value::<usize>(BUFFER_MEMORY) / 4,
             max_request_size: self.value(REQUEST_SIZE),
             max_block: self.timeout(MAX_BLOCK),
+            ack_timeout: self.duration(REQUEST_TIMEOUT),
             request_timeout,
-            longest_request_timeout: match self.given(REQUEST_TIMEOUT).or(self.given(SOCKET_TIMEOUT)) {
+            longest_request_timeout: match self.given(self.reply_timeout_key()) {
                 Some(_) => request_timeout,
                 None => 4 * request_timeout,
             },
@@ -139,14 +160,15 @@ impl Config {
             send_buffer: self.parsed(SEND_BUFFER).filter(|size| *size > 0),
             receive_buffer: self.parsed(RECEIVE_BUFFER).filter(|size| *size > 0),
             codec,
-            compression_level: self.compression_level(codec),
+            compression_level: self.compression_level(codec)?,
             key_hash,
             keyless,
-            metadata_max_age: match self.given(METADATA_INTERVAL) {
+            metadata_max_age: match self.parsed::<f64>(METADATA_INTERVAL) {
                 Some(_) => self.limit(METADATA_INTERVAL),
                 None => Some(self.duration(METADATA_AGE)),
             },
             metadata_max_idle: self.duration(METADATA_IDLE),
+            missing_topic_wait: self.given(TOPIC_WAIT).map(|_| self.duration(TOPIC_WAIT)),
             auto_create_topics: self.value(AUTO_CREATE),
             rebootstrap: self.effective(RECOVERY) == "rebootstrap",
             pin_cluster: self.value(PIN_CLUSTER),
@@ -230,48 +252,24 @@ impl Config {
         }
     }
 
-    fn compression_level(&self, codec: Codec) -> Option<i32> {
-        let general = self.parsed(LEVEL).filter(|level| *level > 0);
-        match codec {
+    /// The level on Java's scale, which the codecs take.
+    fn compression_level(&self, codec: Codec) -> Result<Option<i32>> {
+        let librdkafka = self.parsed::<i32>(LEVEL);
+        Ok(match codec {
             Codec::None | Codec::Snappy => None,
+            Codec::Gzip if self.given(GZIP_LEVEL) == Some("0") => {
+                return Err(invalid("compression.gzip.level takes 1 to 9, or -1"));
+            }
             Codec::Gzip => {
-                self.parsed(GZIP_LEVEL).or(general).filter(|level| *level > 0).map(|level: i32| level.min(9))
+                self.parsed(GZIP_LEVEL).or(librdkafka.map(|level| if level == 0 { 1 } else { level.min(9) }))
             }
-            Codec::Lz4 => self.parsed(LZ4_LEVEL).or(general),
-            Codec::Zstd => self.parsed(ZSTD_LEVEL).or(general),
-        }
-    }
-
-    fn placement(&self) -> Result<(KeyHash, Keyless)> {
-        let sticky = if self.value(ADAPTIVE) { Keyless::Adaptive } else { Keyless::Sticky };
-        let keyless = if self.effective(KEYLESS) == "round_robin" { Keyless::RoundRobin } else { sticky };
-        let ignore_keys = self.value::<bool>(IGNORE_KEYS);
-        let java = self.given(PARTITIONER_CLASS).map(|_| PARTITIONER_CLASS).or(ignore_keys.then_some(IGNORE_KEYS));
-        if let (Some(java), Some(_)) = (java, self.given(PARTITIONER)) {
-            return Err(self.contradiction(PARTITIONER, java, "both say how keys are placed"));
-        }
-        let class = self.given(PARTITIONER_CLASS);
-        match class.map(|class| class.trim_start_matches("org.apache.kafka.clients.producer.")) {
-            Some("RoundRobinPartitioner") => return Ok((KeyHash::Ignore, Keyless::RoundRobin)),
-            Some("UniformStickyPartitioner") => return Ok((KeyHash::Ignore, keyless)),
-            Some("internals.DefaultPartitioner" | "DefaultPartitioner") | None => {}
-            Some(class) => {
-                return Err(invalid(format!("partitioner.class={class} cannot run here; use Config::partitioner")));
-            }
-        }
-        let name = self.effective(PARTITIONER);
-        let hash = match name.trim_end_matches("_random") {
-            _ if ignore_keys => return Ok((KeyHash::Ignore, keyless)),
-            "" => return Ok((KeyHash::Undecided, keyless)),
-            "random" => KeyHash::Ignore,
-            "consistent" => KeyHash::Crc32,
-            "fnv1a" => KeyHash::Fnv1a,
-            _ => KeyHash::Murmur2,
-        };
-        match self.given(KEYLESS) {
-            _ if name.ends_with("random") => Ok((hash, keyless)),
-            Some(_) => Err(self.contradiction(PARTITIONER, KEYLESS, "that partitioner hashes a missing key as empty")),
-            None => Ok((hash, Keyless::HashedAsEmpty)),
-        }
+            Codec::Lz4 => self.parsed(LZ4_LEVEL).or(librdkafka.and_then(|level| match level {
+                ..3 => None,
+                // On Java's scale 9 is the fast compressor.
+                9 => Some(10),
+                level => Some(level),
+            })),
+            Codec::Zstd => self.parsed(ZSTD_LEVEL).or(librdkafka.map(|level| if level < 1 { 3 } else { level })),
+        })
     }
 }

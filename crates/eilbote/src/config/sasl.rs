@@ -1,17 +1,18 @@
 //! What the `sasl.*` keys ask for.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::jaas::Jaas;
 use super::key::Key;
 use super::keys::*;
 use super::tls::Store;
-use super::{Config, Secret, invalid, needs_feature};
+use super::{Config, Secret, invalid, needs_feature, repeated};
 use crate::auth::TokenProvider;
 use crate::error::Result;
 
 /// JAAS options for Kerberos and logging, and Strimzi's for timing and for reading a token, which the broker does.
-const PASSED_OVER: &[&str] = &[
+const IGNORED: &[&str] = &[
     "serviceName",
     "debug",
     "awsDebugCreds",
@@ -78,6 +79,8 @@ pub(crate) struct Oidc {
     pub audience: Option<String>,
     pub urlencode: bool,
     pub trust: Option<Store>,
+    pub connect_timeout: Duration,
+    pub read_timeout: Duration,
 }
 
 #[derive(Debug, Clone)]
@@ -109,8 +112,8 @@ impl Config {
         let jaas = self.given(JAAS).map(Jaas::parse).transpose()?.unwrap_or_default();
         let mut reader = Reader { config: self, jaas };
         let sasl = reader.mechanism()?;
-        match reader.jaas.options.keys().find(|name| !PASSED_OVER.contains(&name.as_str())) {
-            Some(name) => Err(invalid(format!("the option {name} in sasl.jaas.config cannot be honoured"))),
+        match reader.jaas.options.keys().find(|name| !IGNORED.contains(&name.as_str())) {
+            Some(name) => Err(reader.jaas.unknown_option(name)),
             None => Ok(Some(sasl)),
         }
     }
@@ -153,7 +156,8 @@ impl Reader<'_> {
                 // The provider does the handler's work.
                 Some(_) if self.config.token_provider.is_some() => {}
                 Some(class) => {
-                    let message = format!("{}: the Java class {class} cannot run here; use a token provider", key.name);
+                    let (name, class) = (key.name, repeated(class));
+                    let message = format!("{name}: the Java class {class} cannot run here; use a token provider");
                     return Err(invalid(message));
                 }
             }
@@ -213,13 +217,13 @@ impl Reader<'_> {
             name.is_none()
         });
         // RFC 7628's grammar. Anything else could end one field and begin another.
-        let is_legal = |(name, value): &&(String, String)| {
+        let is_legal = |(name, value): &(String, String)| {
             let is_name = !name.is_empty() && name != "auth" && name.bytes().all(|byte| byte.is_ascii_alphabetic());
             is_name && !value.is_empty() && value.bytes().all(|byte| (b' '..=b'~').contains(&byte))
         };
-        match extensions.iter().find(|extension| !is_legal(extension)) {
-            Some((name, _)) => {
-                Err(invalid(format!("the SASL extension `{name}` needs a name of letters and a printable value")))
+        match extensions.iter().position(|extension| !is_legal(extension)) {
+            Some(index) => {
+                Err(invalid(format!("SASL extension {} needs a name of letters and a printable value", index + 1)))
             }
             None => Ok(extensions),
         }
@@ -254,6 +258,7 @@ impl Reader<'_> {
         let trust = trust
             .filter(|path| path != "probe")
             .map(|path| Store::at("the token endpoint's trust store", &path, password));
+        let inline = self.config.store(OAUTH_CA, Some(OAUTH_CA_PEM), TRUSTSTORE_PASSWORD)?;
         Ok(TokenSource::Oidc(Box::new(Oidc {
             url,
             client_id: self.required(OAUTH_CLIENT, &["clientId", "oauth.client.id"])?,
@@ -261,7 +266,9 @@ impl Reader<'_> {
             scope: self.either(OAUTH_SCOPE, &["scope", "oauth.scope"])?,
             audience: self.option(&["oauth.audience"]),
             urlencode: self.config.value(OAUTH_URLENCODE),
-            trust,
+            trust: trust.or(inline),
+            connect_timeout: self.config.duration(OAUTH_CONNECT_TIMEOUT),
+            read_timeout: self.config.duration(OAUTH_READ_TIMEOUT),
         })))
     }
 

@@ -80,10 +80,9 @@ impl Config {
         self.put_millis(MAX_BLOCK, limit)
     }
 
-    /// `request.timeout.ms`: how long a broker may take over one request.
+    /// `request.timeout.ms`: how long a broker may take over one request, also in librdkafka's settings.
     pub fn request_timeout(&mut self, limit: Duration) -> &mut Self {
-        self.values.remove(SOCKET_TIMEOUT.name);
-        self.put_millis(REQUEST_TIMEOUT, limit)
+        self.put_millis(SOCKET_TIMEOUT, limit).put_millis(REQUEST_TIMEOUT, limit)
     }
 
     /// `delivery.timeout.ms`: a hard limit, after which a record fails for good. Zero means never.

@@ -41,6 +41,8 @@ pub(crate) enum Keyless {
     Adaptive,
     /// To one partition for a while, each in turn.
     Sticky,
+    /// To one partition for this long, each in turn.
+    StickyFor(Duration),
     /// Each record to the next partition.
     RoundRobin,
     /// As if the key were empty: librdkafka's placements without `_random`.
@@ -118,11 +120,16 @@ pub(crate) struct Settings {
     pub batch_records: i32,
     pub linger: Duration,
     pub buffer_memory: usize,
-    /// How much of it `try_` sends may take before their topic is known.
+    /// The most records that are accepted and not settled. Unset, only their bytes count.
+    pub buffer_records: Option<usize>,
+    /// How much of the memory `try_` sends may take before their topic is known.
     pub staging_memory: usize,
     /// At most `i32::MAX`.
     pub max_request_size: usize,
     pub max_block: Timeout,
+    /// How long a broker may wait for its followers.
+    pub ack_timeout: Duration,
+    /// How long we wait for a reply.
     pub request_timeout: Duration,
     /// What a request may take that has timed out before, and may be too large for the link.
     pub longest_request_timeout: Duration,
@@ -145,6 +152,8 @@ pub(crate) struct Settings {
     pub metadata_max_age: Option<Duration>,
     /// A topic unused for this long is forgotten, as is a broker that has been gone for as long.
     pub metadata_max_idle: Duration,
+    /// How long a record waits for a topic that brokers deny. Unset, as long as for any metadata.
+    pub missing_topic_wait: Option<Duration>,
     pub auto_create_topics: bool,
     /// Whether to go back to the bootstrap list when no known broker answers.
     pub rebootstrap: bool,

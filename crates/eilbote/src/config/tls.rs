@@ -77,14 +77,20 @@ impl Config {
                 (true, "https") => Verify::ChainAndName,
                 (true, _) => Verify::Chain,
             },
-            only_version: match ["TLSv1.2", "TLSv1.3"].map(|name| self.list(TLS_VERSIONS).iter().any(|it| it == name)) {
-                [true, true] => None,
-                [true, false] => Some(TlsVersion::V1_2),
-                [false, true] => Some(TlsVersion::V1_3),
-                [false, false] => return Err(invalid("ssl.enabled.protocols must name TLSv1.2 or TLSv1.3")),
-            },
+            only_version: self.only_version()?,
             cipher_suites: self.list(CIPHERS),
         }))
+    }
+
+    fn only_version(&self) -> Result<Option<TlsVersion>> {
+        let (listed, is_capped) = (self.list(TLS_VERSIONS), self.given(TLS_NEWEST) == Some("TLSv1.2"));
+        match ["TLSv1.2", "TLSv1.3"].map(|name| listed.is_empty() || listed.iter().any(|it| it == name)) {
+            [true, true] if !is_capped => Ok(None),
+            [true, _] => Ok(Some(TlsVersion::V1_2)),
+            [false, true] if is_capped => Err(self.contradiction(TLS_NEWEST, TLS_VERSIONS, "no version is left")),
+            [false, true] => Ok(Some(TlsVersion::V1_3)),
+            [false, false] => Err(invalid("ssl.enabled.protocols must name TLSv1.2 or TLSv1.3")),
+        }
     }
 
     /// Credentials without `security.protocol` mean that it was forgotten, and records would travel unprotected.
@@ -105,7 +111,7 @@ impl Config {
         self.effective(key).split([',', ':', ' ']).filter(|it| !it.is_empty()).map(Into::into).collect()
     }
 
-    fn store(&self, path: &Key, inline: Option<&Key>, password: &Key) -> Result<Option<Store>> {
+    pub(super) fn store(&self, path: &Key, inline: Option<&Key>, password: &Key) -> Result<Option<Store>> {
         // `probe` is librdkafka's word for the system's CAs.
         let file = self.given(path).filter(|path| *path != "probe");
         let (key, source) = match (file, inline.and_then(|key| Some((key, self.secret(key)?)))) {

@@ -8,6 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::failures::Loss;
 use super::{Ack, Delivery, Observers, Report, Ticket};
+use crate::accumulator::Permits;
 use crate::fork::Process;
 use crate::panics::wake_all;
 use crate::sync::{Mutex, Ordering};
@@ -167,12 +168,23 @@ pub(crate) struct Promise {
     records: Range<u32>,
     /// Those of `records` that have left the batch and fail for reasons of their own, by rising index.
     expelled: Vec<(u32, Error)>,
+    /// One for each of `records`, if their number is limited.
+    permits: Option<Permits>,
 }
 
 impl Promise {
     pub fn new(outcome: Arc<Outcome>, records: u32, ticket: Ticket, observers: Option<Box<Observers>>) -> Self {
         outcome.state.lock().pending = Some(Pending { records, ticket, observers });
-        Self { outcome, records: 0..records, expelled: Vec::new() }
+        Self { outcome, records: 0..records, expelled: Vec::new(), permits: None }
+    }
+
+    pub fn holding(mut self, permits: Option<Permits>) -> Self {
+        self.permits = permits;
+        self
+    }
+
+    fn take_permits(&mut self, records: u32) -> Option<Permits> {
+        self.permits.as_mut().map(|permits| permits.split_off(records as usize))
     }
 
     /// How many of its records are still in the batch.
@@ -200,7 +212,8 @@ impl Promise {
         let gaps = (start + count..).zip(&self.expelled).take_while(|(end, (gone, _))| gone <= end).count();
         self.records.start += count + gaps as u32;
         let expelled = self.expelled.drain(..gaps).collect();
-        Self { outcome: self.outcome.clone(), records: start..self.records.start, expelled }
+        let permits = self.take_permits(self.records.start - start);
+        Self { outcome: self.outcome.clone(), records: start..self.records.start, expelled, permits }
     }
 
     /// `result` is that of the records that are still in the batch.
@@ -218,6 +231,8 @@ impl Promise {
 
     fn settle_front(&mut self, count: u32, result: Result<Placed>) {
         if count > 0 {
+            // Whoever learns of the result finds room for the next record.
+            drop(self.take_permits(count));
             self.records.start += count;
             self.outcome.settle(self.records.start - count..self.records.start, result);
         }

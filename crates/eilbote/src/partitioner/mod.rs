@@ -98,7 +98,7 @@ fn java_hash(key: &[u8]) -> u32 {
 /// The hash that places `key`, or `None` if the record may go to any partition.
 #[inline(always)]
 pub(crate) fn hash_key(settings: &Settings, key: Option<&[u8]>) -> Result<Option<u32>> {
-    let always = settings.keyless == Keyless::HashedAsEmpty;
+    let always = matches!(settings.keyless, Keyless::HashedAsEmpty);
     let Some(key) = key.or(always.then_some(&[])) else { return Ok(None) };
     Ok(match settings.key_hash {
         KeyHash::Murmur2 => Some(java_hash(key)),

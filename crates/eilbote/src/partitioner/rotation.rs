@@ -1,6 +1,7 @@
 //! Spreading records that no key places.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::accumulator::{RIPE_BYTES, Slot};
 use crate::config::{Keyless, Settings};
@@ -18,13 +19,23 @@ pub(crate) struct Rotation {
     bytes_left: usize,
     quota: usize,
     since: i64,
+    /// When the turn is over, if turns go by time.
+    until: Option<Instant>,
     random: fastrand::Rng,
 }
 
 impl Rotation {
     pub fn new(seed: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
-        Self { current: 0, turn: random.usize(..1 << 30), bytes_left: 0, quota: LEAST_QUOTA, since: 0, random }
+        Self {
+            current: 0,
+            turn: random.usize(..1 << 30),
+            bytes_left: 0,
+            quota: LEAST_QUOTA,
+            since: 0,
+            until: None,
+            random,
+        }
     }
 
     /// The partition for a record of `len` bytes, sent at `now` milliseconds.
@@ -44,9 +55,17 @@ impl Rotation {
 
     #[inline(never)]
     fn advance(&mut self, settings: &Settings, slots: &[Arc<Slot>], now: i64) {
+        if let Keyless::StickyFor(time) = settings.keyless {
+            // `now` will not do: it is the record's timestamp, which the caller may have set.
+            let now = Instant::now();
+            if Some(now) < self.until && slots.get(self.current).is_some_and(|slot| slot.is_available()) {
+                return;
+            }
+            self.until = Some(now + time);
+        }
         self.turn = next_available(slots, self.turn + 1);
         self.current = self.turn;
-        if settings.keyless == Keyless::RoundRobin {
+        if matches!(settings.keyless, Keyless::RoundRobin | Keyless::StickyFor(_)) {
             return;
         }
         let fast = now.abs_diff(std::mem::replace(&mut self.since, now)) <= SHORT_TURN_MS as u64;

@@ -1,5 +1,6 @@
 //! The errors of sends that do not get in. Each names what is really in the way, and gives the advice that fits it.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use crate::accumulator::{Shared, Shortage, Slot};
@@ -27,6 +28,9 @@ pub(super) fn no_room(
 ) -> Error {
     let full = |message| Error::new(ErrorKind::BufferFull, message);
     let error = match (shortage, waited) {
+        (Some(Shortage::Records), _) => {
+            return too_many_records(slot, waited).caused_by(cause.or_else(|| slot.trouble()));
+        }
         (Some(_), Some(waited)) => full(format!("buffer.memory had no room for {slot} within {waited:?}")),
         (Some(_), None) => full(format!("buffer.memory has no room for {slot}")),
         (None, Some(waited)) => full(format!("an earlier send to {slot} kept its turn for {waited:?}")),
@@ -38,6 +42,14 @@ pub(super) fn no_room(
     error.caused_by(cause.or_else(|| obstacle(shared, slot, shortage)))
 }
 
+pub(super) fn too_many_records(destination: impl Display, waited: Option<Duration>) -> Error {
+    let message = match waited {
+        Some(waited) => format!("queue.buffering.max.messages left no room for {destination} within {waited:?}"),
+        None => format!("queue.buffering.max.messages leaves no room for {destination}"),
+    };
+    Error::new(ErrorKind::BufferFull, message).with_advice("send more slowly, or raise that limit; 0 lifts it")
+}
+
 /// For a staged record that has not had its turn.
 pub(super) fn behind(shared: &Shared, slot: &Slot) -> Error {
     let error = Error::new(ErrorKind::BufferFull, format!("an earlier send to {slot} kept its turn"));
@@ -47,6 +59,7 @@ pub(super) fn behind(shared: &Shared, slot: &Slot) -> Error {
 /// Why the first in line at `slot` does not go on.
 fn obstacle(shared: &Shared, slot: &Slot, shortage: Option<Shortage>) -> Option<Error> {
     match shortage {
+        Some(Shortage::Records) => Some(too_many_records(slot, None).caused_by(slot.trouble())),
         Some(shortage) => holder(shared, slot, shortage),
         None if shared.directory.waits_for_stager(slot) => Some(slow_stager()),
         None => {

@@ -42,6 +42,12 @@ impl Intake {
                 }
                 match self.stage(arrival, route, Priority::Impatient, watch) {
                     Ok(result) => return result,
+                    Err(NoRoom::Buffer(Shortage::Records)) => {
+                        self.end_lingering_for(Shortage::Records);
+                        shared.directory.look_up(topic);
+                        let error = causes::too_many_records(format_args!("topic {topic:?}"), None);
+                        return Err(self.decline(topic, error.caused_by(shared.directory.trouble(topic))));
+                    }
                     Err(NoRoom::Buffer(shortage)) => self.end_lingering_for(shortage),
                     Err(NoRoom::Quota) => {}
                 }

@@ -13,7 +13,9 @@ use smallvec::SmallVec;
 use super::causes;
 use super::intake::{Intake, Stop, check_size};
 use super::routes;
-use crate::accumulator::{Appended, Arrival, Destination, Kind, LATEST, Place, Reserve, Route, Shared, Slot, Standing};
+use crate::accumulator::{
+    Appended, Arrival, Destination, Kind, LATEST, PermitWait, Place, Reserve, Route, Shared, Slot, Standing, Supplies,
+};
 use crate::blocking;
 use crate::clock::OVERSLEPT;
 use crate::config::Timeout;
@@ -94,10 +96,12 @@ impl Patience<'_> {
     }
 }
 
-/// A partition that a waiting record may go to, and its place in the queue for memory once it is first there.
+/// A partition that a waiting record may go to, and what it waits for and has got once it is first there.
 struct Way<'a> {
     slot: &'a Arc<Slot>,
     reserve: Option<Reserve<'a>>,
+    permit_wait: PermitWait<'a>,
+    supplies: Supplies,
 }
 
 impl Intake {
@@ -145,7 +149,11 @@ impl Intake {
     ) -> Result<Waited<W::Output>> {
         let shared = &*self.shared;
         check_size(&shared.settings, arrival)?;
-        let mut ways: SmallVec<[_; 1]> = slots.iter().map(|slot| Way { slot, reserve: None }).collect();
+        let ways = slots.iter().map(|slot| {
+            let permit_wait = PermitWait::new(&shared.pool, slot.account());
+            Way { slot, reserve: None, permit_wait, supplies: Supplies::default() }
+        });
+        let mut ways: SmallVec<[_; 1]> = ways.collect();
         let attempt = |cx: &mut Context<'_>| {
             let mut polls = ways.iter_mut().map(|way| self.poll_way(cx, place, way, arrival, watch));
             polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
@@ -164,7 +172,7 @@ impl Intake {
         &'a self,
         cx: &mut Context<'_>,
         place: &Place,
-        Way { slot, reserve }: &mut Way<'a>,
+        Way { slot, reserve, permit_wait, supplies }: &mut Way<'a>,
         arrival: Arrival<'_>,
         watch: &mut W,
     ) -> Poll<Result<Waited<W::Output>>> {
@@ -173,13 +181,14 @@ impl Intake {
         loop {
             shared.results.flushes.ensure_open()?;
             shared.halted.check(&place.topic, LATEST)?;
-            let spare = match reserve {
+            supplies.memory = match reserve {
                 Some(reserve) => Some(ready!(reserve.poll(cx, priority))),
                 None => None,
             };
-            match slot.append(shared, arrival, Standing::First, spare, watch)? {
+            match slot.append(shared, arrival, Standing::First, supplies, watch)? {
                 Appended::Done(output) => return Poll::Ready(Ok(Waited { output, slot: Some(slot.clone()) })),
                 Appended::Lacks(need) => *reserve = Some(shared.pool.reserve(need)),
+                Appended::LacksPermit => supplies.permit = Some(ready!(permit_wait.poll(cx))),
                 Appended::Held => unreachable!("only newcomers are held back"),
             }
         }

@@ -251,7 +251,7 @@ impl Sender {
             let only = match shortage {
                 Shortage::Group(Group::Stuck) => continue,
                 Shortage::Group(Group::Broker(index)) | Shortage::Rate(index) => Some(index),
-                Shortage::Total | Shortage::Topic(_) => None,
+                Shortage::Total | Shortage::Topic(_) | Shortage::Records => None,
             };
             let concerns = |index: usize| only.is_none_or(|only| only == index);
             let hurry = !self.brokers.iter().any(|(index, broker)| concerns(index) && replies_come(broker));

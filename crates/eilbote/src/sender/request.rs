@@ -53,7 +53,7 @@ impl Writer {
         writer.frame.bytes.reserve(COPIED + batches * BATCH_OVERHEAD);
         writer.string(settings.transactional.as_ref().map(|it| &*it.id));
         writer.frame.bytes.put_i16(settings.acks as i16);
-        writer.frame.bytes.put_i32(settings.request_timeout.as_millis() as i32);
+        writer.frame.bytes.put_i32(settings.ack_timeout.as_millis() as i32);
         writer.length(topics);
         writer
     }

@@ -106,6 +106,10 @@ impl Scenario {
         for (key, value) in &keys {
             config.set(key, value).unwrap();
         }
+        // Some of the keys are librdkafka's, for which it would be the broker's timeout alone.
+        if let Some(millis) = config.get("request.timeout.ms") {
+            config.request_timeout(Duration::from_millis(millis.parse().unwrap()));
+        }
         let settings = Arc::new(config.settings().unwrap());
         let first_sequence = if one_in(6) { i32::MAX - fastrand::i32(0..30) } else { 0 };
         Self { keys, shape: Shape::random(&settings, speed), settings, first_sequence }
@@ -143,7 +147,8 @@ impl Scenario {
 
     /// Whether a request may carry as little as one record, however many wait.
     pub fn has_small_requests(&self) -> bool {
-        let limits = ["batch.size", "batch.num.messages", "max.request.size", "buffer.memory"];
+        let limits =
+            ["batch.size", "batch.num.messages", "max.request.size", "buffer.memory", "queue.buffering.max.messages"];
         let refusals = self.shape.bad_records || self.shape.batch_limit < 1 << 20;
         refusals || self.settings.acks == Acks::None || self.keys.iter().any(|(key, _)| limits.contains(key))
     }
@@ -272,5 +277,6 @@ fn random_keys() -> Keys {
     // These two are slow to set up in a debug build.
     let seldom = if one_in(5) { pick(&["gzip", zstd]) } else { "" };
     set("compression.type", &["", "", seldom, "lz4", "snappy"]);
+    set("queue.buffering.max.messages", &["", "", "", "", "", "", "1", "7"]);
     keys
 }

@@ -47,6 +47,8 @@ impl Courier {
             max_block: Timeout::Fixed(PATIENCE),
             // A record for a topic that is not known ends the pass, and is the first of the next.
             staging_memory: 0,
+            buffer_records: None,
+            missing_topic_wait: None,
             pin_cluster: true,
             cluster_id,
             ..shared.settings.clone()

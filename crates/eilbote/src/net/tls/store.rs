@@ -7,7 +7,7 @@ use pem::Pem;
 use rustls::pki_types::{CertificateDer, CertificateRevocationListDer, PrivateKeyDer};
 
 use crate::config::tls::{Source, Store};
-use crate::config::{file, invalid};
+use crate::config::{file, invalid, repeated};
 use crate::error::{Error, Result};
 
 pub(super) type Chain = Vec<CertificateDer<'static>>;
@@ -19,7 +19,7 @@ const DER_MAGIC: u8 = 0x30;
 impl Store {
     pub(super) fn problem(&self, what: impl Display) -> Error {
         match &self.source {
-            Source::Path(path) => invalid(format!("{}={}: {what}", self.setting, path.display())),
+            Source::Path(path) => invalid(format!("{}={}: {what}", self.setting, repeated(&path.to_string_lossy()))),
             Source::Inline(_) => invalid(format!("{}: {what}", self.setting)),
         }
     }

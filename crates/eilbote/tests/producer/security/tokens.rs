@@ -125,6 +125,7 @@ fn an_endpoint_that_refuses_is_told_from_one_that_is_down() {
     let (gate, ca) = (bearer(State::default()), Authority::new());
     for (status, body, trusted, kind, words) in [
         (401, r#"{"error":"invalid_client","echo":"hunter2"}"#, &ca, ErrorKind::Authentication, "401: invalid_client"),
+        (400, r#"{"error":"hunter2 is wrong"}"#, &ca, ErrorKind::Authentication, "[hidden] is wrong"),
         (200, "<html>", &ca, ErrorKind::Authentication, "without an access_token"),
         (503, "", &ca, ErrorKind::Connection, "503"),
         (200, "", &Authority::new(), ErrorKind::Tls, "https.ca.location"),
@@ -134,6 +135,36 @@ fn an_endpoint_that_refuses_is_told_from_one_that_is_down() {
         assert_error(&error, kind, &["token endpoint", words]);
         assert!(!error.to_string().contains("hunter2"));
     }
+}
+
+#[test]
+fn the_endpoints_ca_may_be_inline() {
+    let (gate, ca) = (bearer(State::default()), Authority::new());
+    let (endpoint, _) = endpoint(&ca, 200, r#"{"access_token":"abc"}"#);
+    let (mut config, pem) = (oidc(&gate, &endpoint, &ca), std::fs::read_to_string(ca.file()).unwrap());
+    config.set("https.ca.location", "").unwrap().set("https.ca.pem", pem).unwrap();
+    assert_delivers(config);
+}
+
+#[test]
+fn a_silent_endpoint_is_given_up_after_the_read_timeout() {
+    let (gate, ca) = (bearer(State::default()), Authority::new());
+    let endpoint = Server::start(|mut socket| std::io::copy(&mut socket, &mut std::io::sink()).map(drop));
+    let (mut config, url) = (oidc(&gate, &endpoint, &ca), format!("http://{}/token?key=hunter2", endpoint.address));
+    config.set("sasl.oauthbearer.token.endpoint.url", url).unwrap().set("sasl.login.read.timeout.ms", "50").unwrap();
+    let error = Connection::bootstrap(&config, PATIENCE).unwrap_err();
+    assert_error(&error, ErrorKind::Connection, &["token endpoint", "timeout"]);
+    assert_silent_on(&error, "hunter2");
+}
+
+#[test]
+fn a_provider_stands_in_for_a_grant_that_is_not_built_in() {
+    let gate = bearer(State::default());
+    let (mut config, _) = counting(&gate, HOUR);
+    for key in ["sasl.oauthbearer.grant.type", "sasl.oauthbearer.metadata.authentication.type"] {
+        assert_error(&config.set(key, "other").unwrap_err(), ErrorKind::Config, &["use a token provider"]);
+    }
+    assert_delivers(config);
 }
 
 #[test]

@@ -1,7 +1,12 @@
+mod meanings;
+mod names;
+mod secrets;
+
 use std::fmt::Write;
 use std::time::Duration;
 
-use super::foreign::{FOREIGN, Treatment};
+use super::foreign::{FOREIGN, NOT_IF_REQUIRED, Treatment};
+use super::key::Kind;
 use super::sasl::Sasl;
 use super::*;
 
@@ -87,10 +92,10 @@ fn only_librdkafka_names_leave_the_placement_open() {
 fn bad_keys_and_values_are_named() {
     assert_refused("\nlinger.sm=1", &["line 2", "did you mean `linger.ms`"]);
     assert_refused("bootstrap_servers=a", &["did you mean `bootstrap.servers`"]);
-    assert_refused("linger.ms=soon", &["linger.ms", "milliseconds", "soon"]);
+    assert_refused("linger.ms=soon", &["linger.ms", "milliseconds"]);
     assert_refused("linger.ms=NaN", &["linger.ms"]);
     assert_refused("compression.codec=brotli", &["compression.codec", "zstd"]);
-    assert_refused("bootstrap.servers=a:99999", &["bootstrap.servers", "a:99999"]);
+    assert_refused("bootstrap.servers=a:99999", &["bootstrap.servers", "65535"]);
     assert_refused("bootstrap.servers=me:hunter2@a", &["password"]);
     assert_refused("bootstrap.servers=Endpoint=sb://a/;SharedAccessKey=hunter2", &["bootstrap.servers", "host:port"]);
     assert_refused("security.protocol=SASL_SSL sasl.password=hunter2", &["security.protocol", "one of"]);
@@ -147,6 +152,31 @@ fn a_file_reads_the_same_however_it_was_saved() {
     ] {
         assert_eq!(loaded(text).unwrap().entries(), loaded(clean).unwrap().entries(), "{text:?}");
     }
+}
+
+#[test]
+fn a_file_reads_the_same_in_every_encoding_that_names_itself() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let load = |bytes: &[u8]| {
+        std::fs::write(&file, bytes).unwrap();
+        Config::new().load(&file).map(|config| config.entries())
+    };
+    let clean = load("acks=1\nclient.id=größe\n".as_bytes()).unwrap();
+    let utf16 =
+        |bytes: fn(u16) -> [u8; 2]| "\u{feff}acks=1\r\nclient.id=größe\r\n".encode_utf16().flat_map(bytes).collect();
+    let joined = "\u{feff}acks=1\n\u{feff}client.id=größe".into();
+    let latin_comment = [b"# gr\xf6\xdfe\n", "acks=1\nclient.id=größe".as_bytes()].concat();
+    for bytes in [utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), joined, latin_comment] {
+        assert_eq!(load(&bytes).unwrap(), clean, "{bytes:?}");
+    }
+    for bytes in [&b"acks=1\nclient.id=gr\xf6\xdfe"[..], b"a\0c\0k\0s\0", b"\xff\xfea"] {
+        assert!(load(bytes).unwrap_err().to_string().contains("save it as UTF-8"), "{bytes:?}");
+    }
+}
+
+#[test]
+fn a_java_file_keeps_its_escapes_when_a_partitioner_is_added() {
+    assert_eq!(settings("partitioner=consistent_random\nclient.id=a\\\n  b").client_id, "ab");
 }
 
 #[test]
@@ -218,19 +248,6 @@ fn variables_set_keys_and_strangers_among_them_are_passed_over() {
 }
 
 #[test]
-fn secrets_never_show() {
-    let mut config = loaded(&format!("{PLAIN}sasl.jaas.config=M required username=a password=hunter2;")).unwrap();
-    let settings = config.settings().unwrap();
-    for key in Key::all().filter(|key| ["password", "secret", ".key"].iter().any(|end| key.name.ends_with(end))) {
-        config.set(key.name, "hunter2").unwrap();
-    }
-    config.set("ssl.certificate.pem", "-----BEGIN PRIVATE KEY----- hunter2").unwrap();
-    config.set("sasl.username", "Endpoint=sb://a/;SharedAccessKey=hunter2").unwrap();
-    let token = crate::Token::new("hunter2", Duration::ZERO);
-    assert!(!format!("{config:?} {:?} {settings:?} {token:?}", config.entries()).contains("hunter2"));
-}
-
-#[test]
 fn the_first_matching_rule_rewrites_an_address() {
     let rewrites = settings("broker.address.rewrite=a:1=x:2, A=y, *=[::1]:3").rewrites;
     let rewritten = ["a:1", "a:5", "b:1"].map(|address| rewrites.apply(&address.parse().unwrap()).to_string());
@@ -257,15 +274,19 @@ fn reference() -> Result<String, fmt::Error> {
             writeln!(text, "| {} | {} | {}{choices} |", names.join("<br>"), key.default, key.doc)?;
         }
     }
-    writeln!(text, "\n### Other clients' keys\n\n| Keys | Treatment |\n|---|---|")?;
-    for row in FOREIGN {
-        let treatment = match row.treatment {
-            Treatment::PassOver => "Passed over".into(),
-            Treatment::RefuseUnless([]) => "Refused".into(),
-            Treatment::RefuseUnless(allowed) => format!("Refused, but for {}", quoted(&mut allowed.iter().copied())),
-        };
-        let mark = if row.librdkafka_only { " (all †)" } else { "" };
-        writeln!(text, "| {}{mark} | {treatment}: {}. |", quoted(&mut row.names.split(' ')), row.reason)?;
+    for (title, rows) in
+        [("Other clients' keys", FOREIGN), ("Also refused by `-X` and `Config::require`", NOT_IF_REQUIRED)]
+    {
+        writeln!(text, "\n### {title}\n\n| Keys | Treatment |\n|---|---|")?;
+        for row in rows {
+            let treatment = match row.treatment {
+                Treatment::Ignore => "Ignored".into(),
+                Treatment::RefuseUnless([]) => "Refused".into(),
+                Treatment::RefuseUnless(allowed) => format!("Refused, except {}", quoted(&mut allowed.iter().copied())),
+            };
+            let mark = if row.librdkafka_only { " (all †)" } else { "" };
+            writeln!(text, "| {}{mark} | {treatment}: {}. |", quoted(&mut row.names.split(' ')), row.reason)?;
+        }
     }
     Ok(text)
 }
