@@ -1,12 +1,15 @@
 //! The flags that say which cluster, and how to talk to it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use eilbote::Config;
 
-use crate::failure::{Exit, Result};
+use crate::failure::{Exit, Failure, Result};
 use crate::parse;
+
+/// How the keys begin that may hold a secret.
+const SECURITY_KEYS: [&str; 4] = ["sasl.", "ssl.", "basic.auth.", "bearer.auth."];
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -41,19 +44,40 @@ pub struct ClusterArgs {
 impl ConfigArgs {
     /// Files first, then `-X`, then `-b`: the later wins.
     pub fn load(&self) -> Result<Config> {
+        Self::refuse_stray_settings()?;
         let mut config = Config::new();
         for path in &self.config_files {
             config.load(path)?;
         }
-        for setting in &self.settings {
-            // The text is not repeated: it may be a password that lost its key.
-            let malformed = || Exit::Usage.because("-X takes KEY=VALUE; `eilbote config` lists the keys");
-            let (key, value) = setting.split_once('=').ok_or_else(malformed)?;
-            config.set(key, value)?;
+        for (number, setting) in (1..).zip(&self.settings) {
+            let (key, value) = split_setting(setting)?;
+            // An error may not repeat the key, so its number has to tell which it is.
+            let which = if self.settings.len() > 1 { format!("-X number {number}") } else { "-X".into() };
+            config.require(key, value).map_err(|error| Failure::from(error).about(which))?;
         }
         if let Some(brokers) = &self.brokers {
             config.set("bootstrap.servers", brokers)?;
         }
         Ok(config)
     }
+
+    /// Refuses a command line on which a password has come apart from its `-X`, before an error about an unexpected
+    /// argument or a missing file repeats it.
+    pub fn refuse_stray_settings() -> Result<()> {
+        let mut args = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned());
+        while let Some(arg) = args.next() {
+            let is_setting = arg.contains('=') && SECURITY_KEYS.iter().any(|start| arg.starts_with(start));
+            if arg == "-X" || arg == "--set" {
+                args.next().as_deref().map(split_setting).transpose()?;
+            } else if is_setting && !Path::new(&arg).exists() {
+                return Err(Exit::Usage.because("a setting stands without -X; put -X in front of each"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The error does not repeat the text: it may be a password that lost its key.
+fn split_setting(setting: &str) -> Result<(&str, &str)> {
+    setting.split_once('=').ok_or_else(|| Exit::Usage.because("-X takes KEY=VALUE; `eilbote config` lists the keys"))
 }

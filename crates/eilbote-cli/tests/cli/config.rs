@@ -56,3 +56,68 @@ fn another_cluster_than_the_expected_one_is_neither_read_nor_given_a_topic() {
     world.consume("-X cluster.id=other").exits(2).says(world.cluster.id());
     world.consume(&format!("-X cluster.id={}", world.cluster.id())).ok();
 }
+
+#[test]
+fn consumer_keys_and_topic_keys_give_librdkafkas_settings_away_too() {
+    let world = World::new();
+    for setting in ["enable.partition.eof=false", "topic.acks=all"] {
+        world.produce(&format!("-K: -X {setting}"), "k:a\n").exits(2).says("partitioner=murmur2_random");
+        world.produce(&format!("-K: -X {setting} -X partitioner=murmur2_random"), "k:b\n").ok();
+    }
+    world.produce("-K: -X log.message.format.version=2.8 -X isolation.level=read_committed", "k:c\n").ok();
+    assert_eq!(world.values(), ["b", "b", "c"]);
+}
+
+#[test]
+fn a_key_that_should_change_the_records_is_refused_when_typed_and_ignored_in_a_shared_file() {
+    let world = World::new();
+    let class = |name| format!("org.apache.kafka.common.serialization.{name}Serializer");
+    let settings = ["schema.registry.url=http://localhost:1".into(), format!("value.serializer={}", class("Long"))];
+    for setting in &settings {
+        world.produce(&format!("-X {setting}"), "1\n").exits(2).says("stay the bytes").says("remove the key");
+    }
+    world.write("shared", settings.join("\n"));
+    world.produce("-F shared", "2\n").ok();
+    world.produce(&format!("-X value.serializer={}", class("String")), "3\n").ok();
+    world.produce("", "4\n").ok();
+    assert_eq!(world.values(), ["2", "3", "4"]);
+}
+
+#[test]
+fn a_provider_is_declared_in_the_file_that_uses_it() {
+    let world = World::new();
+    let provider = "config.providers.d.class=org.apache.kafka.common.config.provider.DirectoryConfigProvider";
+    world.write("name", "me");
+    world.produce(&format!("-X {provider} -X client.id=${{d:.:name}}"), "a\n").exits(2).says("move it there");
+    world.write("file", format!("{provider}\nclient.id=${{d:.:name}}"));
+    world.produce("-F file", "a\n").ok();
+    assert_eq!(world.cluster.requests_of(ApiKey::Produce)[0].client_id, "me");
+}
+
+#[test]
+fn no_slip_beside_a_password_has_it_printed() {
+    let world = World::new();
+    for args in [
+        "-X sasl.password:hunter2==",
+        "-X sasl.paswordhunter=",
+        "-X sasl.password hunter2",
+        "-X sasl.username=me,sasl.password=hunter2",
+        "-X sasl.mechanism=hunter2",
+        "-X sasl.username=me sasl.password=hunter2",
+        "-F sasl.password=hunter2",
+        "-X basic.auth.user.info:me:hunter2=x",
+    ] {
+        let outcome = world.produce(&format!("-vv {args}"), "a\n").exits(2);
+        assert!(!format!("{}{}", outcome.text(), outcome.stderr).contains("hunter"), "{}", outcome.stderr);
+    }
+    assert!(world.values().is_empty());
+}
+
+#[test]
+fn each_setting_needs_its_own_flag() {
+    let world = World::new();
+    world.produce("-X client.id=a ssl.key.password=b", "a\n").exits(2).says("put -X in front of each");
+    world.produce("-X acks=1 -X client.id=a,ssl.key.password=b", "a\n").exits(2).says("-X number 2").says("of its own");
+    world.produce("-X client.id=a -X ssl.key.password=b", "b\n").ok();
+    assert_eq!(world.values(), ["b"]);
+}
