@@ -14,7 +14,7 @@ Examples:
 
 /// Find out which step to a cluster fails, and what to change; writes and creates nothing
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("partitions", |arg| arg.hide(true)))]
 pub struct Args {
     /// Also check that this topic can be written to. May be repeated
     #[arg(short, long = "topic", value_name = "TOPIC", value_parser = parse::topic)]

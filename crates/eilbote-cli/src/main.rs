@@ -14,18 +14,21 @@ mod parse;
 mod perf;
 mod produce;
 mod spool;
+mod topics;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
-use crate::failure::Result;
+use crate::failure::{Exit, Result};
 
 const AFTER_HELP: &str = "\
 Examples:
   eilbote produce --local data -t orders orders.txt    try it without a cluster
   eilbote consume --local data -t orders
   tail -f app.log | eilbote produce -b kafka:9092 -t logs
+  eilbote topics describe orders -b kafka:9092
   eilbote check -F client.properties -t orders
 
 Exit codes:
@@ -49,7 +52,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Produce(Box<produce::Args>),
-    Consume(consume::Args),
+    Consume(Box<consume::Args>),
+    Topics(topics::Args),
     Check(check::Args),
     Perf(perf::Args),
     Spool(spool::Args),
@@ -63,11 +67,15 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match arguments() {
+        Ok(arguments) => Cli::parse_from(arguments),
+        Err(failure) => return failure.report(),
+    };
     console::init(cli.quiet, cli.verbose);
     let result = match cli.command {
         Command::Produce(args) => produce::run(&args),
         Command::Consume(args) => consume::run(&args),
+        Command::Topics(args) => topics::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Perf(args) => perf::run(&args),
         Command::Spool(args) => spool::run(&args),
@@ -76,6 +84,23 @@ fn main() -> ExitCode {
         Command::Completions { shell } => completions(shell),
     };
     result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// clap drops the `=` of `-K=>`, where kcat takes it for the beginning of the delimiter.
+fn arguments() -> Result<Vec<OsString>> {
+    let mut arguments = Vec::new();
+    for argument in std::env::args_os() {
+        match argument.to_str().and_then(|text| text.split_once('=')) {
+            Some((flag @ ("-K" | "-D" | "-k"), "")) => arguments.extend([flag, "="].map(OsString::from)),
+            Some((flag @ ("-K" | "-D" | "-k"), _)) => {
+                let message =
+                    format!("the = behind {flag} may or may not be part of the value; put a space behind {flag}");
+                return Err(Exit::Usage.because(message));
+            }
+            _ => arguments.push(argument),
+        }
+    }
+    Ok(arguments)
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<()> {

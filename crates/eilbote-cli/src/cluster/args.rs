@@ -41,6 +41,14 @@ pub struct ClusterArgs {
     pub connect_timeout: Duration,
 }
 
+impl ClusterArgs {
+    /// The keys that were set with `-X`, in lower case and without librdkafka's `topic.` in front.
+    pub fn typed_keys(&self) -> impl Iterator<Item = String> {
+        let keys = self.config.settings.iter().filter_map(|it| Some(it.split_once('=')?.0.trim().to_ascii_lowercase()));
+        keys.map(|key| key.strip_prefix("topic.").unwrap_or(&key).to_owned())
+    }
+}
+
 impl ConfigArgs {
     /// Files first, then `-X`, then `-b`: the later wins.
     pub fn load(&self) -> Result<Config> {

@@ -1,7 +1,6 @@
 //! The cluster that a command works with, and the first contact with it.
 
 mod args;
-mod layout;
 mod topic;
 mod trouble;
 
@@ -14,7 +13,7 @@ use eilbote_broker::{Broker, Options};
 
 use crate::failure::{Exit, Result};
 pub use args::{ClusterArgs, ConfigArgs};
-pub use layout::{IfMissing, describe, no_such_partition, topic_name};
+pub use topic::{no_such_partition, no_such_topic};
 pub use trouble::{Attempt, Trouble, retry};
 
 pub struct Cluster {

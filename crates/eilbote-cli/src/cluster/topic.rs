@@ -8,10 +8,19 @@ use eilbote::client::Connection;
 
 use super::{Attempt, Cluster, Trouble, retry};
 use crate::console::{self, counted};
-use crate::failure::{Exit, Result};
+use crate::failure::{Exit, Failure, Result};
 
 /// The longest wait for settings, which a command can do without.
 const SETTINGS_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub fn no_such_topic(topic: &str) -> Failure {
+    Exit::Failed.because(format_args!("topic {topic} does not exist; `eilbote topics` lists those that do"))
+}
+
+pub fn no_such_partition(topic: &str, partition: i32, count: usize) -> Failure {
+    let count = counted(count as u64, "partition");
+    Exit::Usage.because(format_args!("there is no partition {partition}: topic {topic} has {count}"))
+}
 
 impl Cluster {
     /// Waits until records can go to `topic`, and returns its number of partitions. It says so if that creates it.

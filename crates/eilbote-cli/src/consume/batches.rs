@@ -1,62 +1,148 @@
 //! The records in one partition's part of a fetch.
 
 use std::collections::HashSet;
-use std::ops::Range;
 
 use eilbote_wire::batch::{self, Batch};
 use eilbote_wire::envelope::Envelope;
 use eilbote_wire::protocol::messages::fetch_response::PartitionData;
+use eilbote_wire::record::{Fields, Headers};
 
-use super::output::Fetched;
-use crate::failure::{Exit, Result};
+use super::cursor::Cursor;
+use super::selection::Selection;
+use crate::failure::{Exit, Failure, Result};
 
-/// The most that one batch may unpack to.
+/// What a batch may unpack to at first, and at the very most.
+const USUAL_UNPACKED: usize = 16 << 20;
 const MAX_UNPACKED: usize = 1 << 30;
 /// The key of a marker that ends a transaction by aborting it: version 0, type 0.
 const ABORT_MARKER: &[u8] = &[0; 4];
 
-/// Hands `visit` the records whose offsets are in `wanted`, and moves its start past them. It leaves out markers, and
-/// the transactions that the broker lists as aborted.
-pub fn visit_records(
-    topic: &str,
-    data: &PartitionData,
-    wanted: &mut Range<i64>,
-    scratch: &mut Vec<u8>,
-    visit: &mut impl FnMut(&Fetched<'_>) -> Result<()>,
-) -> Result<()> {
-    let partition = data.partition_index;
-    let damaged = |offset: i64, error: eilbote_wire::Error| {
-        Exit::Failed.because(error).about(format_args!("{topic}, partition {partition}, offset {offset}"))
-    };
-    let mut aborted = Aborted::new(data);
-    let mut bytes = data.records.as_deref().unwrap_or_default();
-    while !wanted.is_empty() {
-        let batch = match Batch::take(&mut bytes) {
-            // A broker cuts the last batch off wherever the size limit falls.
-            Err(eilbote_wire::Error::Truncated) => break,
-            taken => taken.map_err(|error| damaged(wanted.start, error))?,
-        };
-        let header = batch.header;
-        let damaged = |error| damaged(header.base_offset, error);
-        batch.verify().map_err(damaged)?;
-        let is_aborted = aborted.covers(&header);
-        for record in batch.records(scratch, MAX_UNPACKED).map_err(damaged)? {
-            let record = record.map_err(damaged)?;
-            let offset = header.base_offset.saturating_add(record.position.offset_delta.into());
-            if header.has(batch::CONTROL) {
-                if record.fields.key == Some(ABORT_MARKER) {
-                    aborted.open.remove(&header.producer_id);
-                }
-            } else if !is_aborted && wanted.contains(&offset) {
-                let timestamp = Some(header.timestamp_of(&record.position)).filter(|timestamp| *timestamp >= 0);
-                let (topic, partition, offset) = (Some(topic), Some(partition), Some(offset));
-                let fields = record.fields;
-                visit(&Envelope { topic, partition, partitions: None, offset, timestamp, fields, error: None })?;
-            }
-        }
-        wanted.start = wanted.start.max(header.last_offset().saturating_add(1));
+/// What all records of one response share.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub selection: &'a Selection,
+    /// How many the topic has.
+    pub partitions: i32,
+    pub broker: i32,
+}
+
+/// A record that was fetched.
+pub struct Fetched<'a> {
+    pub source: Source<'a>,
+    pub batch: &'a batch::Header,
+    pub partition: i32,
+    pub offset: i64,
+    /// -1 if it has none.
+    pub timestamp: i64,
+    pub fields: Fields<'a, Headers<'a>>,
+    /// How many bytes the fields take in the batch.
+    pub encoded_len: usize,
+}
+
+impl<'a> Fetched<'a> {
+    pub fn topic(&self) -> &'a str {
+        &self.source.selection.topic
     }
-    Ok(())
+
+    pub fn envelope(&self) -> Envelope<'a, Headers<'a>> {
+        Envelope {
+            topic: Some(self.topic()),
+            partition: Some(self.partition),
+            partitions: Some(self.source.partitions),
+            offset: Some(self.offset),
+            timestamp: Some(self.timestamp).filter(|timestamp| *timestamp >= 0),
+            fields: self.fields.clone(),
+            error: None,
+        }
+    }
+
+    pub fn blame(&self, failure: Failure) -> Failure {
+        blame(self.topic(), self.partition, self.offset, failure)
+    }
+}
+
+fn blame(topic: &str, partition: i32, offset: i64, failure: Failure) -> Failure {
+    failure.about(format_args!("{topic}, partition {partition}, offset {offset}"))
+}
+
+/// Unpacks batches into memory that was set aside beforehand, since running out within a codec would abort the process.
+pub struct Unpacker {
+    scratch: Vec<u8>,
+    limit: usize,
+}
+
+impl Default for Unpacker {
+    fn default() -> Self {
+        Self { scratch: Vec::new(), limit: USUAL_UNPACKED }
+    }
+}
+
+impl Unpacker {
+    /// Hands `visit` the selected records at `cursor`, and moves it past them. It leaves out markers, and the
+    /// transactions that the broker lists as aborted.
+    pub fn visit_records(
+        &mut self,
+        source: Source<'_>,
+        data: &PartitionData,
+        cursor: &mut Cursor,
+        visit: &mut impl FnMut(&Fetched<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (selection, partition) = (source.selection, data.partition_index);
+        let mut aborted = Aborted::new(data);
+        let mut bytes = data.records.as_deref().unwrap_or_default();
+        while !cursor.is_done() {
+            let (next, rest) = (cursor.next, bytes);
+            let blame = |failure| blame(&selection.topic, partition, next, failure);
+            let damaged = |error| blame(Exit::Failed.because(error));
+            let batch = match Batch::take(&mut bytes) {
+                // A broker cuts the last batch off wherever the size limit falls.
+                Err(eilbote_wire::Error::Truncated) => break,
+                taken => taken.map_err(damaged)?,
+            };
+            batch.verify().map_err(damaged)?;
+            let records = match batch.records(&mut self.scratch, self.limit) {
+                Err(eilbote_wire::Error::TooLarge(_)) => {
+                    self.grow().map_err(blame)?;
+                    bytes = rest;
+                    continue;
+                }
+                unpacked => unpacked.map_err(damaged)?,
+            };
+            let header = &batch.header;
+            let (is_aborted, from) = (aborted.covers(header), next.max(cursor.floor));
+            for record in records {
+                let record = record.map_err(damaged)?;
+                let offset = header.base_offset.saturating_add(record.position.offset_delta.into());
+                let timestamp = header.timestamp_of(&record.position);
+                if header.has(batch::CONTROL) {
+                    if record.fields.key == Some(ABORT_MARKER) {
+                        aborted.open.remove(&header.producer_id);
+                    }
+                } else if !is_aborted && (from..cursor.end).contains(&offset) {
+                    if selection.stop_time.is_some_and(|stop| timestamp >= stop) {
+                        cursor.end = offset;
+                    } else if selection.window.contains(&timestamp) {
+                        let (fields, encoded_len) = (record.fields, record.position.fields_len);
+                        visit(&Fetched { source, batch: header, partition, offset, timestamp, fields, encoded_len })?;
+                    }
+                }
+            }
+            cursor.next = next.max(header.last_offset().saturating_add(1));
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn grow(&mut self) -> Result<()> {
+        let too_large = format!("its batch unpacks to more than {} MiB", self.limit >> 20);
+        if self.limit >= MAX_UNPACKED {
+            return Err(Exit::Failed.because(too_large));
+        }
+        (self.scratch, self.limit) = (Vec::new(), self.limit * 2);
+        // A codec goes a little past the limit to find that it is too low.
+        let reserved = self.scratch.try_reserve_exact(self.limit + 4096);
+        reserved.map_err(|_| Exit::Failed.because(format_args!("{too_large}, and there is not enough memory for that")))
+    }
 }
 
 struct Aborted {

@@ -1,26 +1,20 @@
 //! Fetches a topic's partitions from their leaders, and follows them when they move.
 
-use std::collections::{BTreeMap, HashMap};
-use std::ops::Range;
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
-use eilbote::Address;
+use eilbote::admin::TopicInfo;
 use eilbote::client::Connection;
 use eilbote_wire::protocol::ResponseError;
 use eilbote_wire::protocol::messages::fetch_request::{FetchPartition, FetchTopic};
-use eilbote_wire::protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
-use eilbote_wire::protocol::messages::{FetchRequest, ListOffsetsRequest};
+use eilbote_wire::protocol::messages::{FetchRequest, TopicName};
 
-use super::Args;
-use super::batches::visit_records;
-use super::output::Fetched;
-use super::start::Start;
-use crate::cluster::{Attempt, Cluster, IfMissing, Trouble, describe, no_such_partition, retry, topic_name};
+use super::batches::{Fetched, Source, Unpacker};
+use super::cursor::{self, Cursor, Extent};
+use super::selection::Selection;
+use super::settings::{Isolation, Settings};
+use crate::cluster::{Attempt, Cluster, Trouble, no_such_partition, no_such_topic, retry};
 use crate::failure::{Exit, Result};
-
-/// What ListOffsets takes in place of a time.
-const LATEST: i64 = -1;
-const EARLIEST: i64 = -2;
 
 const MAX_FETCH_BYTES: i32 = 8 << 20;
 const MAX_PARTITION_BYTES: i32 = 4 << 20;
@@ -32,36 +26,58 @@ const FAILOVER_TIME: Duration = Duration::from_secs(60);
 
 pub struct Reader<'a> {
     cluster: &'a Cluster,
-    args: &'a Args,
-    /// The offsets still to read, of the partitions that have any.
-    wanted: BTreeMap<i32, Range<i64>>,
-    /// Empty at first and after trouble.
+    selection: &'a Selection,
+    settings: Settings,
+    /// As it was at `refreshed`.
+    topic: TopicInfo,
+    refreshed: Instant,
+    /// Of the partitions that have more to read.
+    cursors: BTreeMap<i32, Cursor>,
+    /// Empty after trouble.
     leaders: Vec<Leader>,
-    scratch: Vec<u8>,
+    /// Since when open transactions have been in the way of all that is left.
+    blocked_since: Option<Instant>,
+    unpacker: Unpacker,
 }
 
 struct Leader {
+    id: i32,
     connection: Connection,
     partitions: Vec<i32>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn open(cluster: &'a Cluster, args: &'a Args) -> Result<Self> {
-        let mut reader = Self { cluster, args, wanted: BTreeMap::new(), leaders: Vec::new(), scratch: Vec::new() };
-        retry(cluster.patience, |left| {
-            reader.leaders = reader.find_leaders(left)?;
-            reader.find_offsets()
+    pub fn open(cluster: &'a Cluster, selection: &'a Selection, settings: Settings) -> Result<Self> {
+        let name = &selection.topic;
+        let topic = retry(cluster.patience, |left| {
+            cluster.one_attempt(left).find_topic_blocking(name)?.ok_or_else(|| match no_such_topic(name) {
+                missing if selection.follows => Trouble::Passing(missing.message),
+                missing => missing.into(),
+            })
         })?;
+        let count = topic.partitions.len();
+        let mut named = selection.partitions.iter().chain(selection.own_starts.keys());
+        if let Some(missing) = named.find(|partition| **partition as usize >= count) {
+            return Err(no_such_partition(name, *missing, count));
+        }
+        let selected = only(&topic, |partition| selection.includes(partition));
+        let mut cursors = cursor::place(&cluster.admin, &selected, selection, settings)?;
+        cursors.retain(|_, cursor| !cursor.is_done());
+        let (refreshed, leaders, unpacker) = (Instant::now(), Vec::new(), Unpacker::default());
+        let mut reader =
+            Self { cluster, selection, settings, topic, refreshed, cursors, leaders, blocked_since: None, unpacker };
+        // If a leader has gone just now, the first fetch looks for the new one.
+        reader.leaders = reader.connect().unwrap_or_default();
         Ok(reader)
     }
 
     pub fn is_done(&self) -> bool {
-        self.wanted.is_empty()
+        self.cursors.is_empty()
     }
 
     /// Asks each leader once, and hands `visit` what comes.
     pub fn fetch(&mut self, visit: &mut impl FnMut(&Fetched<'_>) -> Result<()>) -> Result<()> {
-        let patience = if self.args.follow { Duration::MAX } else { self.cluster.patience.max(FAILOVER_TIME) };
+        let patience = if self.selection.follows { Duration::MAX } else { self.cluster.patience.max(FAILOVER_TIME) };
         let mut has_warned = false;
         retry(patience, |_| {
             let attempt = self.try_fetch(visit);
@@ -76,35 +92,110 @@ impl<'a> Reader<'a> {
     }
 
     fn try_fetch(&mut self, visit: &mut impl FnMut(&Fetched<'_>) -> Result<()>) -> Attempt<()> {
-        if self.leaders.is_empty() {
-            self.leaders = self.find_leaders(self.cluster.patience)?;
+        if self.leaders.is_empty() || (self.selection.follows && self.refreshed.elapsed() >= self.settings.refresh) {
+            self.refresh()?;
         }
-        let before = self.wanted.clone();
+        let positions = |cursors: &BTreeMap<_, Cursor>| Vec::from_iter(cursors.values().map(|it| (it.next, it.end)));
+        let before = positions(&self.cursors);
         for leader in 0..self.leaders.len() {
             self.fetch_from(leader, visit)?;
         }
-        if self.wanted == before && !self.args.follow {
-            return Err(Trouble::Passing(format!("topic {} has records that no broker hands out", self.args.topic)));
+        let has_moved = positions(&self.cursors) != before;
+        self.cursors.retain(|_, cursor| !cursor.is_done());
+        if has_moved || self.selection.follows || self.is_done() {
+            self.blocked_since = None;
+            return Ok(());
         }
-        self.wanted.retain(|_, offsets| !offsets.is_empty());
+        self.await_transactions()
+    }
+
+    /// For a round of fetches that brought nothing.
+    fn await_transactions(&mut self) -> Attempt<()> {
+        let (topic, patience) = (&self.topic.name, self.cluster.patience);
+        if !self.cursors.values().all(|cursor| cursor.is_blocked) {
+            return Err(Trouble::Passing(format!("topic {topic} has records that no broker hands out")));
+        }
+        if self.blocked_since.get_or_insert_with(Instant::now).elapsed() < patience {
+            return Ok(());
+        }
+        let rest = |(partition, cursor): (_, &Cursor)| {
+            format!("partition {partition}, offsets {} to {}", cursor.next, cursor.end - 1)
+        };
+        let unread = self.cursors.iter().map(rest).collect::<Vec<_>>().join("; ");
+        Err(Trouble::Lasting(Exit::Failed.because(format_args!(
+            "a transaction in topic {topic} is still open after {patience:?}, and keeps back the rest ({unread}); \
+             -m SECONDS waits longer, and --uncommitted shows records whether or not they are committed"
+        ))))
+    }
+
+    /// The topic as it is now, if it is still the same one.
+    fn look_again(&self) -> Attempt<TopicInfo> {
+        let name = &self.selection.topic;
+        let topic = self.cluster.one_attempt(self.cluster.patience).find_topic_blocking(name)?;
+        let topic = topic.ok_or_else(|| Trouble::Passing(format!("topic {name} does not exist any more")))?;
+        if topic.id.is_some() && self.topic.id.is_some() && topic.id != self.topic.id {
+            return Err(Exit::Failed.because(format_args!("topic {name} was deleted and created anew")).into());
+        }
+        if topic.partitions.len() < self.topic.partitions.len() {
+            return Err(Trouble::Passing(format!(
+                "{} lists fewer partitions of {name} than before",
+                topic.reported_by
+            )));
+        }
+        Ok(topic)
+    }
+
+    /// Finds the leaders anew, and takes up partitions that were added.
+    fn refresh(&mut self) -> Attempt<()> {
+        let (topic, known) = (self.look_again()?, self.topic.partitions.len());
+        if topic.partitions.len() > known && self.selection.follows && self.selection.partitions.is_empty() {
+            self.cursors.extend(topic.partitions[known..].iter().map(|info| (info.partition, Cursor::at(0))));
+            self.leaders.clear();
+        }
+        (self.topic, self.refreshed) = (topic, Instant::now());
+        if self.leaders.is_empty() {
+            self.leaders = self.connect()?;
+        }
         Ok(())
+    }
+
+    fn connect(&self) -> Attempt<Vec<Leader>> {
+        let mut leaders = Vec::<Leader>::new();
+        for info in self.topic.partitions.iter().filter(|info| self.cursors.contains_key(&info.partition)) {
+            let (topic, partition) = (&self.topic.name, info.partition);
+            let leaderless = || Trouble::Passing(format!("{topic}, partition {partition} has no leader"));
+            let leader = info.leader.as_ref().ok_or_else(leaderless)?;
+            match leaders.iter_mut().find(|known| known.id == leader.id) {
+                Some(known) => known.partitions.push(partition),
+                None => {
+                    let connection = Connection::open(&self.cluster.config, &leader.address, self.cluster.patience)?;
+                    leaders.push(Leader { id: leader.id, connection, partitions: vec![partition] });
+                }
+            }
+        }
+        Ok(leaders)
     }
 
     fn fetch_from(&mut self, leader: usize, visit: &mut impl FnMut(&Fetched<'_>) -> Result<()>) -> Attempt<()> {
         let Some(request) = self.fetch_request(leader) else { return Ok(()) };
-        let response = self.leaders[leader].connection.call(&request, 4..=12)?;
-        let topic = &self.args.topic;
+        let response = self.leaders[leader].connection.call(&request, 4..=12).map_err(fetch_trouble)?;
+        let (selection, topic) = (self.selection, &self.selection.topic);
+        let source =
+            Source { selection, partitions: self.topic.partitions.len() as i32, broker: self.leaders[leader].id };
         Trouble::check(format_args!("topic {topic}"), response.error_code)?;
         for data in response.responses.iter().flat_map(|topic| &topic.partitions) {
-            let Some(wanted) = self.wanted.get_mut(&data.partition_index) else { continue };
-            let place = format!("{topic}, partition {}, offset {}", data.partition_index, wanted.start);
+            let partition = data.partition_index;
+            let Some(cursor) = self.cursors.get_mut(&partition) else { continue };
             if data.error_code == ResponseError::OffsetOutOfRange.code() {
-                return Err(Exit::Failed.because("it was deleted before it could be read").about(place).into());
+                self.reset(partition)?;
+                continue;
             }
-            Trouble::check(place, data.error_code)?;
-            visit_records(topic, data, wanted, &mut self.scratch, visit)?;
+            Trouble::check(format_args!("{topic}, partition {partition}, offset {}", cursor.next), data.error_code)?;
+            self.unpacker.visit_records(source, data, cursor, visit)?;
+            cursor.is_blocked = self.settings.isolation == Isolation::Committed
+                && (data.last_stable_offset..data.high_watermark).contains(&cursor.next);
         }
-        if self.args.follow {
+        if selection.follows {
             // A response fills up in the order of the request, so a busy partition would starve those behind it.
             self.leaders[leader].partitions.rotate_left(1);
         }
@@ -113,99 +204,50 @@ impl<'a> Reader<'a> {
 
     fn fetch_request(&self, leader: usize) -> Option<FetchRequest> {
         let ask = |&partition: &i32| {
-            let offset = self.wanted.get(&partition)?.start;
+            let offset = self.cursors.get(&partition).filter(|cursor| !cursor.is_done())?.next;
             let asked = FetchPartition::default().with_partition(partition).with_fetch_offset(offset);
             Some(asked.with_partition_max_bytes(MAX_PARTITION_BYTES))
         };
         let partitions: Vec<_> = self.leaders[leader].partitions.iter().filter_map(ask).collect();
         (!partitions.is_empty()).then(|| {
+            let topic = FetchTopic::default().with_topic(TopicName(self.topic.name.clone().into()));
             FetchRequest::default()
                 .with_max_wait_ms(IDLE_WAIT_MS / self.leaders.len() as i32 + 1)
                 .with_min_bytes(1)
                 .with_max_bytes(MAX_FETCH_BYTES)
-                .with_isolation_level(self.isolation_level())
-                .with_topics(vec![
-                    FetchTopic::default().with_topic(topic_name(&self.args.topic)).with_partitions(partitions),
-                ])
+                .with_isolation_level(self.settings.isolation as i8)
+                .with_topics(vec![topic.with_partitions(partitions)])
         })
     }
 
-    fn find_leaders(&self, timeout: Duration) -> Attempt<Vec<Leader>> {
-        let (config, topic) = (&self.cluster.config, &self.args.topic);
-        let layout = describe(&mut Connection::bootstrap(config, timeout)?, topic, IfMissing::Leave)?;
-        let mut layout = layout.ok_or_else(|| {
-            let message = format!("topic {topic} does not exist");
-            if self.args.follow { Trouble::Passing(message) } else { Exit::Failed.because(message).into() }
-        })?;
-        let count = layout.len();
-        if let Some(only) = self.args.partition {
-            layout.retain(|partition, _| *partition == only);
-            if layout.is_empty() {
-                return Err(no_such_partition(topic, only, count).into());
-            }
+    /// For a partition that does not have the offset to be read next.
+    fn reset(&mut self, partition: i32) -> Attempt<()> {
+        self.look_again()?;
+        let (admin, topic) = (self.cluster.one_attempt(self.cluster.patience), only(&self.topic, |it| it == partition));
+        let extents = Extent::of_each(&admin, &topic, self.settings.isolation)?;
+        let place = format!("{}, partition {partition}", topic.name);
+        if let Some((cursor, extent)) = self.cursors.get_mut(&partition).zip(extents.get(&partition))
+            && !extent.offsets().contains(&cursor.next)
+        {
+            cursor.next = extent.reset(&place, cursor.next, self.settings.reset)?;
+            return Ok(());
         }
-        let mut leaders = Vec::new();
-        let mut index_of = HashMap::<Address, usize>::new();
-        for (partition, address) in layout {
-            let address =
-                address.ok_or_else(|| Trouble::Passing(format!("{topic}, partition {partition} has no leader")))?;
-            let next = index_of.len();
-            let index = *index_of.entry(address.clone()).or_insert(next);
-            if index == next {
-                leaders.push(Leader {
-                    connection: Connection::open(config, &address, self.cluster.patience)?,
-                    partitions: Vec::new(),
-                });
-            }
-            leaders[index].partitions.push(partition);
-        }
-        Ok(leaders)
+        Err(Trouble::Passing(format!("{place}: its leader refuses an offset that it lists")))
     }
+}
 
-    fn find_offsets(&mut self) -> Attempt<()> {
-        let start = self.args.since.unwrap_or(self.args.offset);
-        let firsts = self.list_offsets(if let Start::Time(time) = start { time } else { EARLIEST })?;
-        let ends = self.list_offsets(LATEST)?;
-        self.wanted.clear();
-        for ((partition, first), end) in firsts.into_iter().zip(ends.into_values()) {
-            let from = match start {
-                Start::Offset(offset) => offset.max(first),
-                Start::BeforeEnd(count) => end.saturating_sub(count).max(first),
-                Start::Time(_) if first < 0 => end,
-                Start::Time(_) => first,
-            };
-            let offsets = from.min(end)..if self.args.follow { i64::MAX } else { end };
-            self.wanted.extend((!offsets.is_empty()).then_some((partition, offsets)));
+fn only(topic: &TopicInfo, is_wanted: impl Fn(i32) -> bool) -> TopicInfo {
+    let mut topic = topic.clone();
+    topic.partitions.retain(|info| is_wanted(info.partition));
+    topic
+}
+
+/// A broker sends a batch whole however large it is, so asking again would not help.
+fn fetch_trouble(error: eilbote::Error) -> Trouble {
+    match Trouble::from(error) {
+        Trouble::Passing(cause) if cause.contains("bytes is over the limit") => {
+            Exit::Failed.because(format_args!("{cause}; raise it with -X receive.message.max.bytes=BYTES")).into()
         }
-        Ok(())
-    }
-
-    /// Each partition's first offset at or after `time`.
-    fn list_offsets(&mut self, time: i64) -> Attempt<BTreeMap<i32, i64>> {
-        let (topic, isolation_level) = (&self.args.topic, self.isolation_level());
-        let mut offsets = BTreeMap::new();
-        for Leader { connection, partitions } in &mut self.leaders {
-            let ask = |&partition| ListOffsetsPartition::default().with_partition_index(partition).with_timestamp(time);
-            let asked = ListOffsetsTopic::default().with_name(topic_name(topic));
-            let request = ListOffsetsRequest::default()
-                .with_replica_id((-1).into())
-                .with_isolation_level(isolation_level)
-                .with_topics(vec![asked.with_partitions(partitions.iter().map(ask).collect())]);
-            let response = connection.call(&request, 2..=7)?;
-            let answers = response.topics.iter().flat_map(|topic| &topic.partitions);
-            let answers: HashMap<_, _> = answers.map(|answer| (answer.partition_index, answer)).collect();
-            for partition in &*partitions {
-                let place = format!("{topic}, partition {partition}");
-                let answer =
-                    answers.get(partition).ok_or_else(|| Trouble::Passing(format!("{place}: no offset came")))?;
-                Trouble::check(place, answer.error_code)?;
-                offsets.insert(*partition, answer.offset);
-            }
-        }
-        Ok(offsets)
-    }
-
-    fn isolation_level(&self) -> i8 {
-        i8::from(!self.args.uncommitted)
+        trouble => trouble,
     }
 }

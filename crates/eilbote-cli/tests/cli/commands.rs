@@ -66,10 +66,61 @@ fn perf_fails_if_records_do() {
 }
 
 #[test]
+fn perf_reports_a_topic_that_it_creates_even_when_quiet() {
+    let world = World::new();
+    world.run("perf -b BROKERS -t typo -n 1 -q", "").ok().says("Created topic typo with 1 partition");
+}
+
+#[test]
+fn a_partition_count_that_an_existing_topic_does_not_have_is_refused() {
+    let world = World::new();
+    let perf = |flags| world.run(&format!("perf --local data -n 1 {flags}"), "");
+    perf("-t t --partitions 2").ok().says("2 partitions");
+    perf("-t t --partitions 2").ok();
+    perf("-t t --partitions 3").exits(2).says("exists with 2 partitions").says("leave out --partitions, or name a new");
+    perf("-t t").ok();
+    perf("-t u --partitions 3").ok().says("Created topic u with 3 partitions");
+}
+
+#[test]
+fn a_partition_count_is_refused_where_it_would_be_ignored() {
+    let world = World::new();
+    world.run("perf -b BROKERS -t new -n 1 --partitions 3", "").exits(2).says("topics create TOPIC --partitions N");
+    world.run("topics create new --partitions 3 -b BROKERS", "").ok();
+    world.run("perf -b BROKERS -t new -n 1", "").ok();
+    assert_eq!(world.cluster.partition_count("new"), Some(3));
+
+    world.run("topics create t --local data", "").ok();
+    for command in ["consume -t t", "check"] {
+        world.run(&format!("{command} --local data --partitions 3"), "").exits(2).says("this command creates none");
+    }
+}
+
+#[test]
+fn the_advice_of_check_leads_to_a_check_that_passes() {
+    let (world, dead) = (World::with(2, 2, &[]), dead_address());
+    let check = |flags: &str| world.run(&format!("check {flags}"), "");
+    check("").exits(2).says("-b HOSTS");
+    check(&format!("-b {dead}")).exits(1).says("check that the broker runs, the port");
+    check("-b BROKERS -t new").exits(1).says("create it");
+    world.run("topics create new -b BROKERS", "").ok();
+    check("-b BROKERS -t new").ok();
+
+    check("-b BROKERS -X cluster.id=other").exits(1).says("check bootstrap.servers and cluster.id");
+    check(&format!("-b BROKERS -X cluster.id={}", world.cluster.id())).ok();
+
+    world.cluster.advertise(1, &dead);
+    check("-b BROKERS").exits(1).says("correct advertised.listeners, or set broker.address.rewrite");
+    check(&format!("-b BROKERS -X broker.address.rewrite={dead}={}", world.cluster.address(1))).ok();
+    world.cluster.advertise(1, &world.cluster.address(1).to_string());
+    check("-b BROKERS").ok();
+}
+
+#[test]
 fn each_command_has_examples_and_completions() {
     let world = World::new();
     let script = world.run("completions bash", "").ok();
-    for command in ["produce", "consume", "check", "perf", "spool", "config", "broker"] {
+    for command in ["produce", "consume", "topics", "check", "perf", "spool", "config", "broker"] {
         assert!(world.run(&format!("{command} --help"), "").ok().text().contains("Examples:"), "{command}");
         assert!(script.text().contains(command));
     }

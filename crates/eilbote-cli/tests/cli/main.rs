@@ -13,4 +13,5 @@ mod lines;
 mod signals;
 mod spool;
 mod support;
+mod topics;
 mod transactions;

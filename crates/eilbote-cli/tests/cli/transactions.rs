@@ -10,7 +10,7 @@ fn the_whole_input_shows_at_once_and_not_before() {
     let mut running = world.start(COMMAND);
     running.feed("k:a\n");
     world.await_records(1);
-    assert_eq!(world.consume("").ok().text(), "");
+    assert_eq!(world.consume("-m 1").exits(1).text(), "");
     assert_eq!(world.consume("--uncommitted").ok().text(), "a\n");
     running.feed("k:b\n");
     running.stdin = None;

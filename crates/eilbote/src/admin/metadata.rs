@@ -1,5 +1,7 @@
 //! Which topics there are, and where their partitions are.
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use eilbote_wire::protocol::ResponseError;
 use eilbote_wire::protocol::messages::metadata_request::MetadataRequestTopic;
 use eilbote_wire::protocol::messages::metadata_response::{MetadataResponsePartition, MetadataResponseTopic};
@@ -16,6 +18,8 @@ use crate::error::{Error, ErrorKind, Result};
 pub struct TopicInfo {
     /// Its name.
     pub name: String,
+    /// What tells it from an earlier topic of that name, as Kafka's tools print it. Brokers before 2.8 give none.
+    pub id: Option<String>,
     /// Whether Kafka keeps it for itself, as it does `__consumer_offsets`.
     pub is_internal: bool,
     /// In the order of their numbers.
@@ -121,7 +125,8 @@ impl Metadata {
         check(format_args!("topic {name}"), topic.error_code, None)?;
         let mut partitions: Vec<_> = topic.partitions.iter().map(|partition| self.partition(partition)).collect();
         partitions.sort_unstable_by_key(|info| info.partition);
-        Ok(TopicInfo { name, is_internal: topic.is_internal, partitions, reported_by: self.source.clone() })
+        let id = (!topic.topic_id.is_nil()).then(|| URL_SAFE_NO_PAD.encode(topic.topic_id));
+        Ok(TopicInfo { name, id, is_internal: topic.is_internal, partitions, reported_by: self.source.clone() })
     }
 
     fn partition(&self, partition: &MetadataResponsePartition) -> PartitionInfo {
