@@ -1,6 +1,7 @@
 //! `cargo xtask`: runs Apache Kafka, and the tests that need it.
 
 mod chaos;
+mod cli;
 mod java;
 mod kafka;
 mod kcat;

@@ -1,6 +1,7 @@
 //! The suites of `cargo xtask interop`. A suite is a file here and a line in [`SUITES`].
 
 mod broker;
+mod commands;
 mod produce;
 mod security;
 pub mod transactions;
@@ -18,6 +19,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("produce", produce::run),
     ("transactions-v1", |run| transactions::run(run, 1)),
     ("transactions-v2", |run| transactions::run(run, 2)),
+    ("commands", commands::run),
     ("broker", broker::run),
     ("security", security::run),
 ];
