@@ -9,8 +9,8 @@ use crate::parse;
 
 const EXAMPLES: &str = r"Examples:
   eilbote consume -b kafka:9092 -t logs                     all values there are now
-  eilbote consume -b kafka:9092 -t logs -o -10 --follow     the last ten of each partition, then new ones
-  eilbote consume -b kafka:9092 -t logs -o 0:1500,1:1320    from an offset of its own in each partition
+  eilbote consume -b kafka:9092 -t logs -o -10 --follow     ten of each partition, then new ones
+  eilbote consume -b kafka:9092 -t logs -o 0:1500,1:1320    from an offset for each partition
   eilbote consume -b kafka:9092 -t users -K: --since 2026-01-31 --until 2026-02-01
   eilbote consume -b kafka:9092 -t users --format-string '%p %o %k: %s\n'
   eilbote consume -b kafka:9092 -t orders --format envelope > orders.jsonl";

@@ -10,7 +10,7 @@ const EXAMPLES: &str = "\
 Examples:
   eilbote topics -b kafka:9092                       each topic with its partition count
   eilbote topics describe orders -b kafka:9092       leaders, offsets and settings
-  eilbote topics create orders -b kafka:9092 --partitions 6 --replicas 3 --config retention.ms=86400000
+  eilbote topics create orders -b kafka:9092 --partitions 6 --replicas 3
   eilbote topics create users --local data --config cleanup.policy=compact";
 
 const PARTITIONS: &str = "How many partitions it gets [default: the brokers' num.partitions]";
