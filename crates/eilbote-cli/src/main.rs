@@ -86,11 +86,13 @@ fn main() -> ExitCode {
     result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
 }
 
-/// clap drops the `=` of `-K=>`, where kcat takes it for the beginning of the delimiter.
+/// The command line, without what clap would misread or repeat.
 fn arguments() -> Result<Vec<OsString>> {
+    cluster::ConfigArgs::refuse_stray_settings()?;
     let mut arguments = Vec::new();
     for argument in std::env::args_os() {
         match argument.to_str().and_then(|text| text.split_once('=')) {
+            // clap drops the `=` of `-K=>`, where kcat takes it for the beginning of the delimiter.
             Some((flag @ ("-K" | "-D" | "-k"), "")) => arguments.extend([flag, "="].map(OsString::from)),
             Some((flag @ ("-K" | "-D" | "-k"), _)) => {
                 let message =

@@ -132,6 +132,13 @@ impl Unpacker {
         Ok(())
     }
 
+    /// Gives back what a large batch took, which the next reply may need.
+    pub fn shrink(&mut self) {
+        if self.limit > USUAL_UNPACKED {
+            *self = Self::default();
+        }
+    }
+
     #[cold]
     fn grow(&mut self) -> Result<()> {
         let too_large = format!("its batch unpacks to more than {} MiB", self.limit >> 20);

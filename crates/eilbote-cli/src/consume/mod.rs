@@ -4,6 +4,7 @@ mod args;
 mod batches;
 mod cursor;
 mod json;
+mod memory;
 mod offset;
 mod output;
 mod printer;

@@ -6,6 +6,7 @@ use memchr::memmem::Finder;
 
 use super::Args;
 use super::batches::Fetched;
+use super::memory::is_available;
 use super::output::Style;
 use crate::console;
 use crate::failure::{Exit, Failure, Result};
@@ -65,17 +66,14 @@ impl Printer {
     fn make_room(&mut self, record: &Fetched<'_>) -> Result<()> {
         self.flush()?;
         let Size { output, temporary } = self.style.size(record);
-        let mut probe = Vec::<u8>::new();
-        let reserved = self.out.try_reserve_exact(output.saturating_add(LARGE)).and(probe.try_reserve_exact(temporary));
-        // Unused, the allocation could be optimised away.
-        std::hint::black_box(&probe);
-        reserved.map_err(|_| {
-            let megabytes = output.saturating_add(temporary).div_ceil(1_000_000);
-            record.blame(Exit::Failed.because(format_args!(
-                "there is not enough memory for the {megabytes} MB that it takes in this format; \
-                 --format length-prefixed takes the least"
-            )))
-        })
+        if self.out.try_reserve_exact(output.saturating_add(LARGE)).is_ok() && is_available(temporary) {
+            return Ok(());
+        }
+        let megabytes = output.saturating_add(temporary).div_ceil(1_000_000);
+        Err(record.blame(Exit::Failed.because(format_args!(
+            "there is not enough memory for the {megabytes} MB that it takes in this format; \
+             --format length-prefixed takes the least"
+        ))))
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use eilbote::Config;
 use eilbote::admin::TopicInfo;
 use eilbote::client::Connection;
 use eilbote_wire::protocol::ResponseError;
@@ -11,6 +12,7 @@ use eilbote_wire::protocol::messages::{FetchRequest, TopicName};
 
 use super::batches::{Fetched, Source, Unpacker};
 use super::cursor::{self, Cursor, Extent};
+use super::memory::ReplyLimit;
 use super::selection::Selection;
 use super::settings::{Isolation, Settings};
 use crate::cluster::{Attempt, Cluster, Trouble, no_such_partition, no_such_topic, retry};
@@ -28,6 +30,9 @@ pub struct Reader<'a> {
     cluster: &'a Cluster,
     selection: &'a Selection,
     settings: Settings,
+    reply_limit: ReplyLimit,
+    /// For the connections that fetch.
+    config: Config,
     /// As it was at `refreshed`.
     topic: TopicInfo,
     refreshed: Instant,
@@ -63,9 +68,21 @@ impl<'a> Reader<'a> {
         let selected = only(&topic, |partition| selection.includes(partition));
         let mut cursors = cursor::place(&cluster.admin, &selected, selection, settings)?;
         cursors.retain(|_, cursor| !cursor.is_done());
+        let (reply_limit, config) = ReplyLimit::find(cluster)?;
         let (refreshed, leaders, unpacker) = (Instant::now(), Vec::new(), Unpacker::default());
-        let mut reader =
-            Self { cluster, selection, settings, topic, refreshed, cursors, leaders, blocked_since: None, unpacker };
+        let mut reader = Self {
+            cluster,
+            selection,
+            settings,
+            reply_limit,
+            config,
+            topic,
+            refreshed,
+            cursors,
+            leaders,
+            blocked_since: None,
+            unpacker,
+        };
         // If a leader has gone just now, the first fetch looks for the new one.
         reader.leaders = reader.connect().unwrap_or_default();
         Ok(reader)
@@ -168,7 +185,7 @@ impl<'a> Reader<'a> {
             match leaders.iter_mut().find(|known| known.id == leader.id) {
                 Some(known) => known.partitions.push(partition),
                 None => {
-                    let connection = Connection::open(&self.cluster.config, &leader.address, self.cluster.patience)?;
+                    let connection = Connection::open(&self.config, &leader.address, self.cluster.patience)?;
                     leaders.push(Leader { id: leader.id, connection, partitions: vec![partition] });
                 }
             }
@@ -178,7 +195,8 @@ impl<'a> Reader<'a> {
 
     fn fetch_from(&mut self, leader: usize, visit: &mut impl FnMut(&Fetched<'_>) -> Result<()>) -> Attempt<()> {
         let Some(request) = self.fetch_request(leader) else { return Ok(()) };
-        let response = self.leaders[leader].connection.call(&request, 4..=12).map_err(fetch_trouble)?;
+        let response =
+            self.leaders[leader].connection.call(&request, 4..=12).map_err(|error| self.reply_limit.judge(error))?;
         let (selection, topic) = (self.selection, &self.selection.topic);
         let source =
             Source { selection, partitions: self.topic.partitions.len() as i32, broker: self.leaders[leader].id };
@@ -195,6 +213,7 @@ impl<'a> Reader<'a> {
             cursor.is_blocked = self.settings.isolation == Isolation::Committed
                 && (data.last_stable_offset..data.high_watermark).contains(&cursor.next);
         }
+        self.unpacker.shrink();
         if selection.follows {
             // A response fills up in the order of the request, so a busy partition would starve those behind it.
             self.leaders[leader].partitions.rotate_left(1);
@@ -240,14 +259,4 @@ fn only(topic: &TopicInfo, is_wanted: impl Fn(i32) -> bool) -> TopicInfo {
     let mut topic = topic.clone();
     topic.partitions.retain(|info| is_wanted(info.partition));
     topic
-}
-
-/// A broker sends a batch whole however large it is, so asking again would not help.
-fn fetch_trouble(error: eilbote::Error) -> Trouble {
-    match Trouble::from(error) {
-        Trouble::Passing(cause) if cause.contains("bytes is over the limit") => {
-            Exit::Failed.because(format_args!("{cause}; raise it with -X receive.message.max.bytes=BYTES")).into()
-        }
-        trouble => trouble,
-    }
 }

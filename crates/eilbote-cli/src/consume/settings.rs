@@ -10,13 +10,12 @@ use crate::failure::{Exit, Result};
 const LONGEST_REFRESH: Duration = Duration::from_secs(5);
 
 /// The beginnings of keys that would have no effect, and why. A file may have them, since other programs share it.
-const REFUSED: [(&str, &str); 3] = [
+const REFUSED: [(&str, &str); 2] = [
     (
         "group. session.timeout.ms heartbeat.interval.ms partition.assignment.strategy max.poll. share. \
          enable.auto.commit auto.commit. enable.auto.offset.store offset.store. coordinator.query.interval.ms",
         "consume joins no group and stores no offsets",
     ),
-    ("key.deserializer value.deserializer schema.registry. specific.avro.reader", "consume decodes no records"),
     (
         "fetch. max.partition.fetch.bytes queued. consume.callback. client.rack check.crcs",
         "consume fetches from the leaders, in sizes of its own, and verifies each checksum",

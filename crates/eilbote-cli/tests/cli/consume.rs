@@ -236,7 +236,7 @@ fn an_open_transaction_is_waited_for_and_then_fails_the_command() {
 fn a_consumers_key_that_is_typed_is_honoured_or_refused() {
     let world = World::new();
     world.produce("", "v\n").ok();
-    for setting in ["group.id=g", "enable.auto.commit=true", "fetch.max.bytes=1", "value.deserializer=Avro"] {
+    for setting in ["group.id=g", "enable.auto.commit=true", "fetch.max.bytes=1", "client.rack=a"] {
         world.consume(&format!("-X {setting}")).exits(2).says("leave it out");
         world.write("shared.properties", setting);
         assert_eq!(printed(&world, "-F shared.properties"), "v");
@@ -430,6 +430,14 @@ mod under_a_memory_cap {
             assert!(consume(&world, 200, flags).unwrap_err().contains("--format length-prefixed"), "{flags}");
         }
         assert_eq!(consume(&world, 200, "--format length-prefixed"), Ok(SIZE + 4));
+    }
+
+    #[test]
+    fn a_batch_that_is_stored_larger_than_the_memory_is_refused() {
+        let world = with_record(b'x', "none");
+        let outcomes = (64..).step_by(16).map(|mebibytes| consume(&world, mebibytes, ""));
+        let complaints: Vec<_> = outcomes.map_while(Result::err).collect();
+        assert!(complaints.first().is_some_and(|complaint| complaint.contains("not enough memory for more")));
     }
 
     #[test]

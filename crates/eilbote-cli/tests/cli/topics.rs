@@ -156,3 +156,9 @@ fn a_local_folder_keeps_a_created_topic() {
         described["partitions"][2]["end_offset"] == 1 && described["settings"]["cleanup.policy"]["default"] == false
     );
 }
+
+#[test]
+fn a_password_that_lost_its_flag_is_not_repeated_as_a_wrong_action() {
+    let outcome = topics(&World::new(), "-X sasl.username=me sasl.password=hunter2").exits(2).says("without -X");
+    assert!(!outcome.stderr.contains("hunter2"));
+}
