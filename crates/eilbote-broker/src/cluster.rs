@@ -10,10 +10,10 @@ use parking_lot::{Condvar, Mutex, RwLock};
 use uuid::Uuid;
 
 use crate::groups::Groups;
-use crate::journal::{Change, Journal, Key};
+use crate::journal::{self, Change, Journal, Key};
 use crate::nodes::{Endpoint, Nodes};
 use crate::testing::Probe;
-use crate::topics::Topics;
+use crate::topics::{Topics, parse_folder_name};
 use crate::transactions::Transactions;
 use crate::{Durability, Result, TransactionVersion};
 
@@ -61,7 +61,8 @@ impl Cluster {
     ) -> Result<Self> {
         #[cfg(unix)]
         raise_file_limit();
-        let folder = Folder::open(storage, dir, FORMAT)?;
+        let adoptable = |name: &str| name == journal::FOLDER || parse_folder_name(name).is_some();
+        let folder = Folder::open_adopting(storage, dir, FORMAT, adoptable)?;
         let journal = Arc::new(Journal::open(&folder)?);
         let id = match journal.get(&Key::ClusterId)? {
             Some(id) => id,

@@ -17,7 +17,7 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
-    /// The data folder is locked, unreadable, full or of another format.
+    /// The data folder is locked, unreadable, full, of another format or somebody else's.
     #[error(transparent)]
     Storage(#[from] eilbote_log::Error),
     /// The stored list of topics, offsets and transactions is intact but makes no sense.

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Result, now_ms};
 
 /// No partition's folder has this name, since it does not end in a number.
-const FOLDER: &str = "eilbote-state";
+pub(crate) const FOLDER: &str = "eilbote-state";
 const CHUNK_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -11,13 +11,15 @@ use crate::interrupt::Interrupt;
 const EXAMPLES: &str = "\
 Examples:
   eilbote broker --dir data                          on 127.0.0.1:9092
-  eilbote broker --dir data --listen 127.0.0.1:0     on a free port, which the first line of output names";
+  eilbote broker --dir data --listen 127.0.0.1:0     on a free port, which the first line of output names
+
+No record expires unless its topic sets retention.ms or retention.bytes.";
 
 /// Run a one-node Kafka broker for development and tests, until Ctrl-C or SIGTERM
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The folder for its records; created if missing
+    /// The folder for its records: new, empty, its own, or holding only copies of Kafka's partition folders
     #[arg(long)]
     dir: PathBuf,
     /// Where to listen; port 0 picks a free one. Whoever can connect can read and write

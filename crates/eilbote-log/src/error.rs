@@ -28,6 +28,24 @@ pub enum Error {
         /// The newest format that was asked for.
         expected: String,
     },
+    /// The folder holds somebody else's files. Nothing was written to it.
+    #[error("{} is not eilbote's folder and holds {name:?}: name a new or empty folder", path.display())]
+    NotEmpty {
+        /// The folder.
+        path: PathBuf,
+        /// One of the files in it.
+        name: String,
+    },
+    /// The folder is that of an Apache Kafka, or lies in it. Nothing was written to it.
+    #[error(
+        "eilbote writes nothing into {}, which is Apache Kafka's data folder: name a new folder outside it, and copy \
+         there the folders of any partitions that you want to read",
+        .0.display()
+    )]
+    Kafka(PathBuf),
+    /// Writing to a log would change somebody else's files. Nothing was written to it.
+    #[error("{} is a link to files that are not this folder's own: replace it with a copy", .0.display())]
+    Link(PathBuf),
     /// The folder was opened with [`Folder::inspect`](crate::Folder::inspect).
     #[error("{} is open for reading only", .0.display())]
     ReadOnly(PathBuf),

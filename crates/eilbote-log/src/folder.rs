@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use crate::error::{at, if_found};
 use crate::storage::{Access, File, Lock, Storage};
+use crate::writers::Writers;
 use crate::{Error, Result};
 
-const LOCK_FILE: &str = ".lock";
-const FORMAT_FILE: &str = "eilbote-format";
+pub(crate) const LOCK_FILE: &str = ".lock";
+pub(crate) const FORMAT_FILE: &str = "eilbote-format";
 
 /// What a folder holds. It stands in the file `eilbote-format`, as name and version on one line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,18 +28,36 @@ pub struct Folder {
     path: PathBuf,
     /// `None` when only inspecting.
     lock: Option<Arc<Lock>>,
+    pub(crate) writers: Arc<Writers>,
 }
 
 impl Folder {
-    /// Opens or creates a folder for this process alone.
+    /// Opens or creates a folder for this process alone. It must be new, empty or of this format; nothing is written to
+    /// any other, nor to one inside Apache Kafka's data folder.
     pub fn open(storage: impl Storage, path: impl Into<PathBuf>, format: Format) -> Result<Self> {
-        let path = path.into();
-        storage.create_dir(&path).map_err(at(&path))?;
+        Self::open_adopting(storage, path, format, |_| false)
+    }
+
+    /// Like [`open`](Self::open), and also takes a folder that holds only copies of logs whose names are `adoptable`.
+    pub fn open_adopting(
+        storage: impl Storage,
+        path: impl Into<PathBuf>,
+        format: Format,
+        adoptable: impl Fn(&str) -> bool,
+    ) -> Result<Self> {
+        // An empty path lists nothing, and yet its files would land in the working folder.
+        let path = Some(path.into()).filter(|path: &PathBuf| !path.as_os_str().is_empty()).unwrap_or(".".into());
+        let mut folder = Self::unlocked(storage, path);
+        folder.check_ownership(adoptable)?;
+        // Before the lock file is made, and again under the lock.
+        folder.version(format)?;
+        let Self { storage, path, .. } = &folder;
+        storage.create_dir(path).map_err(at(path))?;
         let lock = storage.lock(&path.join(LOCK_FILE)).map_err(|cause| match cause.kind() {
             ErrorKind::WouldBlock => Error::Locked(path.clone()),
-            _ => at(&path)(cause),
+            _ => at(path)(cause),
         })?;
-        let folder = Self { storage: Arc::new(storage), path, lock: Some(Arc::new(lock)) };
+        folder.lock = Some(Arc::new(lock));
         if folder.version(format)? != Some(format.version) {
             folder.write(FORMAT_FILE, format!("{} {}\n", format.name, format.version).as_bytes())?;
         }
@@ -48,10 +67,20 @@ impl Folder {
     /// Opens an existing folder for reading only, even while another process writes to it. Each log shows what it held
     /// when it was opened.
     pub fn inspect(storage: impl Storage, path: impl Into<PathBuf>, format: Format) -> Result<Self> {
-        let folder = Self { storage: Arc::new(storage), path: path.into(), lock: None };
+        let folder = Self::unlocked(storage, path.into());
         folder.storage.list(&folder.path).map_err(at(&folder.path))?;
         folder.version(format)?;
         Ok(folder)
+    }
+
+    fn unlocked(storage: impl Storage, path: PathBuf) -> Self {
+        Self { storage: Arc::new(storage), path, lock: None, writers: Arc::default() }
+    }
+
+    /// Sets how many segments the logs under this lock keep open for writing; at first, 1,024. Any number of logs can be
+    /// written to in turn, at the price of opening their files again.
+    pub fn set_open_files(&self, limit: usize) {
+        self.writers.set_limit(limit);
     }
 
     fn version(&self, format: Format) -> Result<Option<u32>> {
@@ -126,6 +155,10 @@ impl Folder {
     pub fn remove_all(&self) -> Result<()> {
         let removed = if_found(self.writable()?.remove_dir(&self.path).map_err(at(&self.path)))?;
         removed.and(self.path.parent()).map_or(Ok(()), |parent| self.storage.sync_dir(parent).map_err(at(parent)))
+    }
+
+    pub(crate) fn storage(&self) -> &dyn Storage {
+        &*self.storage
     }
 
     pub(crate) fn is_writable(&self) -> bool {

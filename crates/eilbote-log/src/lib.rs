@@ -26,12 +26,14 @@ mod error;
 mod folder;
 mod index;
 mod log;
+mod ownership;
 mod read;
 mod recovery;
 mod scanner;
 mod segment;
 mod segments;
 pub mod storage;
+mod writers;
 
 pub use error::{Error, Result};
 pub use folder::{Folder, Format};

@@ -354,7 +354,7 @@ fn check(mut batch: &[u8]) -> Result<Header> {
 impl Drop for Log {
     fn drop(&mut self) {
         let active = self.writer.get_mut().active.as_ref();
-        let changed = active.is_some_and(|active| active.is_open() || active.offsets.has_unstored());
+        let changed = active.is_some_and(|active| active.is_being_written() || active.offsets.has_unstored());
         if changed
             && self.check_health().is_ok()
             && let Err(error) = self.roll()

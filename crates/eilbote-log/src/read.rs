@@ -8,6 +8,7 @@ use eilbote_wire::batch::{Batch, HEADER_LEN, Header};
 
 use crate::folder::Handle;
 use crate::index::Entry;
+use crate::scanner::{READ_AHEAD, Scanner};
 use crate::segment::Segment;
 use crate::{Error, Folder, Log, MAX_BATCH_BYTES, Result};
 
@@ -74,6 +75,13 @@ impl Slice {
         if position == self.bytes.end { Ok(chunk) } else { Err(self.file.damaged(position)) }
     }
 
+    /// Checks the batches without holding them all in memory.
+    fn verify(&self) -> Result<()> {
+        let mut scanner = Scanner::up_to(self.bytes.end, self.file.clone(), self.offsets.end);
+        let (position, _) = scanner.follow(self.bytes.start, self.offsets.start, |_| ())?;
+        if position == self.bytes.end { Ok(()) } else { Err(self.file.damaged(position)) }
+    }
+
     /// Writes the batches to a blocking socket; on Linux without copying them through this process. There a
     /// closed socket raises `SIGPIPE`, which a Rust program ignores unless it has asked for it.
     pub fn send_to(&self, mut socket: &TcpStream) -> io::Result<()> {
@@ -87,7 +95,13 @@ impl Slice {
             }
             return Ok(());
         }
-        socket.write_all(&self.read().map_err(io::Error::other)?.bytes)
+        let mut buffer = vec![0; self.size().min(READ_AHEAD)];
+        for position in self.bytes.clone().step_by(READ_AHEAD) {
+            let piece = &mut buffer[..READ_AHEAD.min((self.bytes.end - position) as usize)];
+            self.file.read_at(position, piece).map_err(io::Error::other)?;
+            socket.write_all(piece)?;
+        }
+        Ok(())
     }
 }
 
@@ -106,7 +120,11 @@ impl Log {
     pub fn slice(&self, offsets: Range<i64>, max_bytes: usize) -> Result<Option<Slice>> {
         self.search(offsets.start, |cursor| {
             let slice = cursor.slice(offsets.clone(), max_bytes)?;
-            slice.as_ref().filter(|slice| slice.bytes.start < cursor.segment.unchecked).map(Slice::read).transpose()?;
+            slice
+                .as_ref()
+                .filter(|slice| slice.bytes.start < cursor.segment.unchecked)
+                .map(Slice::verify)
+                .transpose()?;
             Ok(slice)
         })
     }

@@ -2,12 +2,15 @@
 
 use std::ops::Range;
 
+use crc_fast::{CrcAlgorithm, Digest};
 use eilbote_wire::batch::{Batch, HEADER_LEN, Header};
 
 use crate::folder::Handle;
 use crate::{MAX_BATCH_BYTES, Result};
 
-const READ_AHEAD: usize = 256 << 10;
+pub(crate) const READ_AHEAD: usize = 256 << 10;
+/// Where a batch has its checksum, which covers all that follows.
+const CHECKSUM: Range<usize> = 17..21;
 
 /// A run of intact batches, and the bad bytes behind it. Either may be empty.
 pub(crate) struct Stretch {
@@ -28,7 +31,12 @@ pub(crate) struct Scanner {
 
 impl Scanner {
     pub fn new(file: Handle, ceiling: i64) -> Result<Self> {
-        Ok(Self { size: file.size()?, file, ceiling, buffer: Vec::new(), buffered_from: 0 })
+        Ok(Self::up_to(file.size()?, file, ceiling))
+    }
+
+    /// Reads nothing behind the byte `size`.
+    pub fn up_to(size: u64, file: Handle, ceiling: i64) -> Self {
+        Self { size, file, ceiling, buffer: Vec::new(), buffered_from: 0 }
     }
 
     /// The `len` bytes at `position`, or as many as the file has.
@@ -54,7 +62,16 @@ impl Scanner {
     }
 
     fn matches_checksum(&mut self, position: u64, header: Header) -> Result<bool> {
-        Ok(Batch { header, bytes: self.bytes(position, header.batch_len())? }.verify().is_ok())
+        if header.batch_len() <= READ_AHEAD {
+            return Ok(Batch { header, bytes: self.bytes(position, header.batch_len())? }.verify().is_ok());
+        }
+        // In pieces, since any number of readers may be checking a huge batch at once.
+        let stored = self.bytes(position + CHECKSUM.start as u64, CHECKSUM.len())?.to_vec();
+        let (mut digest, end) = (Digest::new(CrcAlgorithm::Crc32Iscsi), position + header.batch_len() as u64);
+        for start in (position + CHECKSUM.end as u64..end).step_by(READ_AHEAD) {
+            digest.update(self.bytes(start, READ_AHEAD.min((end - start) as usize))?);
+        }
+        Ok(stored == (digest.finalize() as u32).to_be_bytes())
     }
 
     /// The header at `position`, if an intact batch at or behind the offset `floor` starts there.

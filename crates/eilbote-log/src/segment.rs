@@ -1,11 +1,14 @@
 //! One file of batches with its two indexes.
 
+use std::sync::Arc;
+
 use eilbote_wire::batch::Header;
 use parking_lot::Mutex;
 
 use crate::folder::Handle;
 use crate::index::{Entry, Index, Kind};
 use crate::storage::Access;
+use crate::writers::WriteFile;
 use crate::{Folder, Result};
 
 /// A batch gets an index entry when more than this was written since the last one, as in Kafka.
@@ -45,7 +48,7 @@ pub(crate) struct Segment {
     /// Held only to copy or update it, never across I/O.
     pub tip: Mutex<Tip>,
     /// Open only while the segment is written to, so that a long log does not use up file descriptors.
-    writer: Mutex<Option<Handle>>,
+    writer: Arc<Mutex<WriteFile>>,
 }
 
 impl Segment {
@@ -56,7 +59,7 @@ impl Segment {
             times: Index::new(Kind::Time, base),
             unchecked: 0,
             tip: Mutex::new(Tip { size: 0, end: base, newest: Entry { key: -1, value: 0 }, indexed: 0 }),
-            writer: Mutex::default(),
+            writer: Arc::default(),
         }
     }
 
@@ -65,18 +68,26 @@ impl Segment {
     }
 
     pub fn reader(&self, folder: &Folder) -> Result<Handle> {
-        let writer = self.writer.lock().clone();
-        writer.map_or_else(|| folder.file(&file_name(self.base, "log"), Access::Read), Ok)
+        if let WriteFile::Open(file) = &*self.writer.lock() {
+            return Ok(file.clone());
+        }
+        folder.file(&file_name(self.base, "log"), Access::Read)
     }
 
     pub fn writer(&self, folder: &Folder) -> Result<Handle> {
         let mut writer = self.writer.lock();
-        let file = writer.take().map_or_else(|| folder.file(&file_name(self.base, "log"), Access::Write), Ok)?;
-        Ok(writer.insert(file).clone())
+        if let WriteFile::Open(file) = &*writer {
+            return Ok(file.clone());
+        }
+        let file = folder.file(&file_name(self.base, "log"), Access::Write)?;
+        *writer = WriteFile::Open(file.clone());
+        drop(writer);
+        folder.writers.add(&self.writer);
+        Ok(file)
     }
 
-    pub fn is_open(&self) -> bool {
-        self.writer.lock().is_some()
+    pub fn is_being_written(&self) -> bool {
+        !matches!(*self.writer.lock(), WriteFile::Closed)
     }
 
     /// Counts a batch that now stands at the end of the file, and shows it to readers.
@@ -119,7 +130,7 @@ impl Segment {
     }
 
     pub fn release(&self) {
-        *self.writer.lock() = None;
+        *self.writer.lock() = WriteFile::Closed;
     }
 }
 

@@ -123,12 +123,9 @@ impl Topics {
     fn adopt_folders(&self) -> Result<()> {
         let mut counts = BTreeMap::new();
         for folder in self.folder.list()? {
-            let Some((name, index)) = folder.rsplit_once('-') else { continue };
-            let Ok(index) = index.parse::<i32>() else { continue };
+            let Some((name, index)) = parse_folder_name(&folder) else { continue };
             let known = self.get(name).is_ok_and(|topic| topic.partition(index).is_ok());
-            let has_segment =
-                || self.folder.child(&folder).list().is_ok_and(|all| all.iter().any(|file| is_segment(file)));
-            if !known && !name.starts_with("__") && has_segment() {
+            if !known && !name.starts_with("__") && self.folder.child(&folder).holds_log() {
                 let count = counts.entry(name.to_owned()).or_insert(0);
                 *count = index.saturating_add(1).max(*count);
             }
@@ -147,7 +144,7 @@ impl Topics {
 
     fn open_partitions(&self, topic: &mut Topic, count: usize) -> eilbote_log::Result<()> {
         for index in topic.partitions.len()..count {
-            let folder = self.folder.child(&format!("{}-{index}", topic.name));
+            let folder = self.folder.child(&folder_name(&topic.name, index));
             let leader = self.nodes.read().listed_from(index as i32);
             topic.partitions.push(Arc::new(Partition::open(folder, &topic.config, leader, self.appends.clone())?));
         }
@@ -196,10 +193,25 @@ impl Topics {
         if self.table.read().partitions + count - has > limit {
             return refuse(PolicyViolation, format!("this broker holds at most {limit} partitions in all"));
         }
+        (has..count).try_for_each(|index| self.check_folder(&topic.name, index))?;
         if run == Run::Apply {
             self.open_partitions(&mut topic, count)?;
         }
         self.store(topic, run)
+    }
+
+    /// Whatever is in a partition's folder goes when its topic is deleted.
+    fn check_folder(&self, topic: &str, index: usize) -> Verdict<()> {
+        let reason = match self.folder.child(&folder_name(topic, index)).check_usable_for_log() {
+            Err(eilbote_log::Error::NotEmpty { path, name }) => {
+                format!("{} is no partition and holds {name:?}: move that folder away", path.display())
+            }
+            Err(error @ eilbote_log::Error::Link(_)) => error.to_string(),
+            checked => return Ok(checked?),
+        };
+        // A Metadata response has no room for the reason.
+        tracing::warn!("the topic {topic} is refused: {reason}");
+        refuse(InvalidTopicException, reason)
     }
 
     pub fn configure(&self, name: &str, run: Run, edit: impl FnOnce(&mut Overrides) -> Verdict<()>) -> Verdict<()> {
@@ -257,10 +269,15 @@ fn fold(name: &str) -> String {
     if cfg!(any(target_os = "macos", windows)) { name.to_ascii_lowercase() } else { name }
 }
 
-/// Strict, so that a folder of somebody's own log files is not taken for a partition.
-fn is_segment(file: &str) -> bool {
-    file.strip_suffix(".log")
-        .is_some_and(|offset| offset.len() == 20 && offset.bytes().all(|byte| byte.is_ascii_digit()))
+fn folder_name(topic: &str, index: usize) -> String {
+    format!("{topic}-{index}")
+}
+
+/// The topic and the partition in a name that [`folder_name`] made.
+pub(crate) fn parse_folder_name(folder: &str) -> Option<(&str, i32)> {
+    let (topic, index) = folder.rsplit_once('-')?;
+    let index: i32 = index.parse().ok()?;
+    (is_valid_name(topic) && folder_name(topic, index as usize) == folder).then_some((topic, index))
 }
 
 pub(crate) fn check_name(name: &str) -> Verdict<()> {

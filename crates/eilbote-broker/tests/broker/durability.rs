@@ -238,14 +238,6 @@ fn damage_is_reported_and_the_rest_is_served_even_without_the_brokers_state() {
 }
 
 #[test]
-fn a_folder_of_other_log_files_is_no_topic() {
-    let dir = tempfile::tempdir().unwrap();
-    std::fs::create_dir(dir.path().join("logs-2024")).unwrap();
-    std::fs::write(dir.path().join("logs-2024/server.log"), "mine").unwrap();
-    assert_eq!(start(&Options::new(dir.path())).1.delete_topic("logs"), Err(UnknownTopicOrPartition));
-}
-
-#[test]
 fn a_deleted_topic_leaves_nothing_behind() {
     let dir = tempfile::tempdir().unwrap();
     let options = Options { auto_create_topics: false, ..Options::new(dir.path()) };

@@ -3,6 +3,7 @@
 mod client;
 mod durability;
 mod faults;
+mod folders;
 mod format;
 mod groups;
 mod limits;

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Access, File, Lock, Storage};
@@ -39,7 +39,14 @@ impl Storage for Disk {
 
     fn sync_dir(&self, path: &Path) -> io::Result<()> {
         // Only Unix can open a folder; Windows journals its entries.
-        if cfg!(unix) && *self == Self::Synced { fs::File::open(path)?.sync_all() } else { Ok(()) }
+        if !cfg!(unix) || *self == Self::Unsynced {
+            return Ok(());
+        }
+        match fs::File::open(path).and_then(|dir| dir.sync_all()) {
+            // SMB shares and Docker's mounts cannot sync a folder, and nobody can sync one that they may not read.
+            Err(error) if is_unsupported(&error) || error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+            synced => synced,
+        }
     }
 
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {
@@ -63,6 +70,30 @@ impl Storage for Disk {
         file.try_lock()?;
         Ok(Box::new(Locked(file)))
     }
+
+    fn is_link(&self, path: &Path) -> io::Result<bool> {
+        let found = path.symlink_metadata()?;
+        #[cfg(unix)]
+        if found.is_file() {
+            return Ok(std::os::unix::fs::MetadataExt::nlink(&found) > 1);
+        }
+        Ok(found.is_symlink())
+    }
+
+    fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
+        path.canonicalize()
+    }
+}
+
+/// Whether a sync failed because the file system has none of its kind, and not because the device did.
+fn is_unsupported(error: &io::Error) -> bool {
+    #[cfg(unix)]
+    if let Some(errno) = rustix::io::Errno::from_io_error(error) {
+        use rustix::io::Errno;
+        return [Errno::INVAL, Errno::NOTSUP, Errno::OPNOTSUPP, Errno::NOSYS, Errno::NOTTY, Errno::BADF]
+            .contains(&errno);
+    }
+    error.kind() == io::ErrorKind::Unsupported
 }
 
 fn open(path: &Path, access: Access) -> io::Result<fs::File> {
@@ -117,7 +148,15 @@ impl File for DiskFile {
     }
 
     fn sync(&self) -> io::Result<()> {
-        if self.disk == Disk::Synced { self.file.sync_data() } else { Ok(()) }
+        if self.disk == Disk::Unsynced {
+            return Ok(());
+        }
+        match self.file.sync_data() {
+            // On macOS that asks for F_FULLFSYNC, which network shares lack.
+            #[cfg(unix)]
+            Err(error) if is_unsupported(&error) => Ok(rustix::fs::fsync(&self.file)?),
+            synced => synced,
+        }
     }
 
     fn as_std(&self) -> Option<&fs::File> {

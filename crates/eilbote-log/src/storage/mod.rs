@@ -6,7 +6,7 @@ mod memory;
 use std::any::Any;
 use std::fmt::Debug;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use disk::Disk;
@@ -44,6 +44,14 @@ pub trait Storage: Debug + Send + Sync + 'static {
     fn remove(&self, path: &Path) -> io::Result<()>;
     /// Locks a file, or fails with [`io::ErrorKind::WouldBlock`] if somebody else has.
     fn lock(&self, path: &Path) -> io::Result<Lock>;
+    /// Whether a write would show under another name too: this is a symbolic link, or a file with several hard links.
+    fn is_link(&self, _path: &Path) -> io::Result<bool> {
+        Ok(false)
+    }
+    /// Where a path that exists leads, from the root and without symbolic links.
+    fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
+        Ok(path.into())
+    }
 }
 
 /// An open file. What is written survives a power cut only after [`sync`](Self::sync).

@@ -131,3 +131,14 @@ fn a_wrong_entry_inside_an_index_misleads_no_lookup() {
         }
     }
 }
+
+#[test]
+fn a_slice_of_large_batches_from_an_earlier_process_is_checked_to_its_last_byte() {
+    let disk = MemoryDisk::default();
+    fill(&open(&disk, HUGE), 4, 700_000);
+    let size = numbered(0, 700_000).len();
+    assert_eq!(open(&disk, HUGE).slice(0..4, usize::MAX).unwrap().unwrap().size(), 4 * size);
+
+    let log = open(&edited(&disk, &path(0, "log"), |bytes| bytes[2 * size - 1] ^= 1), HUGE);
+    assert_eq!((log.take_findings().len(), log.slice(0..4, usize::MAX).unwrap().unwrap().size()), (0, 3 * size));
+}

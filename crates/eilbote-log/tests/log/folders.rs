@@ -18,7 +18,8 @@ fn a_folder_opens_once_until_its_last_log_is_dropped() {
 #[test]
 fn a_file_is_no_folder() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    assert!(Folder::open(Disk::Synced, file.path(), FORMAT).unwrap_err().to_string().ends_with("not a directory"));
+    let error = Folder::open(Disk::Synced, file.path(), FORMAT).unwrap_err();
+    assert!(matches!(error, Error::Io { cause, .. } if cause.kind() == std::io::ErrorKind::NotADirectory));
 }
 
 #[test]
@@ -58,4 +59,28 @@ fn inspecting_beside_a_writer_changes_nothing() {
     assert_eq!((contents(&reader), reader.size(), reader.take_findings()), (range(5..12), writer.size(), vec![]));
     assert!(matches!((reader.append(&numbered(12, 1)), reader.delete_before(6)), (Err(Error::ReadOnly(_)), Err(_))));
     assert!(Folder::inspect(disk, "elsewhere", FORMAT).unwrap_err().is_not_found());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_system_that_cannot_sync_a_folder_is_no_error() {
+    let refusal = std::fs::File::open("/proc").unwrap().sync_all().unwrap_err();
+    assert_eq!(refusal.kind(), std::io::ErrorKind::InvalidInput);
+    Disk::Synced.sync_dir(Path::new("/proc")).unwrap();
+    Disk::Synced.sync_dir(Path::new("/proc/missing")).unwrap_err();
+}
+
+#[test]
+fn logs_whose_files_were_closed_for_others_are_still_synced() {
+    let disk = MemoryDisk::default();
+    let open_all = |disk: &MemoryDisk| {
+        let folder = Folder::open(disk.clone(), "data", FORMAT).unwrap();
+        folder.set_open_files(1);
+        ["synced", "dropped", "last"].map(|name| Log::open(folder.child(name), Options::default()).unwrap())
+    };
+    let [synced, dropped, last] = open_all(&disk);
+    (0..2).for_each(|_| [&synced, &dropped, &last].into_iter().for_each(|log| fill(log, 1, 10)));
+    synced.sync().unwrap();
+    drop(dropped);
+    assert_eq!(open_all(&disk.after_power_cut()).each_ref().map(contents), [range(0..2), range(0..2), vec![]]);
 }

@@ -38,7 +38,6 @@ pub(super) struct Store {
 
 impl Store {
     pub fn open(disk: impl Storage + Clone, dir: &Path, max_bytes: u64) -> Result<Self> {
-        ensure_nobody_elses(&disk, dir)?;
         let folder = Folder::open(disk.clone(), dir, FORMAT).map_err(failed)?;
         let store = Self::new(disk, folder, (max_bytes / MIN_SEGMENTS).min(MAX_SEGMENT_BYTES))?;
         // A killed process leaves records that were never synced, and nothing may be in Kafka that is not on disk.
@@ -138,19 +137,6 @@ impl Store {
 
     fn line(&self, name: &str) -> Result<Option<String>> {
         Ok(self.folder.read(name).map_err(failed)?.map(|bytes| String::from_utf8_lossy(&bytes).trim().into()))
-    }
-}
-
-/// A spool overwrites and deletes files by name, so it starts only in an empty folder.
-fn ensure_nobody_elses(disk: &impl Storage, dir: &Path) -> Result<()> {
-    let names = disk.list(dir).unwrap_or_default();
-    let harmless = |name: &&String| name.starts_with('.') || name.starts_with(FORMAT_FILE) || *name == "lost+found";
-    match names.iter().find(|name| !harmless(name)).filter(|_| !names.iter().any(|name| name == FORMAT_FILE)) {
-        Some(name) => Err(Error::new(
-            ErrorKind::Disk,
-            format!("{} is no spool and holds {name:?}: name a new or empty folder", dir.display()),
-        )),
-        None => Ok(()),
     }
 }
 
