@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crate::cluster::Cluster;
-use crate::{Error, Result, now_ms};
+use crate::{Error, Result, limits, now_ms};
 
 const TICK: Duration = Duration::from_millis(250);
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(2);
@@ -25,8 +25,10 @@ impl Housekeeper {
             cluster.topics.checkpoint(CHECKPOINT_BYTES);
             while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
                 cluster.groups.time_out(Instant::now());
+                cluster.resources.evict_stalled(Instant::now());
                 cluster.transactions.time_out(now_ms());
                 if is_due(&mut checkpointed, CHECKPOINT_INTERVAL) {
+                    cluster.topics.limit_producers(limits::PRODUCERS);
                     cluster.topics.checkpoint(CHECKPOINT_BYTES);
                 }
                 if retention_interval.is_some_and(|interval| is_due(&mut retained, interval)) {

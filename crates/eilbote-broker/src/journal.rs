@@ -9,11 +9,16 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, now_ms};
+use crate::ResponseError::PolicyViolation;
+use crate::refusal::{Verdict, refuse};
+use crate::{Error, Result, limits, now_ms};
 
 /// No partition's folder has this name, since it does not end in a number.
 pub(crate) const FOLDER: &str = "eilbote-state";
 const CHUNK_BYTES: usize = 1 << 20;
+/// What an entry takes in memory besides its texts.
+const ENTRY_BYTES: usize = 200;
+const PLAIN_OFFSET_BYTES: usize = 100;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,6 +27,18 @@ pub(crate) enum Key {
     Topic(String),
     Transaction(String),
     Offset { group: String, topic: String, partition: i32 },
+}
+
+impl Key {
+    /// The memory that this takes with `value`.
+    fn entry_bytes(&self, value: Option<&Vec<u8>>) -> usize {
+        let names = match self {
+            Self::ClusterId => 0,
+            Self::Topic(name) | Self::Transaction(name) => name.len(),
+            Self::Offset { group, topic, .. } => group.len() + topic.len(),
+        };
+        value.map_or(0, |value| ENTRY_BYTES + names + value.len())
+    }
 }
 
 pub(crate) struct Change {
@@ -55,12 +72,15 @@ pub(crate) struct Journal {
 #[derive(Default)]
 struct State {
     entries: BTreeMap<Key, Vec<u8>>,
+    /// The memory that they take.
+    bytes: usize,
     /// The log's size when it last held nothing but `entries`.
     compacted_size: u64,
 }
 
 impl State {
     fn apply(&mut self, Change { key, value }: Change) {
+        self.bytes = self.bytes + key.entry_bytes(value.as_ref()) - key.entry_bytes(self.entries.get(&key));
         match value {
             Some(value) => self.entries.insert(key, value),
             None => self.entries.remove(&key),
@@ -104,6 +124,34 @@ impl Journal {
         let state = self.state.lock();
         let picked = state.entries.range(first..).map_while(|(key, value)| Some((pick(key)?, value)));
         picked.map(|(key, value)| Ok((key, from_json(value)?))).collect()
+    }
+
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        self.state.lock().bytes
+    }
+
+    /// Refuses changes that would have it grow beyond its limit. Those that finish earlier work are not checked.
+    pub fn check_room(&self, changes: &[Change]) -> Verdict<()> {
+        let state = self.state.lock();
+        let growth = |Change { key, value }: &Change| {
+            key.entry_bytes(value.as_ref()).saturating_sub(key.entry_bytes(state.entries.get(key)))
+        };
+        // An offset without a text may always be committed again, so that the groups that are there go on.
+        let is_plain_commit = |Change { key, value }: &&Change| {
+            let is_short = value.as_ref().is_none_or(|value| value.len() <= PLAIN_OFFSET_BYTES);
+            is_short && matches!(key, Key::Offset { .. }) && state.entries.contains_key(key)
+        };
+        let growth: usize = changes.iter().filter(|change| !is_plain_commit(change)).map(growth).sum();
+        if growth == 0 || state.bytes + growth <= limits::STATE_BYTES {
+            return Ok(());
+        }
+        let limit = limits::STATE_BYTES >> 20;
+        let reason =
+            format!("topics, offsets and transactions take the {limit} MiB they have: delete groups or topics");
+        // Few responses have room for the reason.
+        tracing::warn!("{reason}");
+        refuse(PolicyViolation, reason)
     }
 
     /// Makes all of the changes durable, or none.

@@ -28,6 +28,7 @@ mod nodes;
 mod offsets;
 mod partition;
 mod refusal;
+mod resources;
 mod server;
 pub mod testing;
 mod topics;
@@ -49,4 +50,9 @@ fn now_ms() -> i64 {
 /// A duration from a request, in which a negative one means none.
 fn millis(ms: i32) -> std::time::Duration {
     std::time::Duration::from_millis(ms.max(0) as u64)
+}
+
+/// One of the threads that there may be thousands of, whose usual stacks would fill a capped address space.
+fn small_thread(name: &str) -> std::thread::Builder {
+    std::thread::Builder::new().name(name.into()).stack_size(if cfg!(debug_assertions) { 512 << 10 } else { 256 << 10 })
 }

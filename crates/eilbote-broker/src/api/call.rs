@@ -1,5 +1,6 @@
 //! What a request's handler knows besides the request.
 
+use std::cell::Cell;
 use std::net::IpAddr;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use crate::ResponseError::NotCoordinator;
 use crate::cluster::Cluster;
 use crate::partition::Partition;
 use crate::refusal::Verdict;
+use crate::resources::Share;
 use crate::testing::{Scope, Trouble};
 
 /// One client's connection to one node.
@@ -27,6 +29,8 @@ pub(super) struct Call<'a> {
     pub version: i16,
     pub client_id: StrBytes,
     pub trouble: Trouble,
+    /// What is [reserved](Self::reserve) for its reply.
+    pub memory: Cell<Option<Share>>,
 }
 
 impl Deref for Call<'_> {
@@ -38,6 +42,11 @@ impl Deref for Call<'_> {
 }
 
 impl Call<'_> {
+    /// Waits for room to build a reply of about so many bytes, unless it has some. No lock may be held.
+    pub fn reserve(&self, bytes: usize) {
+        self.memory.set(self.memory.take().or_else(|| self.resources.reply_share(bytes)));
+    }
+
     /// Does one part of a request, unless a test has it fail before or after.
     pub fn attempt<T>(&self, scope: Scope, work: impl FnOnce() -> Verdict<T>) -> Verdict<T> {
         self.trouble.attempt(scope, work)

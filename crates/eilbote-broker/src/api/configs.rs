@@ -19,6 +19,8 @@ use crate::topics::config::{Overrides, effective, list};
 
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
+/// What a response takes for the settings of a topic.
+pub(super) const SETTINGS_BYTES: usize = 8 << 10;
 
 /// Kafka's codes for where a value comes from.
 const TOPIC_CONFIG: i8 = 1;
@@ -54,6 +56,10 @@ impl Api for DescribeConfigsRequest {
                 .with_configs(configs.unwrap_or_default())
         });
         DescribeConfigsResponse::default().with_results(results.collect())
+    }
+
+    fn reported_bytes(&self, call: &Call) -> usize {
+        self.resources.len() * SETTINGS_BYTES + call.journal.bytes()
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! The response is encoded here, since the protocol crate can only send records that it holds in memory.
 
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use bytes::BufMut;
@@ -13,8 +14,10 @@ use eilbote_wire::protocol::messages::{FetchRequest, TopicName};
 use super::{Answer, Api, Call, Hangup, Reply};
 use crate::ResponseError::*;
 use crate::partition::producers::Aborted;
+use crate::partition::watchers::Watcher;
 use crate::partition::{Isolation, Marks};
 use crate::refusal::{Stated, Verdict};
+use crate::resources::Share;
 use crate::testing::{Scope, Subject};
 use crate::{limits, millis};
 
@@ -35,6 +38,17 @@ pub(super) struct Fetched {
     error_code: i16,
     topics: Vec<(TopicName, Partitions)>,
     bytes: usize,
+    /// Each partition with records holds a file open.
+    files: Option<Share>,
+}
+
+impl Fetched {
+    /// How many more bytes it should wait for, if any.
+    fn lacks(&self, min_bytes: i32) -> Option<usize> {
+        let failed = self.topics.iter().flat_map(|(_, partitions)| partitions).any(|(_, found)| found.is_err());
+        let lacking = (min_bytes.max(0) as usize).saturating_sub(self.bytes);
+        (lacking > 0 && !failed).then_some(lacking)
+    }
 }
 
 impl Api for FetchRequest {
@@ -45,11 +59,24 @@ impl Api for FetchRequest {
         if self.session_id != 0 && self.session_epoch > 0 {
             return Fetched { error_code: FetchSessionIdNotFound.code(), ..Fetched::default() };
         }
-        let enough = |fetched: &Fetched| {
-            let mut partitions = fetched.topics.iter().flat_map(|(_, partitions)| partitions);
-            fetched.bytes as i64 >= self.min_bytes.into() || partitions.any(|(_, found)| found.is_err())
-        };
-        call.appends.watch(Instant::now() + millis(self.max_wait_ms).min(LONGEST_WAIT), || collect(&self, call), enough)
+        let deadline = Instant::now() + millis(self.max_wait_ms).min(LONGEST_WAIT);
+        if let ControlFlow::Break(fetched) = look(&self, call, deadline) {
+            return fetched;
+        }
+        let mut partitions = Vec::new();
+        for topic in &self.topics {
+            let wanted = topic.partitions.iter();
+            partitions.extend(wanted.filter_map(|wanted| call.topics.partition(&topic.topic, wanted.partition).ok()));
+        }
+        let watcher = Watcher::new(self.isolation_level.into());
+        let sources = partitions.iter().map(|partition| &partition.watchers).chain([&call.watchers]);
+        let _subscriptions: Vec<_> = sources.map(|watchers| watchers.subscribe(&watcher)).collect();
+        loop {
+            match look(&self, call, deadline) {
+                ControlFlow::Break(fetched) => return fetched,
+                ControlFlow::Continue(lacking) => watcher.wait(lacking, deadline),
+            }
+        }
     }
 
     fn subjects(&self, _: &Call) -> Vec<Subject> {
@@ -58,8 +85,18 @@ impl Api for FetchRequest {
     }
 }
 
+/// The answer if it is due, or else how many bytes it lacks.
+fn look(request: &FetchRequest, call: &Call, deadline: Instant) -> ControlFlow<Fetched, usize> {
+    let fetched = collect(request, call);
+    match fetched.lacks(request.min_bytes) {
+        Some(lacking) if Instant::now() < deadline && !call.is_closed() => ControlFlow::Continue(lacking),
+        _ => ControlFlow::Break(fetched),
+    }
+}
+
 fn collect(request: &FetchRequest, call: &Call) -> Fetched {
     let (limit, mut fetched) = (limits::FETCH_BYTES.min(request.max_bytes.max(0) as usize), Fetched::default());
+    let mut files = call.resources.fetched_files.none();
     for topic in &request.topics {
         let partitions = topic.partitions.iter().map(|wanted| {
             let room = limit.saturating_sub(fetched.bytes).min(wanted.partition_max_bytes.max(0) as usize);
@@ -67,16 +104,17 @@ fn collect(request: &FetchRequest, call: &Call) -> Fetched {
             let mut found =
                 call.attempt(scope, || find(call, &topic.topic, wanted, request.isolation_level.into(), room));
             if let Ok(found) = &mut found {
-                // Only a response's first batch may be over the limit, so that a consumer always gets on.
-                found.records.take_if(|records| records.size() > room && fetched.bytes > 0);
+                // A response's first batch may be over the limit and needs no descriptor, so that a consumer gets on.
+                found.records.take_if(|records| fetched.bytes > 0 && (records.size() > room || !files.try_grow(1)));
                 fetched.bytes += found.records.as_ref().map_or(0, Slice::size);
+                found.aborted.iter_mut().filter(|_| found.records.is_none()).for_each(|aborted| *aborted = Vec::new());
             }
             (wanted.partition, found)
         });
         let partitions = partitions.collect();
         fetched.topics.push((topic.topic.clone(), partitions));
     }
-    fetched
+    Fetched { files: Some(files), ..fetched }
 }
 
 fn find(call: &Call, topic: &str, wanted: &FetchPartition, isolation: Isolation, room: usize) -> Verdict<Found> {
@@ -97,7 +135,7 @@ impl Answer for Fetched {
     }
 
     fn into_reply(self, version: i16, correlation_id: i32) -> Result<Reply, Hangup> {
-        let mut reply = Reply::from(vec![0; 4]);
+        let mut reply = Reply { _files: self.files, ..Reply::from(vec![0; 4]) };
         reply.bytes.put_i32(correlation_id);
         reply.bytes.put_i32(self.throttle_ms);
         if version >= 7 {

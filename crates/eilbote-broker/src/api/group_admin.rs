@@ -32,6 +32,10 @@ fn find(call: &Call, id: &str) -> Verdict<Group> {
 impl Api for ListGroupsRequest {
     type Answer = ListGroupsResponse;
 
+    fn reported_bytes(&self, call: &Call) -> usize {
+        call.journal.bytes() + call.groups.bytes()
+    }
+
     fn serve(self, call: &Call) -> ListGroupsResponse {
         let verdict = call.attempt(Scope::Request, || Ok(()));
         let mut ids = BTreeSet::new();
@@ -56,6 +60,10 @@ impl Api for ListGroupsRequest {
 
 impl Api for DescribeGroupsRequest {
     type Answer = DescribeGroupsResponse;
+
+    fn reported_bytes(&self, call: &Call) -> usize {
+        call.journal.bytes() + call.groups.bytes()
+    }
 
     fn serve(self, call: &Call) -> DescribeGroupsResponse {
         let groups = distinct(self.groups, Clone::clone).map(|id| {

@@ -41,7 +41,7 @@ fn respond(
 ) -> ListOffsetsPartitionResponse {
     let found = call.attempt(Scope::Partition(topic, wanted.partition_index), || {
         let partition = call.led_partition(topic, wanted.partition_index, wanted.current_leader_epoch)?;
-        Ok((find(&partition, wanted.timestamp, isolation)?, partition.leader().epoch))
+        Ok((find(call, &partition, wanted.timestamp, isolation)?, partition.leader().epoch))
     });
     let response = ListOffsetsPartitionResponse::default().with_error_code(found.code());
     let (stamp, epoch) = found.unwrap_or((NOT_FOUND, -1));
@@ -52,7 +52,7 @@ fn respond(
         .with_leader_epoch(if call.version >= 4 { epoch } else { -1 })
 }
 
-fn find(partition: &Partition, timestamp: i64, isolation: Isolation) -> Verdict<Stamp> {
+fn find(call: &Call, partition: &Partition, timestamp: i64, isolation: Isolation) -> Verdict<Stamp> {
     let marks = partition.marks();
     let timestamp = match timestamp {
         LATEST => return Ok(Stamp { offset: marks.visible_end(isolation), ..NOT_FOUND }),
@@ -60,9 +60,6 @@ fn find(partition: &Partition, timestamp: i64, isolation: Isolation) -> Verdict<
         MAX_TIMESTAMP => partition.log.max_timestamp().unwrap_or(0),
         timestamp => timestamp,
     };
-    Ok(partition
-        .log
-        .find_time(timestamp)?
-        .filter(|stamp| stamp.offset < marks.visible_end(isolation))
-        .unwrap_or(NOT_FOUND))
+    let found = call.resources.unpacking.in_large_turn(|| partition.log.find_time(timestamp))?;
+    Ok(found.filter(|stamp| stamp.offset < marks.visible_end(isolation)).unwrap_or(NOT_FOUND))
 }

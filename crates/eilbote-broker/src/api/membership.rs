@@ -25,6 +25,7 @@ impl Api for JoinGroupRequest {
         let joined = call.coordinate(|| join(&self, call, &mut id));
         let response = JoinGroupResponse::default().with_error_code(joined.code()).with_member_id(id.into());
         let Ok(Joined { generation, protocol_type, protocol, leader, members }) = joined else { return response };
+        call.reserve(members.iter().map(|member| member.profile.bytes()).sum());
         let members = members.into_iter().map(|member| {
             JoinGroupResponseMember::default()
                 .with_metadata(member.profile.metadata(&protocol).cloned().unwrap_or_default())
@@ -67,7 +68,7 @@ fn join(request: &JoinGroupRequest, call: &Call, id: &mut String) -> Verdict<Joi
             .collect(),
     };
     if id.is_empty() {
-        *id = call.groups.with(&request.group_id, |group| group.offer_id(&profile, Instant::now()));
+        *id = call.groups.offer_id(&request.group_id, &profile)?;
         // A client that gives up on this join and tries again then leaves no ghost behind (KIP-394).
         if call.version >= 4 && profile.instance.is_none() {
             return Err(MemberIdRequired.into());
@@ -85,6 +86,7 @@ impl Api for SyncGroupRequest {
         let assignments =
             self.assignments.iter().map(|a| (a.member_id.as_str(), Bytes::copy_from_slice(&a.assignment)));
         let assignment = call.coordinate(|| call.groups.sync(&self.group_id, caller, assignments.collect()));
+        call.reserve(assignment.as_ref().map_or(0, Bytes::len));
         SyncGroupResponse::default()
             .with_error_code(assignment.code())
             .with_assignment(assignment.unwrap_or_default())

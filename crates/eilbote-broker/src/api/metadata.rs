@@ -13,6 +13,9 @@ use crate::refusal::{Stated, Verdict};
 use crate::testing::{Scope, Subject};
 use crate::topics::{Run, Topic, check_name};
 
+/// What a response takes for a partition, which may be its topic's only one.
+const PARTITION_BYTES: usize = 512;
+
 impl Api for MetadataRequest {
     type Answer = MetadataResponse;
 
@@ -33,6 +36,10 @@ impl Api for MetadataRequest {
             .with_cluster_id(Some(call.id.clone().into()))
             .with_controller_id(controller.into())
             .with_topics(topics.collect())
+    }
+
+    fn reported_bytes(&self, call: &Call) -> usize {
+        call.topics.partition_count() * PARTITION_BYTES
     }
 
     fn subjects(&self, call: &Call) -> Vec<Subject> {

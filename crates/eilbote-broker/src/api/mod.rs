@@ -15,6 +15,7 @@ mod reply;
 mod topic_admin;
 mod transactions;
 
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::hash::Hash;
 use std::ops::RangeInclusive;
@@ -22,9 +23,8 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use eilbote_wire::protocol::messages::*;
-use eilbote_wire::protocol::protocol::{Decodable, Request};
+use eilbote_wire::protocol::protocol::Request;
 
-use self::body::Body;
 use self::call::Call;
 pub(crate) use self::call::Peer;
 use self::reply::Answer;
@@ -32,6 +32,9 @@ pub(crate) use self::reply::{Hangup, Reply};
 use crate::cluster::Cluster;
 use crate::limits;
 use crate::testing::{SeenRequest, Subject, Trouble};
+
+/// How often a name that is repeated for each partition is held at once, also as JSON.
+const NAME_COPIES: usize = 8;
 
 /// A request that the broker serves.
 trait Api: Request {
@@ -41,6 +44,11 @@ trait Api: Request {
 
     /// The bytes of the names that it gives once and that serving it repeats for each partition.
     fn repeated_bytes(&self) -> usize {
+        0
+    }
+
+    /// At most how much of what the broker holds is copied into its answer, in bytes.
+    fn reported_bytes(&self, _call: &Call) -> usize {
         0
     }
 
@@ -123,21 +131,26 @@ pub(crate) fn serve(peer: &Peer, frame: Bytes) -> Result<Reply, Hangup> {
 }
 
 fn run<R: Api>(peer: &Peer, frame: Bytes, version: i16) -> Result<Reply, Hangup> {
-    let mut body = Body::new(frame.clone());
-    let header = RequestHeader::decode(&mut body, R::header_version(version)).map_err(Hangup::malformed)?;
-    let request = R::decode(&mut body, version).map_err(Hangup::malformed)?;
+    let (header, request, _decoded) = body::decode::<R>(&frame, version, &peer.cluster.resources.decoding)?;
     if request.repeated_bytes() > limits::OFFSET_NAME_BYTES {
         return Err(Hangup::Refused("a request has too many partitions for names of such a length".into()));
     }
-    let mut call = Call { peer, version, client_id: header.client_id.unwrap_or_default(), trouble: Trouble::default() };
+    let client_id = header.client_id.unwrap_or_default();
+    let mut call = Call { peer, version, client_id, trouble: Trouble::default(), memory: Cell::default() };
     call.trouble = observe(peer, R::KEY, version, &frame, |seen| {
         (seen.client_id, seen.subjects) = (call.client_id.to_string(), request.subjects(&call));
     });
 
     call.trouble.before_request()?;
+    call.reserve(NAME_COPIES * request.repeated_bytes() + request.reported_bytes(&call));
     let mut answer = request.serve(&call);
     answer.throttle(call.trouble.throttle_ms());
-    call.trouble.before_reply(answer.into_reply(version, header.correlation_id)?)
+    let mut reply = answer.into_reply(version, header.correlation_id)?;
+    call.reserve(reply.memory_bytes());
+    reply.memory = call.memory.take();
+    let bytes = reply.memory_bytes();
+    reply.memory.iter_mut().for_each(|share| share.shrink_to(bytes));
+    call.trouble.before_reply(reply)
 }
 
 /// Each of a request's `items` once, so that a short request cannot ask for an endless reply.

@@ -82,7 +82,9 @@ impl Api for OffsetCommitRequest {
                 if let Phase::Syncing(_) = group.phase {
                     return Err(RebalanceInProgress.into());
                 }
-                call.journal.write(offsets.iter().map(offsets::commit).collect()).map_err(unavailable)
+                let changes: Vec<_> = offsets.iter().map(offsets::commit).collect();
+                call.journal.check_room(&changes)?;
+                call.journal.write(changes).map_err(unavailable)
             })
         };
         commit!(self, call, store, OffsetCommitResponse, OffsetCommitResponseTopic, OffsetCommitResponsePartition)
@@ -167,6 +169,10 @@ impl Api for OffsetFetchRequest {
             OffsetFetchResponseTopic::default().with_name(TopicName(name.into())).with_partitions(partitions)
         });
         OffsetFetchResponse::default().with_error_code(verdict.code()).with_topics(topics.collect())
+    }
+
+    fn reported_bytes(&self, call: &Call) -> usize {
+        call.journal.bytes()
     }
 
     fn repeated_bytes(&self) -> usize {

@@ -1,6 +1,5 @@
 //! Produce: checks and appends one batch for each partition.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -24,12 +23,8 @@ use crate::{Durability, TransactionVersion, limits};
 const FIRST_WITH_ABORTABLE: i16 = 11;
 const FIRST_WITH_IMPLICIT_ADD: i16 = 12;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
-
-thread_local! {
-    /// Where a connection decompresses, kept since fresh pages cost more than the unpacking.
-    static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
-}
-const KEPT_SCRATCH_BYTES: usize = 8 << 20;
+/// What a response takes for a record that it blames.
+const BLAME_BYTES: usize = 200;
 
 pub(super) struct Produced {
     response: ProduceResponse,
@@ -62,10 +57,6 @@ impl Api for ProduceRequest {
         let mut producing =
             Producing { call, request: &self, unsynced: Vec::new(), hinted: BTreeSet::new(), blamed: 0 };
         let responses = self.topic_data.iter().map(|data| producing.topic(data)).collect();
-        SCRATCH.with_borrow_mut(|scratch| {
-            scratch.truncate(KEPT_SCRATCH_BYTES);
-            scratch.shrink_to(KEPT_SCRATCH_BYTES);
-        });
         let endpoints = producing.hinted.iter().filter_map(|&node| {
             let (host, port) = call.endpoint(node)?;
             Some(NodeEndpoint::default().with_node_id(node.into()).with_host(host).with_port(port))
@@ -125,7 +116,7 @@ impl Producing<'_> {
         let partition = topic.partition(data.index)?;
         partition.check_leader(self.call.peer.node, -1)?;
         let records = data.records.as_deref().unwrap_or_default();
-        let batch = SCRATCH.with_borrow_mut(|scratch| validate(records, self.call.version, &topic.config, scratch))?;
+        let batch = validate(records, self.call.version, &topic.config, &self.call.resources.unpacking)?;
         let written = match batch.header.has(TRANSACTIONAL) {
             true => self.append_in_transaction(Member::Partition(topic.name.clone(), data.index), partition, &batch)?,
             false => partition.append(&batch)?,
@@ -199,6 +190,9 @@ impl Producing<'_> {
     fn blame(&mut self, refusal: Refusal) -> Vec<BatchIndexAndErrorMessage> {
         let room = limits::BLAMED_RECORDS.saturating_sub(self.blamed).max(1);
         self.blamed += refusal.records.len();
+        if self.blamed > limits::BLAMED_RECORDS / 100 {
+            self.call.reserve(limits::BLAMED_RECORDS * BLAME_BYTES);
+        }
         let blame = |(index, reason): (i32, &'static str)| {
             let blame = BatchIndexAndErrorMessage::default().with_batch_index(index);
             blame.with_batch_index_error_message(Some(reason.into()))

@@ -8,6 +8,7 @@ use eilbote_wire::frame::encode_response;
 use eilbote_wire::protocol::messages::*;
 
 use crate::partition::Partition;
+use crate::resources::Share;
 
 /// A response's frame, ready to be sent; or nothing, for `acks=0`.
 #[derive(Default)]
@@ -17,6 +18,16 @@ pub(crate) struct Reply {
     pub slices: Vec<(usize, Slice)>,
     /// It may be sent once these partitions are durable up to these offsets.
     pub unsynced: Vec<(i64, Arc<Partition>)>,
+    /// Only a large one has a share of the memory.
+    pub memory: Option<Share>,
+    /// The descriptors for its `slices`.
+    pub _files: Option<Share>,
+}
+
+impl Reply {
+    pub fn memory_bytes(&self) -> usize {
+        self.bytes.capacity() + size_of_val(&self.slices[..]) + size_of_val(&self.unsynced[..])
+    }
 }
 
 impl From<Vec<u8>> for Reply {

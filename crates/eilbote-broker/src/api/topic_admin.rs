@@ -10,9 +10,10 @@ use eilbote_wire::protocol::messages::delete_topics_request::DeleteTopicState;
 use eilbote_wire::protocol::messages::delete_topics_response::DeletableTopicResult;
 use eilbote_wire::protocol::messages::*;
 
-use super::configs::{setting, source};
+use super::configs::{SETTINGS_BYTES, setting, source};
 use super::{Api, Call};
 use crate::ResponseError::*;
+use crate::limits;
 use crate::refusal::{Stated, Verdict, refuse};
 use crate::testing::{Scope, Subject};
 use crate::topics::config::effective;
@@ -25,9 +26,12 @@ impl Api for CreateTopicsRequest {
     type Answer = CreateTopicsResponse;
 
     fn serve(self, call: &Call) -> CreateTopicsResponse {
+        let (count, limit) = (self.topics.len(), limits::CREATED_TOPICS);
         let topics = self.topics.into_iter().map(|wanted| {
-            let created =
-                call.attempt(Scope::Topic(&wanted.name), || create(call, &wanted, Run::unless(self.validate_only)));
+            let created = call.attempt(Scope::Topic(&wanted.name), || match count <= limit {
+                true => create(call, &wanted, Run::unless(self.validate_only)),
+                false => refuse(PolicyViolation, format!("one request creates at most {limit} topics")),
+            });
             let result = CreatableTopicResult::default().with_name(wanted.name);
             let result = result.with_error_code(created.code()).with_error_message(created.message());
             let Ok((topic, partitions)) = created else { return result };
@@ -42,6 +46,10 @@ impl Api for CreateTopicsRequest {
                 .with_configs(Some(configs.collect()))
         });
         CreateTopicsResponse::default().with_topics(topics.collect())
+    }
+
+    fn reported_bytes(&self, _: &Call) -> usize {
+        self.topics.len() * SETTINGS_BYTES
     }
 
     fn subjects(&self, _: &Call) -> Vec<Subject> {

@@ -9,6 +9,10 @@ use uuid::Uuid;
 use crate::ResponseError::*;
 use crate::refusal::Verdict;
 
+/// What a member or an offered id takes in memory, with that id and its part of the group.
+const MEMBER_BYTES: usize = 1024;
+const PROTOCOL_BYTES: usize = 128;
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Phase {
     #[default]
@@ -59,6 +63,13 @@ impl Profile {
         self.protocols.iter().find(|(name, _)| name == protocol).map(|(_, metadata)| metadata)
     }
 
+    /// The memory that a member takes with this.
+    pub fn bytes(&self) -> usize {
+        let protocols = self.protocols.iter().map(|(name, metadata)| PROTOCOL_BYTES + name.len() + metadata.len());
+        let names = self.instance.as_ref().map_or(0, String::len) + self.client_id.len() + self.protocol_type.len();
+        MEMBER_BYTES + names + protocols.sum::<usize>()
+    }
+
     fn new_member_id(&self) -> String {
         let prefix: String = self.instance.as_ref().unwrap_or(&self.client_id).chars().take(255).collect();
         format!("{prefix}-{}", Uuid::new_v4())
@@ -90,6 +101,12 @@ pub(crate) struct Group {
 impl Group {
     pub fn is_unused(&self) -> bool {
         self.members.is_empty() && self.offered.is_empty()
+    }
+
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        let members = self.members.iter().map(|member| member.profile.bytes() + member.assignment.len());
+        self.offered.len() * MEMBER_BYTES + members.sum::<usize>()
     }
 
     /// Where a member stands in `members`, unless it has left or a newer one has taken its instance id.
@@ -214,7 +231,7 @@ impl Group {
         self.generation += 1;
         self.protocol = self.vote().unwrap_or_default();
         self.leader = self.members.first().map(|oldest| oldest.id.clone()).unwrap_or_default();
-        self.members.iter_mut().for_each(|member| member.assignment.clear());
+        self.members.iter_mut().for_each(|member| member.assignment = Bytes::new());
         self.enter(if self.members.is_empty() { Phase::Empty } else { Phase::Syncing(self.deadline(now)) }, now);
     }
 

@@ -12,6 +12,7 @@ use parking_lot::{Condvar, Mutex};
 
 pub(crate) use self::group::{Caller, Group, Member, Phase, Profile};
 use crate::ResponseError::*;
+use crate::limits;
 use crate::refusal::Verdict;
 
 #[derive(Default)]
@@ -24,7 +25,33 @@ pub(crate) struct Groups {
 struct State {
     /// Only groups with members, or with somebody about to join.
     by_id: BTreeMap<String, Group>,
+    /// The memory that they take.
+    bytes: usize,
     closed: bool,
+}
+
+impl State {
+    /// Does `work` on a group, and tells it how much memory is left.
+    fn change<T>(&mut self, id: &str, work: impl FnOnce(&mut Group, Room) -> T) -> T {
+        let group = self.by_id.entry(id.into()).or_default();
+        let others = self.bytes - group_bytes(id, group);
+        let done = work(group, Room(limits::GROUP_BYTES.saturating_sub(self.bytes)));
+        self.bytes = others + group_bytes(id, group);
+        done
+    }
+}
+
+fn group_bytes(id: &str, group: &Group) -> usize {
+    if group.is_unused() { 0 } else { id.len() + group.bytes() }
+}
+
+/// The bytes by which the groups may grow.
+struct Room(usize);
+
+impl Room {
+    fn check(self, growth: usize) -> Verdict<()> {
+        if growth <= self.0 { Ok(()) } else { Err(GroupMaxSizeReached.into()) }
+    }
 }
 
 /// A generation, as one of its members is told of it.
@@ -40,7 +67,7 @@ pub(crate) struct Joined {
 impl Groups {
     /// Locks a group for `work`. One that nobody uses is empty.
     pub fn with<T>(&self, id: &str, work: impl FnOnce(&mut Group) -> T) -> T {
-        self.with_waiting(id, "", work, |_, done| done)
+        self.with_waiting(id, "", |group, _| work(group), |_, done| done)
     }
 
     /// Does `work`, waits until the group has an answer for `member`, and has it `read`.
@@ -48,11 +75,11 @@ impl Groups {
         &self,
         id: &str,
         member: &str,
-        work: impl FnOnce(&mut Group) -> T,
+        work: impl FnOnce(&mut Group, Room) -> T,
         read: impl FnOnce(&mut Group, T) -> U,
     ) -> U {
         let mut state = self.state.lock();
-        let done = work(state.by_id.entry(id.into()).or_default());
+        let done = state.change(id, work);
         self.changed.notify_all();
         let waits =
             |state: &mut State| !state.closed && state.by_id.get(id).is_some_and(|group| group.is_waiting(member));
@@ -62,6 +89,14 @@ impl Groups {
             state.by_id.remove(id);
         }
         answer
+    }
+
+    /// Hands out the id that a new member is to join with.
+    pub fn offer_id(&self, id: &str, profile: &Profile) -> Verdict<String> {
+        let offer = |group: &mut Group, room: Room| {
+            room.check(profile.bytes()).map(|()| group.offer_id(profile, Instant::now()))
+        };
+        self.with_waiting(id, "", offer, |_, offered| offered)
     }
 
     /// Waits until all members have joined.
@@ -77,7 +112,12 @@ impl Groups {
                 members: if group.leader == member { group.members.clone() } else { Vec::new() },
             })
         };
-        self.with_waiting(id, member, |group| group.join(member, profile, Instant::now()), read)
+        let join = |group: &mut Group, room: Room| {
+            let had = group.position(member, None).map_or(0, |at| group.members[at].profile.bytes());
+            room.check(profile.bytes().saturating_sub(had))?;
+            group.join(member, profile, Instant::now())
+        };
+        self.with_waiting(id, member, join, read)
     }
 
     /// Waits for the leader, and returns the caller's assignment.
@@ -89,7 +129,16 @@ impl Groups {
                 _ => Err(RebalanceInProgress.into()),
             }
         };
-        self.with_waiting(id, caller.member, |group| group.sync(caller, assignments, Instant::now()), read)
+        let sync = |group: &mut Group, room: Room| {
+            room.check(assignments.values().map(Bytes::len).sum())?;
+            group.sync(caller, assignments, Instant::now())
+        };
+        self.with_waiting(id, caller.member, sync, read)
+    }
+
+    /// The memory that the members take.
+    pub fn bytes(&self) -> usize {
+        self.state.lock().bytes
     }
 
     /// The groups that have members.
@@ -98,10 +147,12 @@ impl Groups {
     }
 
     pub fn time_out(&self, now: Instant) {
-        self.state.lock().by_id.retain(|_, group| {
+        let mut state = self.state.lock();
+        state.by_id.retain(|_, group| {
             group.advance(now);
             !group.is_unused()
         });
+        state.bytes = state.by_id.iter().map(|(id, group)| group_bytes(id, group)).sum();
         self.changed.notify_all();
     }
 

@@ -4,20 +4,20 @@ pub(crate) mod marker;
 pub(crate) mod producers;
 mod sync;
 pub(crate) mod validate;
+pub(crate) mod watchers;
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use eilbote_log::{Folder, Log, Result, Retention};
-use eilbote_wire::batch::Batch;
+use eilbote_wire::batch::{Batch, CONTROL};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use self::marker::Outcome;
 use self::producers::{Aborted, Producers, Written};
 pub(crate) use self::sync::sync_all;
 use self::validate::Valid;
+use self::watchers::{News, Watchers};
 use crate::ResponseError::*;
-use crate::cluster::Appends;
 use crate::journal::to_json;
 use crate::now_ms;
 use crate::refusal::Verdict;
@@ -72,7 +72,7 @@ pub(crate) struct Partition {
     state: Mutex<State>,
     /// The stable and the end offset, apart from `state` so that readers do not wait for an append.
     ends: Mutex<(i64, i64)>,
-    appends: Arc<Appends>,
+    pub watchers: Watchers,
 }
 
 #[derive(Debug)]
@@ -85,12 +85,12 @@ struct State {
 }
 
 impl Partition {
-    pub fn open(folder: Folder, config: &Config, leader: i32, appends: Arc<Appends>) -> Result<Self> {
+    pub fn open(folder: Folder, config: &Config, leader: i32) -> Result<Self> {
         let log = Log::open(folder, config.log_options())?;
         let state = State::restore(&log)?;
         let ends = Mutex::new((state.producers.stable_offset(), log.end_offset()));
         let leader = Mutex::new(Leader { node: Some(leader), epoch: state.producers.leader_epoch });
-        Ok(Self { log, leader, state: state.into(), ends, appends })
+        Ok(Self { log, leader, state: state.into(), ends, watchers: Watchers::default() })
     }
 
     pub fn leader(&self) -> Leader {
@@ -100,12 +100,12 @@ impl Partition {
     pub fn elect(&self, node: Option<i32>) {
         let mut leader = self.leader.lock();
         *leader = Leader { node, epoch: leader.epoch + 1 };
-        self.appends.announce();
+        self.watchers.announce(News::Other);
     }
 
     pub fn reset_leader(&self, node: i32) {
         *self.leader.lock() = Leader { node: Some(node), epoch: 0 };
-        self.appends.announce();
+        self.watchers.announce(News::Other);
     }
 
     /// Checks that `node` leads, in the epoch that the client knows of unless that is -1.
@@ -160,8 +160,13 @@ impl Partition {
         batch.header.leader_epoch = self.leader().epoch;
         let offset = self.log.append_in_epoch(batch.bytes, batch.header.leader_epoch)?;
         state.apply(&batch, offset);
-        *self.ends.lock() = (state.producers.stable_offset(), self.log.end_offset());
-        self.appends.announce();
+        let (stable, end) = (state.producers.stable_offset(), self.log.end_offset());
+        *self.ends.lock() = (stable, end);
+        self.watchers.announce(match batch.bytes.len() {
+            _ if batch.header.has(CONTROL) => News::Other,
+            bytes if stable == end => News::Stable(bytes),
+            bytes => News::Unstable(bytes),
+        });
         Ok(Written::new(&batch.header, offset))
     }
 

@@ -92,6 +92,14 @@ impl Producers {
         self.by_id.contains_key(&producer_id)
     }
 
+    pub fn count(&self) -> usize {
+        self.by_id.len()
+    }
+
+    pub fn last_seen_ms(&self) -> impl Iterator<Item = i64> {
+        self.by_id.values().map(|producer| producer.seen_ms)
+    }
+
     /// Takes note of a batch that is stored at `offset`.
     pub fn apply(&mut self, batch: &Batch, offset: i64, now_ms: i64) {
         let (header, producer_id) = (&batch.header, batch.header.producer_id);
@@ -141,6 +149,7 @@ impl Producers {
     /// Forgets the producers that were last seen before `time_ms` and have no open transaction.
     pub fn forget_idle(&mut self, time_ms: i64) {
         self.by_id.retain(|id, producer| producer.seen_ms >= time_ms || self.open.contains_key(id));
+        self.by_id.shrink_to(2 * self.by_id.len());
     }
 
     /// Keeps only the last batch of each producer, as Kafka does when it loads a snapshot.

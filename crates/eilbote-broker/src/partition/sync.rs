@@ -8,6 +8,7 @@ use eilbote_log::Result;
 use parking_lot::Mutex;
 
 use super::Partition;
+use crate::small_thread;
 
 /// A sync mostly waits, and a file system commits those that wait together in one go.
 const THREADS: usize = 16;
@@ -24,7 +25,7 @@ pub(crate) fn sync_all(mut unsynced: Vec<(i64, Arc<Partition>)>) -> Result<()> {
     thread::scope(|scope| {
         // Without helpers it only takes longer.
         let helpers: Vec<_> =
-            (0..helpers).map_while(|_| thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
+            (0..helpers).map_while(|_| small_thread("broker-sync").spawn_scoped(scope, work).ok()).collect();
         let mut joined =
             helpers.into_iter().map(|helper| helper.join().unwrap_or_else(|p| std::panic::resume_unwind(p)));
         work().and_then(|()| joined.try_for_each(|synced| synced))

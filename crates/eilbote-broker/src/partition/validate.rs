@@ -5,9 +5,11 @@ use std::borrow::Cow;
 use eilbote_wire::Error;
 use eilbote_wire::batch::{Batch, CONTROL, HEADER_LEN, Header, LOG_APPEND_TIME, TRANSACTIONAL};
 use eilbote_wire::codec::Codec;
+use eilbote_wire::record::Records;
 
 use crate::ResponseError::*;
 use crate::refusal::{Refusal, Verdict, refuse};
+use crate::resources::Unpacking;
 use crate::topics::config::Config;
 use crate::{limits, now_ms};
 
@@ -26,13 +28,14 @@ pub(crate) fn validate<'a>(
     records: &'a [u8],
     version: i16,
     config: &Config,
-    scratch: &mut Vec<u8>,
+    unpacking: &Unpacking,
 ) -> Verdict<Valid<'a>> {
     let batch = take_only_batch(records)?;
     check_envelope(&batch, version, config)?;
     check_header(&batch.header)?;
     let now = now_ms();
-    let max_timestamp = check_records(&batch, config, now, scratch)?;
+    let checked = unpacking.with_records(&batch, |records| check_records(&batch, records, config, now));
+    let max_timestamp = checked.or_else(unreadable)??;
     let mut header = Header { max_timestamp, attributes: batch.header.attributes & !LOG_APPEND_TIME, ..batch.header };
     if config.log_append_time {
         (header.attributes, header.max_timestamp) = (header.attributes | LOG_APPEND_TIME, now);
@@ -85,14 +88,14 @@ fn check_header(header: &Header) -> Verdict<()> {
 }
 
 /// Returns the greatest timestamp, or names each record that the topic refuses.
-fn check_records(batch: &Batch, config: &Config, now: i64, scratch: &mut Vec<u8>) -> Verdict<i64> {
+fn check_records(batch: &Batch, records: Records, config: &Config, now: i64) -> Verdict<i64> {
     let allowed = match config.log_append_time {
         true => i64::MIN..=i64::MAX,
         false => now.saturating_sub(config.timestamp_before_ms)..=now.saturating_add(config.timestamp_after_ms),
     };
     let (mut count, mut newest, mut blamed) = (0, -1, Vec::new());
     let mut blame = |index, reason| blamed.extend((blamed.len() < limits::BLAMED_RECORDS).then_some((index, reason)));
-    for record in batch.records(scratch, limits::DECOMPRESSED_BYTES).or_else(unreadable)? {
+    for record in records {
         let record = record.or_else(unreadable)?;
         if record.position.offset_delta != count {
             return refuse(InvalidRecord, "the records' offsets do not count up from 0");

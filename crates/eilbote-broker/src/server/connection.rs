@@ -2,54 +2,78 @@
 
 use std::io::{self, BufReader, ErrorKind, Read};
 use std::net::TcpStream;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::gate::Gate;
 use super::{Acceptor, outbox};
 use crate::api::{self, Hangup, Peer};
+use crate::resources::STEP_BYTES;
 use crate::{ApiKey, limits};
 
-/// A buffer that one large request has grown is not kept beyond this.
-const KEPT_BUFFER_BYTES: usize = 8 << 20;
+/// Up to this size a request goes into the connection's own buffer, and so never waits for memory.
+const OWN_BUFFER_BYTES: usize = 64 << 10;
 
-pub(super) fn serve(acceptor: &Acceptor, id: u64, socket: &TcpStream) -> Result<(), Hangup> {
+pub(super) fn serve(acceptor: &Acceptor, id: u64, socket: &Arc<TcpStream>) -> Result<(), Hangup> {
     let Acceptor { cluster, node, shared } = acceptor;
+    let resources = &cluster.resources;
     socket.set_nodelay(true)?;
     let (local, remote) = (socket.local_addr()?.ip(), socket.peer_addr()?.ip());
     let peer = Peer { cluster, node: *node, connection: id, local, remote };
-    let (mut input, mut buffer) = (BufReader::new(socket), Vec::new());
-    outbox::with(socket, |mut outbox| {
+    let (mut input, mut own) = (BufReader::new(&**socket), Vec::new());
+    outbox::with(socket, &resources.transfers, |mut outbox| {
         loop {
-            let frame = read_frame(&mut input, &shared.gate, buffer)?;
+            let len = read_len(&mut input)?;
+            let (mut buffer, share) = match len {
+                0..=OWN_BUFFER_BYTES => (std::mem::take(&mut own), None),
+                _ => {
+                    let taken = resources.requests.take(len);
+                    let (buffer, share) = taken.map_err(|_| Hangup::Refused(format!("no memory for {len} bytes")))?;
+                    (buffer, Some(share))
+                }
+            };
+            while buffer.len() < len {
+                let end = len.min(buffer.len() + STEP_BYTES);
+                let mut step = || read_until(&mut input, &shared.gate, &mut buffer, end);
+                if share.is_some() { resources.transfers.watch(socket, step) } else { step() }?;
+            }
+            if len > limits::OTHER_REQUEST_BYTES && !buffer.starts_with(&(ApiKey::Produce as i16).to_be_bytes()) {
+                return Err(Hangup::Refused(format!("a request of {len} bytes is too large")));
+            }
             // A socket that was shut down still hands out what it had received.
             if !shared.sockets.lock().open.contains_key(&id) {
                 return Ok(());
             }
-            outbox.put(api::serve(&peer, frame.clone())?)?;
-            let kept = frame.try_into_mut().ok().filter(|buffer| buffer.capacity() <= KEPT_BUFFER_BYTES);
-            buffer = kept.map(Vec::from).unwrap_or_default();
+            let frame = Bytes::from(buffer);
+            let reply = api::serve(&peer, frame.clone())?;
+            let mut buffer = frame.try_into_mut().map(Vec::from).unwrap_or_default();
+            buffer.clear();
+            // Before the reply, which a client may be slow to take.
+            match share {
+                Some(_share) => resources.requests.give_back(buffer),
+                None => own = buffer,
+            }
+            outbox.put(reply)?;
         }
     })
 }
 
-fn read_frame(input: &mut impl Read, gate: &Gate, mut buffer: Vec<u8>) -> Result<Bytes, Hangup> {
+fn read_len(input: &mut impl Read) -> Result<usize, Hangup> {
     let mut len = [0; 4];
     input.read_exact(&mut len)?;
-    let len = u32::from_be_bytes(len) as usize;
-    if len > limits::REQUEST_BYTES {
-        return Err(Hangup::Refused(format!("a request of {len} bytes is too large; is the client using TLS?")));
+    match u32::from_be_bytes(len) as usize {
+        len @ 0..=limits::REQUEST_BYTES => Ok(len),
+        len => Err(Hangup::Refused(format!("a request of {len} bytes is too large; is the client using TLS?"))),
     }
-    // The buffer grows with what arrives, not with what the length promises.
-    buffer.clear();
-    while buffer.len() < len {
-        let admitted = gate.admit(len - buffer.len());
-        if input.take(admitted as u64).read_to_end(&mut buffer)? < admitted {
-            return Err(io::Error::from(ErrorKind::UnexpectedEof).into());
+}
+
+fn read_until(input: &mut impl Read, gate: &Gate, buffer: &mut Vec<u8>, end: usize) -> io::Result<()> {
+    while buffer.len() < end {
+        let admitted = gate.admit(end - buffer.len());
+        if input.take(admitted as u64).read_to_end(buffer)? < admitted {
+            return Err(ErrorKind::UnexpectedEof.into());
         }
     }
-    if len > limits::OTHER_REQUEST_BYTES && !buffer.starts_with(&(ApiKey::Produce as i16).to_be_bytes()) {
-        return Err(Hangup::Refused(format!("a request of {len} bytes is too large")));
-    }
-    Ok(buffer.into())
+    Ok(())
 }

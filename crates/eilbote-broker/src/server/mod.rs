@@ -17,7 +17,7 @@ use parking_lot::{Condvar, Mutex};
 use self::gate::Gate;
 use crate::api::Hangup;
 use crate::cluster::Cluster;
-use crate::{Error, Result, limits};
+use crate::{Error, Result, small_thread};
 
 static NEXT_CONNECTION: AtomicU64 = AtomicU64::new(0);
 
@@ -134,11 +134,12 @@ impl Acceptor {
 
     fn spawn<'a>(&'a self, socket: Arc<TcpStream>, scope: &'a Scope<'a, '_>) -> std::io::Result<()> {
         let mut sockets = self.shared.sockets.lock();
-        if sockets.open.len() >= limits::CONNECTIONS {
-            return Err(std::io::Error::other(format!("{} connections are open already", limits::CONNECTIONS)));
+        let limit = self.cluster.resources.connections;
+        if sockets.open.len() >= limit {
+            return Err(std::io::Error::other(format!("{limit} connections are open already")));
         }
         let (id, served) = (NEXT_CONNECTION.fetch_add(1, Ordering::Relaxed), socket.clone());
-        thread::Builder::new().name("broker-serve".into()).spawn_scoped(scope, move || {
+        small_thread("broker-serve").spawn_scoped(scope, move || {
             // Even after a panic the client must see its connection close.
             let serve = || connection::serve(self, id, &served);
             match catch_unwind(AssertUnwindSafe(serve)) {

@@ -5,18 +5,21 @@
 
 use std::io::{self, Write};
 use std::net::{Shutdown, TcpStream};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::{self, Scope};
 
 use crate::api::Reply;
 use crate::partition::sync_all;
+use crate::resources::{STEP_BYTES, Transfers};
+use crate::small_thread;
 
 /// The most replies that wait for a sync before the connection stops reading.
 const WAITING_REPLIES: usize = 64;
 
 pub(super) struct Outbox<'scope, 'env> {
-    socket: &'env TcpStream,
+    output: Output<'env>,
     /// The replies that the second thread has not sent yet.
     waiting: &'env AtomicUsize,
     scope: &'scope Scope<'scope, 'env>,
@@ -25,15 +28,18 @@ pub(super) struct Outbox<'scope, 'env> {
 }
 
 /// Lends `work` an outbox, and returns when all that was put into it is sent.
-pub(super) fn with<T>(socket: &TcpStream, work: impl FnOnce(Outbox) -> T) -> T {
+pub(super) fn with<T>(socket: &Arc<TcpStream>, transfers: &Transfers, work: impl FnOnce(Outbox) -> T) -> T {
     let waiting = &AtomicUsize::new(0);
-    thread::scope(|scope| work(Outbox { socket, waiting, scope, queue: None }))
+    thread::scope(|scope| {
+        work(Outbox { output: Output { socket, transfers: Some(transfers) }, waiting, scope, queue: None })
+    })
 }
 
 impl Outbox<'_, '_> {
     pub fn put(&mut self, reply: Reply) -> io::Result<()> {
         if reply.unsynced.is_empty() && self.waiting.load(Ordering::Acquire) == 0 {
-            return send(self.socket, &reply);
+            let transfers = self.output.transfers.filter(|_| reply.memory.is_some());
+            return Output { transfers, ..self.output }.send(&reply);
         }
         let queue = self.queue.take().map_or_else(|| self.start_thread(), Ok)?;
         self.waiting.fetch_add(1, Ordering::Relaxed);
@@ -42,36 +48,56 @@ impl Outbox<'_, '_> {
 
     fn start_thread(&self) -> io::Result<SyncSender<Reply>> {
         let (queue, replies) = mpsc::sync_channel(WAITING_REPLIES);
-        let (socket, waiting) = (self.socket, self.waiting);
-        thread::Builder::new().name("broker-sync".into()).spawn_scoped(self.scope, move || {
+        let (output, waiting) = (self.output, self.waiting);
+        small_thread("broker-sync").spawn_scoped(self.scope, move || {
             // After a failed sync the client gets no answer, and so knows that the outcome is open.
-            if sync_and_send(socket, &replies, waiting).is_err() {
-                let _ = socket.shutdown(Shutdown::Both);
+            if sync_and_send(output, &replies, waiting).is_err() {
+                let _ = output.socket.shutdown(Shutdown::Both);
             }
         })?;
         Ok(queue)
     }
 }
 
-fn sync_and_send(socket: &TcpStream, replies: &Receiver<Reply>, waiting: &AtomicUsize) -> io::Result<()> {
+fn sync_and_send(output: Output, replies: &Receiver<Reply>, waiting: &AtomicUsize) -> io::Result<()> {
     while let Ok(first) = replies.recv() {
         let mut group: Vec<_> = [first].into_iter().chain(replies.try_iter().take(WAITING_REPLIES)).collect();
         sync_all(group.iter_mut().flat_map(|reply| reply.unsynced.drain(..)).collect()).map_err(|error| {
             tracing::error!(%error, "the broker could not sync");
             io::Error::other(error)
         })?;
-        group.iter().try_for_each(|reply| send(socket, reply))?;
+        group.iter().try_for_each(|reply| output.send(reply))?;
         waiting.fetch_sub(group.len(), Ordering::Release);
     }
     Ok(())
 }
 
-fn send(mut socket: &TcpStream, reply: &Reply) -> io::Result<()> {
-    let mut sent = 0;
-    for (position, slice) in &reply.slices {
-        socket.write_all(&reply.bytes[sent..*position])?;
-        slice.send_to(socket)?;
-        sent = *position;
+#[derive(Clone, Copy)]
+struct Output<'a> {
+    socket: &'a Arc<TcpStream>,
+    /// `None` for a reply that holds no share of the memory, and has none waiting behind it.
+    transfers: Option<&'a Transfers>,
+}
+
+impl Output<'_> {
+    fn send(self, reply: &Reply) -> io::Result<()> {
+        let mut sent = 0;
+        for (position, slice) in &reply.slices {
+            self.write(&reply.bytes[sent..*position])?;
+            self.step(|| slice.send_to(self.socket))?;
+            sent = *position;
+        }
+        self.write(&reply.bytes[sent..])
     }
-    socket.write_all(&reply.bytes[sent..])
+
+    fn write(self, bytes: &[u8]) -> io::Result<()> {
+        bytes.chunks(STEP_BYTES).try_for_each(|piece| self.step(|| (&**self.socket).write_all(piece)))
+    }
+
+    fn step(self, step: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        match self.transfers {
+            Some(transfers) => transfers.watch(self.socket, step),
+            None => step(),
+        }
+    }
 }

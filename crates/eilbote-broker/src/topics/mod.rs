@@ -14,10 +14,10 @@ use uuid::Uuid;
 
 use self::config::{Config, Overrides};
 use crate::ResponseError::*;
-use crate::cluster::Appends;
 use crate::journal::{Change, Journal, Key};
 use crate::nodes::Nodes;
 use crate::partition::Partition;
+use crate::partition::watchers::News;
 use crate::refusal::{Verdict, refuse};
 use crate::{Error, Result, limits};
 
@@ -65,7 +65,6 @@ pub(crate) struct Topics {
     folder: Folder,
     journal: Arc<Journal>,
     nodes: Arc<RwLock<Nodes>>,
-    appends: Arc<Appends>,
     table: RwLock<Table>,
     /// Lets changes take turns without keeping readers of `table` waiting for the disk.
     changing: Mutex<()>,
@@ -100,13 +99,8 @@ impl Table {
 }
 
 impl Topics {
-    pub fn open(
-        folder: Folder,
-        journal: Arc<Journal>,
-        nodes: Arc<RwLock<Nodes>>,
-        appends: Arc<Appends>,
-    ) -> Result<Self> {
-        let topics = Self { folder, journal, nodes, appends, table: RwLock::default(), changing: Mutex::default() };
+    pub fn open(folder: Folder, journal: Arc<Journal>, nodes: Arc<RwLock<Nodes>>) -> Result<Self> {
+        let topics = Self { folder, journal, nodes, table: RwLock::default(), changing: Mutex::default() };
         let name = |key: &Key| if let Key::Topic(name) = key { Some(name.clone()) } else { None };
         for (name, stored) in topics.journal.range::<_, Stored>(Key::Topic(String::new()), name)? {
             let config = check_name(&name).and_then(|()| Config::new(stored.config));
@@ -146,7 +140,7 @@ impl Topics {
         for index in topic.partitions.len()..count {
             let folder = self.folder.child(&folder_name(&topic.name, index));
             let leader = self.nodes.read().listed_from(index as i32);
-            topic.partitions.push(Arc::new(Partition::open(folder, &topic.config, leader, self.appends.clone())?));
+            topic.partitions.push(Arc::new(Partition::open(folder, &topic.config, leader)?));
         }
         Ok(())
     }
@@ -165,6 +159,10 @@ impl Topics {
 
     pub fn all(&self) -> Vec<Arc<Topic>> {
         self.table.read().by_name.values().cloned().collect()
+    }
+
+    pub fn partition_count(&self) -> usize {
+        self.table.read().partitions
     }
 
     pub fn create(&self, name: &str, partitions: i32, overrides: Overrides, run: Run) -> Verdict<Arc<Topic>> {
@@ -227,7 +225,9 @@ impl Topics {
             return Ok(Arc::new(topic));
         }
         let (id, partitions, config) = (topic.id.as_u128(), topic.partitions.len(), topic.config.overrides.clone());
-        self.journal.write(vec![Change::set(Key::Topic(topic.name.clone()), &Stored { id, partitions, config })])?;
+        let changes = vec![Change::set(Key::Topic(topic.name.clone()), &Stored { id, partitions, config })];
+        self.journal.check_room(&changes)?;
+        self.journal.write(changes)?;
         topic.partitions.iter().for_each(|partition| partition.log.set_options(topic.config.log_options()));
         Ok(self.table.write().insert(topic))
     }
@@ -241,6 +241,7 @@ impl Topics {
         let keys = offsets.map(|(place, _)| place.key()).chain([Key::Topic(name.into())]);
         self.journal.write(keys.map(Change::remove).collect())?;
         self.table.write().remove(name);
+        topic.partitions.iter().for_each(|partition| partition.watchers.announce(News::Other));
         Ok(topic)
     }
 
@@ -252,6 +253,20 @@ impl Topics {
     /// Deletes what has outlived its topic's retention.
     pub fn retain(&self, now_ms: i64) {
         self.maintain(|topic, partition| partition.retain(&topic.config, now_ms));
+    }
+
+    /// If the partitions remember more than `limit` producers together, they forget those that have been quiet longest.
+    pub fn limit_producers(&self, limit: usize) {
+        let topics = self.all();
+        let partitions = || topics.iter().flat_map(|topic| &topic.partitions);
+        if partitions().map(|partition| partition.producers().count()).sum::<usize>() > limit {
+            let mut seen = Vec::new();
+            partitions().for_each(|partition| seen.extend(partition.producers().last_seen_ms()));
+            seen.sort_unstable();
+            if let Some(&last_forgotten) = seen.iter().rev().nth(limit - limit / 4) {
+                partitions().for_each(|partition| partition.producers().forget_idle(last_forgotten + 1));
+            }
+        }
     }
 
     fn maintain(&self, chore: impl Fn(&Topic, &Partition) -> eilbote_log::Result<()>) {
@@ -282,4 +297,29 @@ pub(crate) fn parse_folder_name(folder: &str) -> Option<(&str, i32)> {
 
 pub(crate) fn check_name(name: &str) -> Verdict<()> {
     if is_valid_name(name) { Ok(()) } else { refuse(InvalidTopicException, format!("{NAME_RULE}; found {name:?}")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use eilbote_log::storage::MemoryDisk;
+    use eilbote_wire::batch::Header;
+
+    use super::*;
+    use crate::cluster::{Cluster, Settings};
+    use crate::nodes::Endpoint;
+
+    #[test]
+    fn beyond_the_limit_the_producers_that_were_quiet_longest_are_forgotten() {
+        let endpoints = vec![Endpoint::parse("localhost:1").unwrap()];
+        let cluster =
+            Cluster::open(MemoryDisk::default(), "data".into(), endpoints, Settings::default(), None).unwrap();
+        let topic = cluster.topics.create("t", 2, Overrides::new(), Run::Apply).unwrap();
+        let producers = |id: i64| topic.partitions[id as usize % 2].producers();
+        (0..10).for_each(|id| producers(id).expect(&Header { producer_id: id, base_sequence: 0, ..Header::EMPTY }, id));
+        let known_within = |limit| {
+            cluster.topics.limit_producers(limit);
+            (0..10).filter(|&id| producers(id).knows(id)).collect::<Vec<_>>()
+        };
+        assert_eq!((known_within(10).len(), known_within(4)), (10, vec![7, 8, 9]));
+    }
 }

@@ -103,7 +103,9 @@ impl Transactions {
         let mut by_id = self.by_id.write();
         if !by_id.contains_key(id) {
             let state = State::new(timeout_ms, now_ms());
-            self.journal.write(vec![Change::set(Key::Transaction(id.into()), &state)]).map_err(unavailable)?;
+            let changes = vec![Change::set(Key::Transaction(id.into()), &state)];
+            self.journal.check_room(&changes)?;
+            self.journal.write(changes).map_err(unavailable)?;
             let producer = state.producer;
             by_id.insert(id.into(), Arc::new(Mutex::new(state)));
             return Ok(producer);
@@ -189,6 +191,9 @@ impl Transaction<'_> {
 
     fn store(&mut self, next: State, mut changes: Vec<Change>) -> Verdict<()> {
         changes.push(Change::set(Key::Transaction(self.id.into()), &next));
+        if next.phase == Phase::Open {
+            self.coordinator.journal.check_room(&changes)?;
+        }
         self.coordinator.journal.write(changes).map_err(unavailable)?;
         *self.state = next;
         Ok(())

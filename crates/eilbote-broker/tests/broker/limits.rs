@@ -86,6 +86,73 @@ fn a_response_blames_only_so_many_records() {
 }
 
 #[test]
+fn one_request_creates_only_so_many_topics() {
+    let (_cluster, mut client) = start(&[]);
+    let topic = create_topics_request::CreatableTopic::default().with_name(text("new")).with_num_partitions(1);
+    let topics = vec![topic.with_replication_factor(1); limits::CREATED_TOPICS + 1];
+    let results = client.call(&CreateTopicsRequest::default().with_topics(topics), 7).topics;
+    assert!(results.iter().all(|result| verdict(result.error_code) == Err(PolicyViolation)));
+    assert_eq!(client.create_topic("new", 1, &[]), Ok(()));
+}
+
+#[test]
+fn a_request_about_every_partition_that_a_broker_can_have_is_served() {
+    let (_cluster, mut client) = start(&[]);
+    let partitions: Vec<_> = (0..limits::PARTITIONS as i32).collect();
+    let response = client.call(&produce_request(&partitions, &[]), 9).responses.remove(0);
+    assert_eq!(response.partition_responses.len(), limits::PARTITIONS);
+}
+
+#[test]
+fn members_beyond_the_groups_memory_are_refused_until_one_leaves() {
+    let (_cluster, mut client) = start(&[]);
+    let protocol = join_group_request::JoinGroupRequestProtocol::default().with_name(text("range"));
+    let request = JoinGroupRequest::default().with_protocol_type(text("consumer")).with_session_timeout_ms(600_000);
+    let request = request.with_protocols(vec![protocol.with_metadata(vec![0; 7 << 20].into())]);
+    let join = |client: &mut Client, group: usize| {
+        let joined =
+            client.call(&request.clone().with_group_id(text(&group.to_string())).with_rebalance_timeout_ms(600_000), 3);
+        verdict(joined.error_code).map(|()| joined.member_id)
+    };
+    let members: Vec<_> = (0..20).map_while(|group| join(&mut client, group).ok()).collect();
+    assert_eq!((members.len(), join(&mut client, 99)), (limits::GROUP_BYTES / (7 << 20), Err(GroupMaxSizeReached)));
+    client.call(&LeaveGroupRequest::default().with_group_id(text("0")).with_member_id(members[0].clone()), 2);
+    assert!(join(&mut client, 99).is_ok());
+}
+
+#[test]
+fn state_beyond_its_memory_is_refused_until_a_group_or_topic_is_deleted() {
+    let (_cluster, mut client) = start(&[]);
+    client.commit_offset("", -1, 1).unwrap();
+    let commit = |client: &mut Client, group: &str| {
+        let topic = offset_commit_request::OffsetCommitRequestTopic::default().with_name(text(TOPIC));
+        let request = OffsetCommitRequest::default().with_topics(vec![topic.with_partitions(vec![Default::default()])]);
+        verdict(client.call(&request.with_group_id(text(group)), 8).topics[0].partitions[0].error_code)
+    };
+    let (mut groups, mut bytes) = (Vec::new(), 4 << 20);
+    while bytes > 0 {
+        let group = format!("{}{}", groups.len(), "g".repeat(bytes));
+        match commit(&mut client, &group) {
+            Ok(()) => groups.push(group),
+            refused => {
+                assert_eq!(refused, Err(PolicyViolation));
+                bytes /= 2;
+            }
+        }
+    }
+    assert!(groups.iter().map(String::len).sum::<usize>() < limits::STATE_BYTES);
+    let init = InitProducerIdRequest::default().with_transactional_id(Some(text("id"))).with_transaction_timeout_ms(9);
+    assert_eq!(verdict(client.call(&init, 4).error_code), Err(PolicyViolation));
+    assert_eq!(client.create_topic("new", 1, &[]), Err(PolicyViolation));
+    assert_eq!(client.commit_offset("", -1, i64::MAX), Ok(()));
+
+    client.call(&DeleteGroupsRequest::default().with_groups_names(vec![text(&groups[0])]), 2);
+    assert_eq!(commit(&mut client, &groups[0]), Ok(()));
+    client.delete_topic(TOPIC).unwrap();
+    assert_eq!(client.create_topic("new", 1, &[]), Ok(()));
+}
+
+#[test]
 fn connections_past_the_limit_are_closed() {
     let (cluster, mut first) = start(&[]);
     let connect = |_| {

@@ -1,5 +1,7 @@
 //! The broker and the test cluster, through their sockets.
 
+#[cfg(target_os = "linux")]
+mod caps;
 mod client;
 mod durability;
 mod faults;
@@ -10,3 +12,4 @@ mod limits;
 mod produce;
 mod settings;
 mod transactions;
+mod waiting;

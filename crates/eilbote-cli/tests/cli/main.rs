@@ -7,6 +7,7 @@ mod consume;
 mod csv;
 mod delivery;
 mod envelope;
+mod folders;
 mod jsonl;
 mod lines;
 #[cfg(unix)]
