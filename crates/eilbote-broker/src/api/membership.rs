@@ -12,7 +12,7 @@ use super::{Api, Call};
 use crate::ResponseError::*;
 use crate::groups::{Caller, Joined, Phase, Profile};
 use crate::millis;
-use crate::refusal::{Stated, Verdict};
+use crate::refusal::{Stated, Verdict, refuse};
 
 /// Kafka's `group.min.session.timeout.ms` and `group.max.session.timeout.ms`.
 const SESSION_TIMEOUT_MS: RangeInclusive<i32> = 6_000..=1_800_000;
@@ -131,5 +131,17 @@ impl Api for LeaveGroupRequest {
             Ok(members.collect())
         });
         LeaveGroupResponse::default().with_error_code(members.code()).with_members(members.unwrap_or_default())
+    }
+}
+
+/// Advertised only to be refused. librdkafka would otherwise wait in silence for a broker that has it.
+impl Api for ConsumerGroupHeartbeatRequest {
+    type Answer = ConsumerGroupHeartbeatResponse;
+
+    fn serve(self, _: &Call) -> ConsumerGroupHeartbeatResponse {
+        const ADVICE: &str = "this broker has only classic consumer groups: set group.protocol=classic";
+        tracing::warn!("a consumer is refused, since {ADVICE}");
+        let refused = refuse::<()>(UnsupportedVersion, ADVICE);
+        ConsumerGroupHeartbeatResponse::default().with_error_code(refused.code()).with_error_message(refused.message())
     }
 }

@@ -87,6 +87,7 @@ const SERVED: &[Served] = &[
     served::<SyncGroupRequest>(0..=5),
     served::<HeartbeatRequest>(0..=4),
     served::<LeaveGroupRequest>(0..=5),
+    served::<ConsumerGroupHeartbeatRequest>(0..=1),
     served::<ListGroupsRequest>(0..=5),
     served::<DescribeGroupsRequest>(0..=6),
     served::<DeleteGroupsRequest>(0..=2),

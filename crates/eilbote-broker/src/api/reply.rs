@@ -80,6 +80,7 @@ plain_answers![
     AddPartitionsToTxnResponse,
     AlterConfigsResponse,
     ApiVersionsResponse,
+    ConsumerGroupHeartbeatResponse,
     CreatePartitionsResponse,
     CreateTopicsResponse,
     DeleteGroupsResponse,

@@ -72,3 +72,14 @@ fn offsets_go_with_their_group_or_topic() {
     cluster.delete_topic(TOPIC);
     assert_eq!((client.stable_offset(), client.commit_offset("", -1, 7)), (Ok(-1), Err(UnknownTopicOrPartition)));
 }
+
+#[test]
+fn a_consumer_of_the_newer_protocol_is_told_to_use_the_classic_one_which_works() {
+    let (_cluster, mut client) = start(&[]);
+    let advertised = client.call(&ApiVersionsRequest::default(), 0).api_keys;
+    assert!(advertised.iter().any(|api| api.api_key == ApiKey::ConsumerGroupHeartbeat as i16));
+    let refused = client.call(&ConsumerGroupHeartbeatRequest::default().with_group_id(text(GROUP)), 1);
+    assert_eq!(verdict(refused.error_code), Err(UnsupportedVersion));
+    assert!(refused.error_message.unwrap().ends_with("set group.protocol=classic"));
+    assert_eq!(verdict(client.call(&join_request("", "range"), 3).error_code), Ok(()));
+}
