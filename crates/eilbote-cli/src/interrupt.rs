@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM: the first asks to stop, the second insists.
+//! Ctrl-C, SIGTERM and SIGHUP: the first asks to stop, the second insists.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -7,7 +7,7 @@ use std::{io, process, thread};
 
 use eilbote::Producer;
 use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
+use signal_hook::{flag, low_level};
 
 use crate::console;
 use crate::failure::{Exit, Failure, Result};
@@ -33,7 +33,8 @@ impl Interrupt {
             flag::register_usize(signal, this.signal.clone(), signal as usize)?;
             flag::register(signal, this.unseen.clone())
         };
-        register(SIGINT).and(register(SIGTERM)).map_err(|error| Exit::Failed.because(error).about("signals"))?;
+        let registered = [SIGINT, SIGTERM].into_iter().chain(hang_up()).try_for_each(|it| register(it).map(drop));
+        registered.map_err(|error| Exit::Failed.because(error).about("signals"))?;
         Ok(this)
     }
 
@@ -75,7 +76,7 @@ impl Interrupt {
 
     fn failure(&self) -> Option<Failure> {
         let signal = self.signal.load(Ordering::SeqCst) as i32;
-        let name = if signal == SIGINT { "Ctrl-C" } else { "SIGTERM" };
+        let name = if signal == SIGINT { Some("Ctrl-C") } else { low_level::signal_name(signal) }.unwrap_or("a signal");
         (signal != 0).then(|| Exit::Signal(signal as u8).because(format_args!("stopped by {name}")))
     }
 
@@ -87,4 +88,22 @@ impl Interrupt {
         thread::sleep(TICK);
         self.unseen.store(false, Ordering::SeqCst);
     }
+}
+
+/// SIGHUP, unless `nohup` has us ignore it.
+#[cfg(unix)]
+#[allow(unsafe_code)]
+fn hang_up() -> Option<i32> {
+    // SAFETY: all zeros are a valid `sigaction`, and without a new action the call only writes the current one to it.
+    let current = unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut current);
+        current
+    };
+    (current.sa_sigaction != libc::SIG_IGN).then_some(libc::SIGHUP)
+}
+
+#[cfg(not(unix))]
+fn hang_up() -> Option<i32> {
+    None
 }

@@ -33,7 +33,7 @@ Examples:
 
 Exit codes:
   0 done   1 not delivered   2 wrong usage or settings   3 bad input   4 fate unknown
-  5 only in the spool   130, 143 stopped by Ctrl-C or SIGTERM";
+  5 only in the spool   129, 130, 143 stopped by SIGHUP, Ctrl-C or SIGTERM";
 
 /// Sends files and pipes to Kafka, fast and without losing a record
 #[derive(Parser)]

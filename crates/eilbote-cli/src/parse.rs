@@ -55,6 +55,27 @@ pub fn delimiter(text: &str) -> Result<Delimiter, &'static str> {
     if bytes.is_empty() { Err("a delimiter cannot be empty") } else { Ok(bytes.into()) }
 }
 
+/// `NAME=VALUE`, or `NAME` for a null value.
+pub fn header(text: &str) -> Result<(String, Option<String>), String> {
+    match (text.split_once('='), text.split_once(':')) {
+        (Some((name, value)), _) if !name.contains(": ") => Ok((name.into(), Some(value.into()))),
+        (_, Some((name, value))) => {
+            Err(format!("a header is written with =, as in -H '{name}={}'", value.trim_start()))
+        }
+        _ => Ok((text.into(), None)),
+    }
+}
+
+pub fn encoding(name: &str) -> Result<&'static encoding_rs::Encoding, &'static str> {
+    let found = encoding_rs::Encoding::for_label_no_replacement(name.as_bytes());
+    found.ok_or("expected a name such as windows-1252, iso-8859-2, utf-16le, shift_jis or gb18030")
+}
+
+/// Records per second.
+pub fn rate(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|rate| (0.001..=1e12).contains(rate)).ok_or("expected records per second, from 0.001 up")
+}
+
 pub fn csv_delimiter(text: &str) -> Result<u8, &'static str> {
     match *delimiter(if text == "tab" { "\t" } else { text })? {
         [byte @ ..128] if !b"\"\r\n".contains(&byte) => Ok(byte),

@@ -10,6 +10,8 @@ use crate::parse;
 
 /// How the keys begin that may hold a secret.
 const SECURITY_KEYS: [&str; 4] = ["sasl.", "ssl.", "basic.auth.", "bearer.auth."];
+/// How those end that do.
+const SECRET_ENDINGS: [&str; 4] = ["password", "secret", "jaas.config", "user.info"];
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -52,7 +54,6 @@ impl ClusterArgs {
 impl ConfigArgs {
     /// Files first, then `-X`, then `-b`: the later wins.
     pub fn load(&self) -> Result<Config> {
-        Self::refuse_stray_settings()?;
         let mut config = Config::new();
         for path in &self.config_files {
             config.load(path)?;
@@ -72,11 +73,17 @@ impl ConfigArgs {
     /// Refuses a command line on which a password has come apart from its `-X`, before an error about an unexpected
     /// argument or a missing file repeats it.
     pub fn refuse_stray_settings() -> Result<()> {
-        let mut args = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned());
+        let mut args = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()).peekable();
         while let Some(arg) = args.next() {
             let is_setting = arg.contains('=') && SECURITY_KEYS.iter().any(|start| arg.starts_with(start));
             if arg == "-X" || arg == "--set" {
-                args.next().as_deref().map(split_setting).transpose()?;
+                let setting = args.next().unwrap_or_else(|| "=".into());
+                let key = split_setting(&setting)?.0.to_ascii_lowercase();
+                let is_rest = |next: &String| !next.starts_with('-') && !Path::new(next).exists();
+                if SECRET_ENDINGS.iter().any(|end| key.ends_with(end)) && args.peek().is_some_and(is_rest) {
+                    let cause = "the word behind a secret may be part of it; put the setting in quotes, and last";
+                    return Err(Exit::Usage.because(cause));
+                }
             } else if is_setting && !Path::new(&arg).exists() {
                 return Err(Exit::Usage.because("a setting stands without -X; put -X in front of each"));
             }

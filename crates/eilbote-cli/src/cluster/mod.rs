@@ -71,6 +71,11 @@ impl Cluster {
 
     /// The value that a setting has in effect.
     pub fn setting<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
-        self.config.entries().into_iter().find(|entry| entry.key == key)?.value.parse().ok()
+        setting(&self.config, key)
     }
+}
+
+/// The value that a setting has in effect.
+pub fn setting<T: std::str::FromStr>(config: &Config, key: &str) -> Option<T> {
+    config.entries().into_iter().find(|entry| entry.key == key)?.value.parse().ok()
 }

@@ -55,7 +55,6 @@ impl Cluster {
     }
 
     /// The values in effect for `topic`, if they can be read at the first try.
-    #[allow(dead_code)]
     pub fn topic_settings(&self, topic: &str) -> Option<BTreeMap<String, String>> {
         let settings = self.one_attempt(self.patience.min(SETTINGS_TIMEOUT)).topic_settings_blocking(topic).ok()?;
         Some(settings.into_iter().filter_map(|(key, setting)| Some((key, setting.value?))).collect())

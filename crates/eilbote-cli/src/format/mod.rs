@@ -1,17 +1,21 @@
 //! From a piece of input to a record, in each of the formats.
 
 mod csv;
-mod fields;
-mod jsonl;
+mod document;
+mod json;
+mod picks;
 mod plain;
+mod time;
 
 use eilbote_wire::envelope::{self, Envelope, Headers};
 use eilbote_wire::record::Fields;
 
-use crate::input::Piece;
+use crate::input::{BOM, Piece};
 pub use csv::{Csv, CsvOptions};
-pub use jsonl::JsonLines;
+pub use json::{Json, JsonLayout};
+pub use picks::{HeaderField, Picks};
 pub use plain::{Encoding, LengthPrefixed, Plain, PlainOptions, Skip};
+pub use time::{TimeFormat, TimeReader};
 
 /// A record as the input gives it, before the command line adds its part.
 pub type Entry<'a> = Envelope<'a, Headers<'a>>;
@@ -21,8 +25,16 @@ pub enum Decoded<'a> {
     Record(Entry<'a>),
     /// Nothing to send, which is counted.
     Empty,
-    /// Part of what stands above the records, and is needed to read them.
-    Heading {
+    Heading(Heading),
+    /// That depends on input which has not come yet.
+    Undecided,
+}
+
+/// What stands above the rows of a table, and is needed to read them.
+pub enum Heading {
+    /// A line above the header.
+    Title,
+    Header {
         /// Something we concluded from it that the user should know.
         note: Option<String>,
     },
@@ -37,13 +49,18 @@ pub enum Bad {
     Input(String),
 }
 
-/// Reads the pieces of one input.
+/// Reads the pieces of one input after another.
 pub trait Decoder {
     fn decode<'a>(&'a mut self, piece: Piece<'a>) -> Result<Decoded<'a>, Bad>;
 
-    /// Whether the next piece must be decoded even if the user asked to start further down.
-    fn in_heading(&self) -> bool {
-        false
+    /// Takes a piece that is not to be sent, in case later ones depend on it.
+    fn pass_over(&mut self, _piece: Piece<'_>) -> Result<Option<Heading>, String> {
+        Ok(None)
+    }
+
+    /// Called at the end of each input.
+    fn finish(&mut self) -> Result<(), String> {
+        Ok(())
     }
 }
 
@@ -58,25 +75,41 @@ impl Decoder for envelope::Reader {
 }
 
 #[inline(always)]
-fn record<'a>(key: Option<&'a [u8]>, value: Option<&'a [u8]>) -> Decoded<'a> {
+fn entry<'a>(key: Option<&'a [u8]>, value: Option<&'a [u8]>) -> Entry<'a> {
     let fields = Fields { key, value, headers: Headers::default() };
-    let (partition, partitions) = (None, None);
-    Decoded::Record(Envelope { topic: None, partition, partitions, offset: None, timestamp: None, fields, error: None })
+    Envelope { topic: None, partition: None, partitions: None, offset: None, timestamp: None, fields, error: None }
 }
 
 fn is_blank(bytes: &[u8]) -> bool {
     bytes.trim_ascii_start().is_empty()
 }
 
-/// The splitter leaves a byte-order mark with `-D` and `--whole`, and where files were joined.
+/// The splitter leaves a byte-order mark with `-D` and `--whole`.
 fn without_bom(text: &[u8]) -> &[u8] {
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+    text.strip_prefix(BOM).unwrap_or(text)
 }
 
+#[inline]
 fn require_utf8(bytes: &[u8]) -> Result<(), String> {
     if bytes.is_ascii() {
         return Ok(());
     }
-    let at = |error: std::str::Utf8Error| error.valid_up_to() + 1;
-    str::from_utf8(bytes).map(drop).map_err(|error| format!("byte {} is not UTF-8; save the file as UTF-8", at(error)))
+    str::from_utf8(bytes).map(drop).map_err(|error| {
+        let at = error.valid_up_to() + 1;
+        format!("byte {at} is not UTF-8; name the file's encoding, such as --encoding windows-1252")
+    })
+}
+
+/// Empties `buffer` and makes room in it, so that a huge piece is an error where memory is capped, and no abort.
+#[inline]
+fn reset(buffer: &mut Vec<u8>, capacity: usize) -> Result<(), String> {
+    buffer.clear();
+    buffer.try_reserve(capacity).map_err(|_| format!("there is no memory for the {capacity} bytes that it may take"))
+}
+
+/// A cell or a member as a message may repeat it.
+fn quoted(bytes: &[u8]) -> String {
+    const LONGEST: usize = 60;
+    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST)]);
+    format!("{text:?}{}", if bytes.len() > LONGEST { "..." } else { "" })
 }

@@ -4,8 +4,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
 use memchr::memmem::Finder;
 
-use super::{Bad, Decoded, Decoder, record};
-use crate::input::Piece;
+use super::document::{SPREAD_JSON, opens_json, opens_xml};
+use super::{Bad, Decoded, Decoder, Heading, entry, reset};
+use crate::input::{BOM, Piece};
 
 /// How keys and values are spelled.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,11 +37,12 @@ impl Encoding {
 }
 
 fn decode_base64(text: &[u8], out: &mut Vec<u8>) -> Result<(), Bad> {
-    out.clear();
+    reset(out, text.len()).map_err(Bad::Piece)?;
     BASE64.decode_vec(text, out).map_err(|error| Bad::Piece(format!("not base64: {error}")))
 }
 
 fn decode_hex(text: &[u8], out: &mut Vec<u8>) -> Result<(), Bad> {
+    reset(out, text.len() / 2).map_err(Bad::Piece)?;
     out.resize(text.len() / 2, 0);
     hex::decode_to_slice(text, out).map_err(|error| Bad::Piece(format!("not hex: {error}")))
 }
@@ -60,18 +62,52 @@ pub struct PlainOptions {
     pub allow_missing_key: bool,
     pub empty_as_null: bool,
     pub skip: Skip,
+    /// Whether pieces are lines of text, rather than what the user has told us to take byte for byte.
+    pub are_lines: bool,
 }
 
 /// `VALUE` or `KEY<delimiter>VALUE`.
 pub struct Plain<'o> {
     options: &'o PlainOptions,
+    check: Check,
     key: Vec<u8>,
     value: Vec<u8>,
 }
 
+/// What the next line must be checked for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Check {
+    /// That it starts one document, of which each line would be a fragment.
+    Document,
+    /// That a file was joined to one without a last line end, so that two lines became one.
+    Joint,
+    Nothing,
+}
+
 impl<'o> Plain<'o> {
     pub fn new(options: &'o PlainOptions) -> Self {
-        Self { options, key: Vec::new(), value: Vec::new() }
+        Self { options, check: options.first_check(), key: Vec::new(), value: Vec::new() }
+    }
+
+    /// Returns false if that takes more input.
+    #[inline(never)]
+    fn check(&mut self, line: Piece<'_>) -> Result<bool, Bad> {
+        const EXACT: &str = r"-D '\n' sends the lines as they are";
+        if self.check == Check::Document {
+            match opens_json(line) {
+                None => return Ok(false),
+                Some(true) => return Err(Bad::Input(format!("{SPREAD_JSON}; {EXACT}"))),
+                _ if opens_xml(line.content) => {
+                    return Err(Bad::Input(format!("an XML document starts here; pass --whole to send it; {EXACT}")));
+                }
+                _ => self.check = if line.is_marked() { Check::Joint } else { Check::Nothing },
+            }
+        }
+        if self.check == Check::Joint && memchr::memmem::find(line.content, BOM).is_some() {
+            let cause = "a byte-order mark stands within the line; name each file instead of joining them";
+            return Err(Bad::Piece(format!("{cause}; {EXACT}")));
+        }
+        Ok(true)
     }
 }
 
@@ -82,15 +118,32 @@ impl Decoder for Plain<'_> {
         if options.skips(piece.content) {
             return Ok(Decoded::Empty);
         }
+        if self.check != Check::Nothing && !self.check(piece)? {
+            return Ok(Decoded::Undecided);
+        }
         let (key, value) = options.split(piece.content)?;
         let key = key.map(|key| options.encoding.decode(key, &mut self.key)).transpose()?;
         let value = Some(options.encoding.decode(value, &mut self.value)?);
         let is_sent = |bytes: &&[u8]| !(options.empty_as_null && bytes.is_empty());
-        Ok(record(key.filter(is_sent), value.filter(is_sent)))
+        Ok(Decoded::Record(entry(key.filter(is_sent), value.filter(is_sent))))
+    }
+
+    fn pass_over(&mut self, _: Piece<'_>) -> Result<Option<Heading>, String> {
+        self.check = Check::Nothing;
+        Ok(None)
+    }
+
+    fn finish(&mut self) -> Result<(), String> {
+        self.check = self.options.first_check();
+        Ok(())
     }
 }
 
 impl PlainOptions {
+    fn first_check(&self) -> Check {
+        if self.are_lines { Check::Document } else { Check::Nothing }
+    }
+
     #[inline(always)]
     fn skips(&self, piece: &[u8]) -> bool {
         let has_key = || self.key_delimiter.as_ref().is_some_and(|finder| finder.find(piece).is_some());
@@ -131,8 +184,8 @@ impl Decoder for LengthPrefixed {
     fn decode<'a>(&'a mut self, piece: Piece<'a>) -> Result<Decoded<'a>, Bad> {
         let (len, value) = piece.content.split_first_chunk().ok_or(Bad::Input("the input ends in a length".into()))?;
         match i32::from_be_bytes(*len) {
-            -1 => Ok(record(None, None)),
-            len if usize::try_from(len) == Ok(value.len()) => Ok(record(None, Some(value))),
+            -1 => Ok(Decoded::Record(entry(None, None))),
+            len if usize::try_from(len) == Ok(value.len()) => Ok(Decoded::Record(entry(None, Some(value)))),
             len @ ..0 => Err(Bad::Input(format!("the length is {len}; it must be big-endian, and -1 or more"))),
             len => Err(Bad::Input(format!("the input ends after {} of the record's {len} bytes", value.len()))),
         }

@@ -1,34 +1,81 @@
 //! From files and pipes to pieces, each of which will become one record.
 
+mod background;
+mod folder;
 mod framing;
+mod json;
+mod selection;
+mod signature;
 mod source;
 mod splitter;
+mod stream;
+mod transcode;
+mod unpack;
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::failure::{Exit, Result};
-pub use framing::{CSV_SEPARATORS, Framing};
+use folder::Outputs;
+pub use framing::{BOM, CSV_SEPARATORS, Framing, Quoting};
+pub use json::skip_string;
+pub use selection::{Place, Selection, spell};
 use source::Input;
 pub use splitter::{Piece, Splitter};
+pub use stream::{Content, Reading, Stream};
+pub use unpack::is_damage;
 
-/// All that a load reads, and how it is cut.
+/// All that a load reads, and how.
 pub struct Inputs {
     pub list: Vec<Input>,
     pub framing: Framing,
+    reading: Reading,
+    /// How much has come from the files and pipes, before any unpacking.
+    position: Arc<AtomicU64>,
 }
 
 impl Inputs {
-    /// `-` is standard input, and so is naming nothing.
-    pub fn new(paths: &[PathBuf], framing: Framing) -> Self {
-        let input = |path: &PathBuf| if path.as_os_str() == "-" { Input::Stdin } else { Input::File(path.clone()) };
-        Self { list: if paths.is_empty() { vec![Input::Stdin] } else { paths.iter().map(input).collect() }, framing }
+    /// `-` is standard input, and so is naming nothing. A folder stands for its files, except for those in `outputs`.
+    pub fn new(paths: &[PathBuf], outputs: &[&Path], framing: Framing, reading: Reading) -> Result<Self> {
+        let mut list = Vec::from_iter(paths.is_empty().then_some(Input::Stdin));
+        for path in paths {
+            match Input::named(path) {
+                Input::File(_) if path.is_dir() => {
+                    list.extend(folder::files(path, &Outputs::new(outputs))?.into_iter().map(Input::File));
+                }
+                input => list.push(input),
+            }
+        }
+        Ok(Self { list, framing, reading, position: Arc::default() })
     }
 
-    /// Checks that each can be read, and adds up their sizes if all have one.
-    pub fn total_size(&self) -> Result<Option<u64>> {
-        let probe = |input: &Input| input.probe().map_err(|error| Exit::Input.because(error).about(input));
-        Ok(self.list.iter().map(probe).collect::<Result<Vec<_>>>()?.into_iter().sum())
+    /// One file, or standard input.
+    pub fn single(path: &Path, framing: Framing, reading: Reading) -> Self {
+        Self { list: vec![Input::named(path)], framing, reading, position: Arc::default() }
+    }
+
+    /// Checks that each selected input can be read and is nothing that we refuse. Returns their size, if all have one.
+    pub fn check(&self, selection: &Selection) -> Result<Option<u64>> {
+        let check = |input: &Input| {
+            let size = input.size()?;
+            if size.is_some() && *input != Input::Stdin {
+                self.reading.check_start(input.open(Arc::default())?)?;
+            }
+            Ok(size)
+        };
+        let selected = self.list.iter().enumerate().filter(|(index, _)| selection.touches(*index));
+        let sizes = selected.map(|(_, input)| check(input).map_err(|e: io::Error| Exit::Input.because(e).about(input)));
+        Ok(sizes.collect::<Result<Vec<_>>>()?.into_iter().sum())
+    }
+
+    pub fn open(&self, input: usize) -> io::Result<Stream> {
+        Ok(Stream::new(self.list[input].open(self.position.clone())?, self.reading))
+    }
+
+    pub fn position(&self) -> u64 {
+        self.position.load(Ordering::Relaxed)
     }
 
     /// Whether somebody types the input at a terminal.
@@ -37,7 +84,7 @@ impl Inputs {
     }
 
     /// What a piece is called in messages.
-    pub fn name(&self, input: usize, line: u64) -> String {
+    pub fn name(&self, Place { input, line }: Place) -> String {
         match self.framing {
             Framing::Whole => self.list[input].to_string(),
             _ => format!("{}, {} {line}", self.list[input], self.framing.unit()),

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 /// Something to read, as the command line names it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -13,12 +15,16 @@ pub enum Input {
 }
 
 impl Input {
-    pub fn can_be_read_again(&self) -> bool {
-        matches!(self.probe(), Ok(Some(_)))
+    pub fn named(path: &Path) -> Self {
+        if path.as_os_str() == "-" { Self::Stdin } else { Self::File(path.to_owned()) }
     }
 
-    /// Checks that it can be read, and returns its size if it has one. A named pipe is not opened: that would end it.
-    pub fn probe(&self) -> io::Result<Option<u64>> {
+    pub fn can_be_read_again(&self) -> bool {
+        matches!(self.size(), Ok(Some(_)))
+    }
+
+    /// `None` for a pipe or a device. A named pipe is not opened: that would end it.
+    pub fn size(&self) -> io::Result<Option<u64>> {
         let metadata = match self {
             Self::Stdin => match os::stdin()?.metadata() {
                 Ok(metadata) => metadata,
@@ -29,16 +35,17 @@ impl Input {
         if metadata.is_dir() {
             return Err(io::ErrorKind::IsADirectory.into());
         }
-        metadata.is_file().then(|| self.open().map(|_| metadata.len())).transpose()
+        Ok(metadata.is_file().then_some(metadata.len()))
     }
 
-    pub fn open(&self) -> io::Result<Source> {
+    /// What is read from it is added to `position`.
+    pub fn open(&self, position: Arc<AtomicU64>) -> io::Result<Source> {
         let file = match self {
             Self::Stdin => os::stdin()?,
             Self::File(path) => os::open(path)?,
         };
         os::widen_pipe(&file);
-        Ok(Source(file))
+        Ok(Source { file, position })
     }
 }
 
@@ -53,12 +60,23 @@ impl fmt::Display for Input {
 
 /// An open input. While it is idle, reads fail with `WouldBlock` ten times a second, which lets the reader see signals
 /// and failed deliveries without a second thread.
-pub struct Source(File);
+pub struct Source {
+    file: File,
+    position: Arc<AtomicU64>,
+}
 
 impl Read for Source {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if os::await_input(&self.0)? { self.0.read(buffer) } else { Err(io::ErrorKind::WouldBlock.into()) }
+        if !os::await_input(&self.file)? {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        self.file.read(buffer).inspect(|count| _ = self.position.fetch_add(*count as u64, Ordering::Relaxed))
     }
+}
+
+/// Whether a read that failed may simply be repeated.
+pub fn is_idle(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
 }
 
 #[cfg(unix)]

@@ -2,7 +2,9 @@
 
 use std::io::{self, Read};
 
-use super::framing::{Cut, Framing, Search};
+use super::framing::{BOM, Cut, Framing, Search};
+use super::json::Scan;
+use super::source::is_idle;
 
 /// Small enough to stay in the processor's cache between the read and the send.
 const READ_SIZE: usize = 256 << 10;
@@ -14,8 +16,29 @@ pub struct Piece<'a> {
     pub line: u64,
     /// Without its terminator.
     pub content: &'a [u8],
-    /// With its terminator, if it has one.
-    pub raw: &'a [u8],
+    /// All that was read from the start of the piece on, which is some way into the next ones.
+    pub ahead: &'a [u8],
+    /// Whether the input ends with `ahead`.
+    pub has_ended: bool,
+    /// Where in `ahead` the content and the terminator lie.
+    cut: Cut,
+}
+
+impl<'a> Piece<'a> {
+    /// What ends it in the input; nothing for a last line that is left open.
+    pub fn terminator(&self) -> &'a [u8] {
+        &self.ahead[self.cut.content..self.cut.end]
+    }
+
+    /// What was read behind it.
+    pub fn rest(&self) -> &'a [u8] {
+        &self.ahead[self.cut.end..]
+    }
+
+    /// Whether a byte-order mark stood in front of it, as at the start of a file.
+    pub fn is_marked(&self) -> bool {
+        self.ahead[..self.cut.start].ends_with(BOM)
+    }
 }
 
 /// Cuts one input after another into pieces. Alternate [`fill`](Self::fill) with taking all pieces that are complete.
@@ -32,8 +55,13 @@ struct Cursor {
     start: usize,
     end: usize,
     search: Search,
+    json: Scan,
     lines_done: u64,
     ended: bool,
+    /// Why no further piece can be found.
+    fault: Option<&'static str>,
+    /// `start` and `lines_done` as they were before the last piece.
+    before: (usize, u64),
 }
 
 impl Splitter {
@@ -67,97 +95,114 @@ impl Splitter {
         self.make_room()?;
         let cursor = &mut self.cursor;
         let count = match source.read(&mut self.buffer[cursor.end..][..READ_SIZE]) {
-            Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
-                return Ok(0);
-            }
+            Err(error) if is_idle(&error) => return Ok(0),
             read => read?,
         };
         cursor.end += count;
         cursor.ended = count == 0;
-        if cursor.lines_done == 0 && self.framing.is_text() {
-            self.check_first_line()?;
-        }
-        Ok(count)
+        if self.ended() && self.has_only_cr_line_ends() { Err(io::Error::other(ONLY_CR)) } else { Ok(count) }
     }
 
     /// The next complete piece. Once the input has ended, that includes one without a terminator.
     #[inline(always)]
     pub fn next(&mut self) -> Option<Piece<'_>> {
         let cursor = &mut self.cursor;
-        let bytes = &self.buffer[cursor.start..cursor.end];
-        let Cut { content, end } = match self.framing.cut(bytes, &mut cursor.search) {
+        let ahead = &self.buffer[cursor.start..cursor.end];
+        let cut = match self.framing.cut(ahead, &mut cursor.search) {
             Some(cut) => cut,
-            None if !cursor.ended => return None,
-            None if !bytes.is_empty() => self.framing.cut_rest(bytes),
-            None if matches!(self.framing, Framing::Whole) && cursor.lines_done == 0 => Cut { content: 0, end: 0 },
-            None => return None,
+            None => cursor.cut_otherwise(&self.framing, ahead)?,
         };
         let line = cursor.lines_done + 1;
+        cursor.before = (cursor.start, cursor.lines_done);
         cursor.lines_done = line + std::mem::take(&mut cursor.search).inner_lines;
-        cursor.start += end;
-        Some(Piece { line, content: &bytes[..content], raw: &bytes[..end] })
+        cursor.start += cut.end;
+        Some(Piece { line, content: &ahead[cut.start..cut.content], ahead, has_ended: cursor.ended, cut })
+    }
+
+    /// Takes the last piece back. In JSON, that must be the end of the reading.
+    pub fn put_back(&mut self) {
+        (self.cursor.start, self.cursor.lines_done) = self.cursor.before;
+    }
+
+    /// Fails if [`next`](Self::next) has met something that it cannot get past.
+    pub fn check(&self) -> io::Result<()> {
+        self.cursor.fault.map_or(Ok(()), |fault| Err(io::Error::other(fault)))
     }
 
     fn make_room(&mut self) -> io::Result<()> {
+        self.cursor.start += self.cursor.json.release();
         let held = self.held().len();
         if held > self.limit {
-            return Err(self.too_long());
+            return Err(self.too_long(format_args!("{} bytes, far over max.request.size", self.limit)));
         }
         if self.cursor.start > 0 {
             self.buffer.copy_within(self.cursor.start..self.cursor.end, 0);
             (self.cursor.start, self.cursor.end) = (0, held);
         }
-        self.buffer.resize(self.buffer.len().max(held + READ_SIZE), 0);
-        Ok(())
-    }
-
-    fn check_first_line(&mut self) -> io::Result<()> {
-        match self.held() {
-            [0xef, 0xbb, 0xbf, ..] => (self.cursor.start, self.cursor.search) = (3, Search::default()),
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-                return Err(io::Error::other("the input is UTF-16; save it as UTF-8, or pass -D to send exact bytes"));
-            }
-            [0x1f, 0x8b, 8, ..] | [b'P', b'K', 3, 4, ..] => return Err(io::Error::other(PACKED)),
-            _ if self.ended() && self.has_only_cr_line_ends() => return Err(io::Error::other(ONLY_CR)),
-            _ => {}
+        let needed = held + READ_SIZE;
+        if needed > self.buffer.capacity() {
+            let capacity = (needed + held / 2).min(self.limit.saturating_add(READ_SIZE));
+            let reserved = self.buffer.try_reserve_exact(capacity - self.buffer.len());
+            reserved.map_err(|_| self.too_long(format_args!("the {held} bytes that there is memory for")))?;
         }
+        self.buffer.resize(self.buffer.len().max(needed), 0);
         Ok(())
     }
 
     fn has_only_cr_line_ends(&self) -> bool {
-        matches!(self.framing, Framing::Lines) && self.line() == 1 && self.held().trim_ascii_end().contains(&b'\r')
+        let is_first_line = matches!(self.framing, Framing::Lines) && self.line() == 1;
+        is_first_line && !self.held().contains(&b'\n') && self.held().trim_ascii_end().contains(&b'\r')
     }
 
-    fn too_long(&self) -> io::Error {
+    fn too_long(&self, length: std::fmt::Arguments<'_>) -> io::Error {
+        let start = self.held().strip_prefix(BOM).unwrap_or(self.held()).trim_ascii_start();
         let hint = match self.framing {
             _ if self.has_only_cr_line_ends() => ONLY_CR,
+            Framing::Lines if start.starts_with(b"[") || start.starts_with(b"{") => {
+                "for a JSON array, or documents without line ends between them, pass --format json"
+            }
             Framing::Lines => "is this a text file?",
             Framing::Delimiter(_) => "is -D right?",
             Framing::CsvRows { .. } => "is a quote left open?",
+            Framing::Json => "only an array at the top level is cut into records",
             Framing::LengthPrefixed => "is the length a big-endian 32-bit number?",
             Framing::Whole => "without --whole, each line is a record",
         };
-        let (unit, limit) = (self.framing.unit(), self.limit);
-        io::Error::other(format!("the {unit} has no end within {limit} bytes, far over max.request.size; {hint}"))
+        io::Error::other(format!("the {} has no end within {length}; {hint}", self.framing.unit()))
     }
 }
 
-const PACKED: &str = "the input is gzip, zip or a workbook; unpack or export it, or pass --whole to send it as it is";
+impl Cursor {
+    /// Finds a piece that has no terminator.
+    fn cut_otherwise(&mut self, framing: &Framing, bytes: &[u8]) -> Option<Cut> {
+        match framing {
+            Framing::Json => self.json.cut(bytes, self.ended).map_err(|fault| self.fault = Some(fault)).ok()?,
+            _ if !self.ended => None,
+            Framing::Whole => {
+                (self.lines_done == 0).then_some(Cut { start: 0, content: bytes.len(), end: bytes.len() })
+            }
+            _ => framing.cut_rest(bytes),
+        }
+    }
+}
+
 const ONLY_CR: &str = r"lines end in CR alone; pass -D '\r' to split there";
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::input::Quoting;
 
     /// The pieces of `input` when it arrives `step` bytes at a time.
     fn pieces(framing: &Framing, input: &[u8], step: usize) -> Vec<(u64, Vec<u8>)> {
-        let mut splitter = Splitter::new(framing.clone(), 100);
+        let mut splitter = Splitter::new(framing.clone(), 200);
         let mut pieces = Vec::new();
         for mut part in input.chunks(step).chain([&[][..]]) {
             splitter.fill(&mut part).unwrap();
             while let Some(piece) = splitter.next() {
                 pieces.push((piece.line, piece.content.to_vec()));
             }
+            splitter.check().unwrap();
         }
         pieces
     }
@@ -165,14 +210,14 @@ mod tests {
     #[track_caller]
     fn assert_splits(framing: Framing, input: &str, expected: &[(u64, &str)]) {
         let expected: Vec<_> = expected.iter().map(|&(line, text)| (line, text.as_bytes().to_vec())).collect();
-        for step in 1..=input.len().max(1) {
+        for step in 1..=input.len().clamp(1, 100) {
             assert_eq!(pieces(&framing, input.as_bytes(), step), expected, "{step} bytes at a time");
         }
     }
 
     #[test]
     fn lines_are_the_same_however_they_arrive() {
-        assert_splits(Framing::Lines, "\u{feff}a\r\n\nb\rc\nd", &[(1, "a"), (2, ""), (3, "b\rc"), (4, "d")]);
+        assert_splits(Framing::Lines, "\u{feff}a\r\n\n\u{feff}b\rc\nd", &[(1, "a"), (2, ""), (3, "b\rc"), (4, "d")]);
         assert_splits(Framing::Lines, "\u{feff}", &[]);
     }
 
@@ -186,7 +231,26 @@ mod tests {
     fn csv_rows_span_lines_only_inside_quotes() {
         let input = "\u{feff}\"a\r\n\"\"\n\",b\r\n5\" disk, \"c\n\"\rd,\"\"\r";
         let expected = [(1, "\"a\r\n\"\"\n\",b"), (4, "5\" disk, \"c\n\""), (6, "d,\"\"")];
-        assert_splits(Framing::CsvRows { separators: b",".to_vec() }, input, &expected);
+        assert_splits(rows(Quoting::Double), input, &expected);
+    }
+
+    fn rows(quoting: Quoting) -> Framing {
+        Framing::CsvRows { separators: b",".to_vec(), quoting }
+    }
+
+    #[test]
+    fn rows_without_quotes_span_lines_only_behind_a_backslash() {
+        let input = "\"a\\\nb\\\\\n\"c\n";
+        assert_splits(rows(Quoting::Backslash), input, &[(1, "\"a\\\nb\\\\"), (3, "\"c")]);
+        assert_splits(rows(Quoting::None), input, &[(1, "\"a\\"), (2, "b\\\\"), (3, "\"c")]);
+    }
+
+    #[test]
+    fn json_is_cut_into_items_and_documents_however_it_arrives() {
+        let input = "\u{feff}[ {\"a\":\"]\\\"\\\\\"} ,[1,[]],\n-1.5e3,\"}\",null]\u{feff}[]{\n}\"s\" 7";
+        let expected = [r#"{"a":"]\"\\"}"#, "[1,[]]", "-1.5e3", "\"}\"", "null", "{\n}", "\"s\"", "7"];
+        assert_splits(Framing::Json, input, &(1..).zip(expected).collect::<Vec<_>>());
+        assert_splits(Framing::Json, &format!("[{}1]", " ".repeat(300)), &[(1, "1")]);
     }
 
     #[test]

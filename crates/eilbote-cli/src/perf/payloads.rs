@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::failure::{Exit, Result};
-use crate::input::{Framing, Inputs, Splitter};
+use crate::input::{Content, Framing, Inputs, Reading, Splitter};
 
 /// Enough that a codec finds no repeats within a batch.
 const RANDOM_BYTES: usize = 8 << 20;
@@ -34,7 +34,8 @@ impl Pool {
     /// The lines of a file, less the empty ones.
     pub fn lines_of(path: &Path) -> Result<Self> {
         let bad = |cause: &dyn std::fmt::Display| Exit::Input.because(cause).about(path.display());
-        let mut source = Inputs::new(&[path.to_owned()], Framing::Lines).list[0].open().map_err(|error| bad(&error))?;
+        let reading = Reading { content: Content::Text, encoding: None };
+        let mut source = Inputs::single(path, Framing::Lines, reading).open(0).map_err(|error| bad(&error))?;
         let mut splitter = Splitter::new(Framing::Lines, MAX_FILE_BYTES);
         let mut pool = Self::default();
         while !splitter.ended() {

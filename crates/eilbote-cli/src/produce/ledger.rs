@@ -7,18 +7,32 @@ use eilbote::{Ack, Delivery, ErrorKind, Fate};
 use eilbote_wire::protocol::ResponseError;
 
 use super::rejects::Rejects;
-use super::tally::{Gap, Place, Tally};
+use super::sender::Taken;
+use super::tally::Tally;
 use crate::console;
 use crate::failure::{Exit, Failure, Result};
-use crate::input::{Inputs, Piece};
+use crate::format::Heading;
+use crate::input::{Inputs, Piece, Place};
 
 /// One stuck partition keeps all later records in the queue, however many of them were delivered.
 const MAX_PENDING: usize = 1 << 19;
+/// How many bad lines a dry run names, unless it is verbose.
+const MAX_NAMED: u64 = 100;
+
+/// What becomes of a line that cannot be sent.
+pub enum BadLines {
+    Stop,
+    Reject(Box<Rejects>),
+    /// A dry run names them, and goes on.
+    Name,
+}
 
 pub struct Ledger<'a> {
     inputs: &'a Inputs,
-    rejects: Option<Rejects>,
+    bad_lines: BadLines,
     pending: VecDeque<Pending>,
+    /// Bad lines behind records that are still pending, with their causes. Rejects keep the order of the input.
+    held: VecDeque<(Place, String)>,
     /// The records that a spool has taken and not yet synced.
     unsynced: VecDeque<Place>,
     pub tally: Tally,
@@ -32,44 +46,66 @@ struct Pending {
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(inputs: &'a Inputs, rejects: Option<Rejects>) -> Self {
-        Self { inputs, rejects, pending: VecDeque::new(), unsynced: VecDeque::new(), tally: Tally::default() }
+    pub fn new(inputs: &'a Inputs, bad_lines: BadLines) -> Self {
+        let (pending, held, unsynced) = Default::default();
+        Self { inputs, bad_lines, pending, held, unsynced, tally: Tally::default() }
     }
 
     /// Notes a record that was taken. `topic` is its index in the tally.
     #[inline(always)]
-    pub fn sent(&mut self, input: usize, piece: Piece<'_>, topic: usize, delivery: Option<Delivery>) {
-        let Some(delivery) = delivery else { return self.unsynced.push_back(Place { input, line: piece.line }) };
-        self.pending.push_back(Pending { delivery, line: piece.line, input: input as u32, topic: topic as u32 });
-        if let Some(rejects) = &mut self.rejects {
-            rejects.keep(piece);
+    pub fn taken(&mut self, place: Place, piece: Piece<'_>, topic: usize, taken: Taken) {
+        self.tally.taken += 1;
+        match taken {
+            Taken::Sent(delivery) => {
+                let (input, topic) = (place.input as u32, topic as u32);
+                self.pending.push_back(Pending { delivery, line: place.line, input, topic });
+                if let BadLines::Reject(rejects) = &mut self.bad_lines {
+                    rejects.keep(piece);
+                }
+            }
+            Taken::Spooled => self.unsynced.push_back(place),
+            Taken::Checked => {}
         }
     }
 
-    pub fn heading(&mut self, input: usize, piece: Piece<'_>) {
-        if let Some(rejects) = &mut self.rejects {
-            rejects.add_heading(input, piece);
+    pub fn heading(&mut self, input: usize, heading: &Heading, piece: Piece<'_>) {
+        if let BadLines::Reject(rejects) = &mut self.bad_lines {
+            rejects.add_heading(input, heading, piece);
         }
     }
 
-    /// Notes a line that cannot be sent. That is a failure unless there is a file for such lines.
+    /// Notes a line that cannot be sent.
     #[cold]
-    pub fn bad_line(&mut self, input: usize, piece: Piece<'_>, cause: &str) -> Result<()> {
+    pub fn bad_line(&mut self, place: Place, piece: Piece<'_>, cause: &str) -> Result<()> {
         self.tally.failed += 1;
-        let rejects = self.rejects.as_mut().ok_or_else(|| Exit::Input.because(cause))?;
-        rejects.write_piece(input, piece)?;
-        self.rejected(Place { input, line: piece.line }, cause);
+        match &mut self.bad_lines {
+            BadLines::Stop => return Err(Exit::Input.because(cause)),
+            BadLines::Reject(rejects) => {
+                rejects.keep(piece);
+                self.held.push_back((place, cause.to_owned()));
+                self.write_held();
+            }
+            BadLines::Name => {
+                self.tally.rejected += 1;
+                if self.tally.rejected <= MAX_NAMED || console::is_verbose() {
+                    console::error(format_args!("{}: {cause}", self.inputs.name(place)));
+                } else if self.tally.rejected == MAX_NAMED + 1 {
+                    console::say("Further bad lines are only counted; -v names them.");
+                }
+            }
+        }
         Ok(())
     }
 
     /// Whether a record has failed for good, so that reading on would widen the gap.
     pub fn has_gap(&self) -> bool {
-        self.tally.gap.is_some()
+        self.tally.first_failure.is_some()
     }
 
     /// Books the records that have ended. It waits only while too many are under way.
     pub fn settle(&mut self) {
-        while self.pending.len() > MAX_PENDING || self.rejects.as_ref().is_some_and(Rejects::is_full) {
+        let is_full = |bad_lines: &BadLines| matches!(bad_lines, BadLines::Reject(rejects) if rejects.is_full());
+        while self.pending.len() + self.held.len() > MAX_PENDING || is_full(&self.bad_lines) {
             self.await_oldest();
         }
         while let Some(oldest) = self.pending.front_mut()
@@ -103,8 +139,9 @@ impl<'a> Ledger<'a> {
         let unsynced = self.unsynced.len() as u64;
         self.tally.unknown += unsynced;
         self.tally.spooled = Some(stats.backlog.saturating_sub(unsynced));
-        let failure = Exit::Unknown.because("from here on, records may not have reached the disk");
-        self.tally.gap = self.unsynced.front().map(|&place| Gap { place, delivered_before: stats.written, failure });
+        while let Some(place) = self.unsynced.pop_front() {
+            self.miss(place, Exit::Unknown.because("from here on, records may not have reached the disk"));
+        }
     }
 
     fn await_oldest(&mut self) {
@@ -117,31 +154,57 @@ impl<'a> Ledger<'a> {
     fn book(&mut self, place: Place, topic: u32, result: eilbote::Result<Ack>) {
         match result {
             Ok(ack) => {
-                self.tally.add(topic as usize, &ack);
-                drop(self.rejects.as_mut().map(Rejects::release));
+                self.tally.add(topic as usize, Some(ack.partition), ack.offset);
+                self.release();
             }
             Err(error) => self.book_failure(place, error),
+        }
+        if !self.held.is_empty() {
+            self.write_held();
         }
     }
 
     #[cold]
     fn book_failure(&mut self, place: Place, error: eilbote::Error) {
         *if error.fate() == Fate::PossiblyWritten { &mut self.tally.unknown } else { &mut self.tally.failed } += 1;
-        let text = self.rejects.as_mut().map(|rejects| rejects.release().collect::<Vec<u8>>());
-        let failure = match self.rejects.as_mut().zip(text) {
-            Some((rejects, text)) if is_own_fault(&error) => match rejects.write(place.input, &text) {
-                Ok(()) => return self.rejected(place, &error.to_string()),
-                Err(failure) => failure,
-            },
-            _ => Failure::from(error),
-        };
-        let delivered_before = self.tally.delivered;
-        self.tally.gap.get_or_insert(Gap { place, delivered_before, failure });
+        if is_own_fault(&error) && matches!(self.bad_lines, BadLines::Reject(_)) {
+            return self.reject(place, &error.to_string());
+        }
+        self.release();
+        self.miss(place, error.into());
     }
 
-    fn rejected(&mut self, place: Place, cause: &str) {
+    #[inline(always)]
+    fn release(&mut self) {
+        if let BadLines::Reject(rejects) = &mut self.bad_lines {
+            rejects.release();
+        }
+    }
+
+    /// Writes the bad lines that no pending record stands in front of.
+    #[cold]
+    fn write_held(&mut self) {
+        let limit = self.pending.front().map_or(Place::END, Pending::place);
+        while self.held.front().is_some_and(|(place, _)| *place < limit)
+            && let Some((place, cause)) = self.held.pop_front()
+        {
+            self.reject(place, &cause);
+        }
+    }
+
+    /// Writes the oldest line that has not ended to the rejects.
+    fn reject(&mut self, place: Place, cause: &str) {
+        let BadLines::Reject(rejects) = &mut self.bad_lines else { return };
+        if let Err(failure) = rejects.write_oldest(place) {
+            return self.miss(place, failure);
+        }
         self.tally.rejected += 1;
-        console::note(format_args!("rejected: {}: {cause}", self.inputs.name(place.input, place.line)));
+        console::note(format_args!("rejected: {}: {cause}", self.inputs.name(place)));
+    }
+
+    fn miss(&mut self, place: Place, failure: Failure) {
+        self.tally.add_missing(place, failure.exit == Exit::Unknown);
+        self.tally.first_failure.get_or_insert_with(|| failure.about(self.inputs.name(place)));
     }
 }
 

@@ -6,79 +6,110 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crate::failure::{Exit, Failure, Result};
-use crate::input::Piece;
+use crate::format::Heading;
+use crate::input::{BOM, Framing, Piece, Place};
 
 /// How much text to keep of records under way before waiting for the oldest.
 const MAX_KEPT: usize = 64 << 20;
+/// Beyond this, the lines of a title are written as empty ones.
+const MAX_TITLE: usize = 1 << 20;
 
 pub struct Rejects {
     path: PathBuf,
     file: File,
-    /// For a last line that has none.
-    terminator: Vec<u8>,
-    /// What stands above the records of each input.
-    headings: Vec<Vec<u8>>,
-    last_heading: Vec<u8>,
-    /// The text of each record under way, oldest first, in case the broker refuses it.
+    framing: Framing,
+    /// What goes in front of the first line: the first input's title, and perhaps a byte-order mark.
+    preamble: Vec<u8>,
+    /// The headers that are not above the last line written yet, each with its place.
+    headers: VecDeque<(Place, Vec<u8>)>,
+    last_header: Option<Vec<u8>>,
+    /// The text of each line that has not ended, oldest first, in case it is refused.
     kept: VecDeque<u8>,
     kept_lens: VecDeque<usize>,
 }
 
 impl Rejects {
     /// Refuses a file that has something in it: that may be an input, or the only copy of earlier rejects.
-    pub fn create(path: &Path, terminator: &[u8], inputs: usize) -> Result<Self> {
-        let file = File::options().create(true).append(true).open(path).map_err(|error| failure(path, error))?;
-        if file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0) {
-            return Err(Exit::Usage.because("it is not empty; remove it, or name another file").about(path.display()));
+    pub fn check(path: &Path) -> Result<()> {
+        match path.metadata() {
+            Ok(metadata) if metadata.is_file() && metadata.len() > 0 => {
+                Err(Exit::Usage.because("it is not empty; remove it, or name another file").about(path.display()))
+            }
+            _ => Ok(()),
         }
+    }
+
+    pub fn create(path: &Path, framing: &Framing) -> Result<Self> {
         Ok(Self {
             path: path.to_owned(),
-            file,
-            terminator: terminator.to_vec(),
-            headings: vec![Vec::new(); inputs],
-            last_heading: Vec::new(),
+            file: File::options().create(true).append(true).open(path).map_err(|error| failure(path, error))?,
+            framing: framing.clone(),
+            preamble: Vec::new(),
+            headers: VecDeque::new(),
+            last_header: None,
             kept: VecDeque::new(),
             kept_lens: VecDeque::new(),
         })
     }
 
-    pub fn add_heading(&mut self, input: usize, piece: Piece<'_>) {
-        self.headings[input].extend_from_slice(piece.raw);
+    /// The lines have become UTF-8 by now. The mark says so, whatever `--encoding` says when they are sent again.
+    pub fn marked(self) -> Self {
+        Self { preamble: BOM.into(), ..self }
+    }
+
+    pub fn add_heading(&mut self, input: usize, heading: &Heading, piece: Piece<'_>) {
+        let text = parts(&self.framing, piece).concat();
+        match heading {
+            Heading::Header { .. } => self.headers.push_back((Place { input, line: piece.line }, text)),
+            // A title further down would be taken for rows.
+            Heading::Title if !self.headers.is_empty() || self.last_header.is_some() => {}
+            Heading::Title if self.preamble.len() > MAX_TITLE => self.preamble.push(b'\n'),
+            Heading::Title => self.preamble.extend(text),
+        }
     }
 
     pub fn keep(&mut self, piece: Piece<'_>) {
-        let ending = ending(piece, &self.terminator);
-        self.kept.extend(piece.raw);
-        self.kept.extend(ending);
-        self.kept_lens.push_back(piece.raw.len() + ending.len());
+        let before = self.kept.len();
+        parts(&self.framing, piece).iter().for_each(|part| self.kept.extend(*part));
+        self.kept_lens.push_back(self.kept.len() - before);
     }
 
     pub fn is_full(&self) -> bool {
         self.kept.len() > MAX_KEPT
     }
 
-    /// Lets go of the oldest text that was kept. Collect the result to read it.
-    pub fn release(&mut self) -> impl Iterator<Item = u8> {
-        self.kept.drain(..self.kept_lens.pop_front().unwrap_or(0))
+    /// Lets go of the oldest text that was kept.
+    pub fn release(&mut self) {
+        self.kept.drain(..self.kept_lens.pop_front().unwrap_or(0));
     }
 
-    pub fn write_piece(&mut self, input: usize, piece: Piece<'_>) -> Result<()> {
-        self.write(input, &[piece.raw, ending(piece, &self.terminator)].concat())
-    }
-
-    /// Unbuffered, since the caller then counts the line as dealt with.
-    pub fn write(&mut self, input: usize, text: &[u8]) -> Result<()> {
-        let heading = &self.headings[input];
-        let new_heading = if *heading == self.last_heading { &[][..] } else { heading };
-        let written = [new_heading, text].iter().try_for_each(|part| self.file.write_all(part));
-        self.last_heading.clone_from(heading);
+    /// Writes the oldest text that was kept, which is from `place`. Unbuffered, since it then counts as dealt with.
+    pub fn write_oldest(&mut self, place: Place) -> Result<()> {
+        let mut heading = std::mem::take(&mut self.preamble);
+        let above = self.headers.partition_point(|(start, _)| *start < place);
+        if let Some((_, header)) = self.headers.drain(..above).next_back()
+            && self.last_header.as_ref() != Some(&header)
+        {
+            heading.extend_from_slice(&header);
+            self.last_header = Some(header);
+        }
+        let (len, (front, back)) = (self.kept_lens.front().copied().unwrap_or(0), self.kept.as_slices());
+        let front = &front[..len.min(front.len())];
+        let written =
+            [&heading, front, &back[..len - front.len()]].iter().try_for_each(|part| self.file.write_all(part));
+        self.release();
         written.map_err(|error| failure(&self.path, error))
     }
 }
 
-/// What `piece` lacks to be complete.
-fn ending<'t>(piece: Piece<'_>, terminator: &'t [u8]) -> &'t [u8] {
-    if piece.raw.len() == piece.content.len() { terminator } else { &[] }
+/// What to write so that it reads as `piece` again.
+fn parts<'a>(framing: &'a Framing, piece: Piece<'a>) -> [&'a [u8]; 3] {
+    match (framing, piece.terminator()) {
+        // On its own, an item that is an array would be cut into its items.
+        (Framing::Json, _) if piece.content.starts_with(b"[") => [b"[", piece.content, b"]\n"],
+        (_, []) => [b"", piece.content, framing.terminator()],
+        (_, terminator) => [b"", piece.content, terminator],
+    }
 }
 
 fn failure(path: &Path, error: io::Error) -> Failure {

@@ -4,11 +4,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use indicatif::DecimalBytes;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::args::Args;
 use super::load::{Job, Stop};
-use super::tally::{Place, Tally};
+use super::remainder::Remainder;
+use super::tally::Tally;
 use crate::console::{self, counted};
 use crate::failure::{Exit, Failure, Result};
 use crate::input::Inputs;
@@ -22,11 +23,9 @@ pub struct Report {
     tally: Tally,
     elapsed: Duration,
     failures: Vec<Failure>,
-    /// The first line that is neither acknowledged nor in the rejects file.
-    resume: Option<Place>,
-    /// Records behind that line that were delivered all the same.
-    beyond_resume: u64,
-    started: bool,
+    remainder: Remainder,
+    /// The first records of a dry run, as envelopes.
+    shown: Vec<Vec<u8>>,
 }
 
 impl Report {
@@ -36,14 +35,11 @@ impl Report {
     }
 
     pub fn new(job: Job<'_>, mut tally: Tally, stop: Option<Stop>, elapsed: Duration) -> Self {
-        let gap = tally.gap.take();
-        let resume = gap.as_ref().map(|gap| gap.place).or(stop.as_ref().map(|stop| stop.place));
-        let beyond_resume = gap.as_ref().map_or(0, |gap| tally.delivered.saturating_sub(gap.delivered_before));
-        let gap = gap.map(|gap| gap.failure.about(job.inputs.name(gap.place.input, gap.place.line)));
-        let mut failures: Vec<_> = gap.into_iter().chain(stop.and_then(|stop| stop.failure)).collect();
+        let remainder = Remainder::new(job, &tally, stop.as_ref().map(|stop| stop.place));
         // A signal that came too late to stop anything does not spoil the load.
-        failures.extend(job.interrupt.check().err().filter(|_| resume.is_some()));
-        Self { tally, elapsed, failures, resume, beyond_resume, started: true }
+        let signal = job.interrupt.check().err().filter(|_| stop.is_some() || !remainder.is_empty());
+        let failures = [tally.first_failure.take(), stop.and_then(|stop| stop.failure), signal];
+        Self { tally, elapsed, failures: failures.into_iter().flatten().collect(), remainder, shown: Vec::new() }
     }
 
     /// Adds failures that belong to no line.
@@ -55,16 +51,28 @@ impl Report {
     pub fn uncommitted(mut self, failure: Failure) -> Self {
         self.tally.take_back(failure.exit == Exit::Unknown);
         self.failures.push(failure);
-        Self { resume: None, beyond_resume: 0, ..self }
+        Self { remainder: Remainder::default(), ..self }
     }
 
-    pub fn print(self, args: &Args, inputs: &Inputs) -> Result<()> {
+    pub fn of_dry_run(self, shown: Vec<Vec<u8>>) -> Self {
+        Self { remainder: Remainder::default(), shown, ..self }
+    }
+
+    /// `inputs` is `None` if the load never began.
+    pub fn print(self, args: &Args, inputs: Option<&Inputs>) -> Result<()> {
         let exit = self.exit();
-        let printed = if args.json { console::output(format!("{}\n", self.to_json(inputs))) } else { Ok(()) };
-        if !args.json && self.started && (exit.is_some() || !console::is_quiet()) {
+        let output = match args.json {
+            true => format!("{}\n", self.to_json(args, inputs)).into_bytes(),
+            false => self.shown.iter().flat_map(|line| line.iter().chain(b"\n")).copied().collect(),
+        };
+        let printed = if output.is_empty() { Ok(()) } else { console::output(output) };
+        if let Some(inputs) = inputs.filter(|_| !args.json && (exit.is_some() || !console::is_quiet())) {
             console::say(self.counts(args, inputs));
-            self.places(args.cluster.local.as_deref()).iter().for_each(console::note);
-            self.advice(inputs).iter().for_each(console::say);
+            self.places(args).iter().for_each(console::note);
+            self.remainder.advice(args, inputs, &self.tally).iter().for_each(console::say);
+        }
+        for topic in self.topics_to_create(args) {
+            console::say(format_args!("Topic {topic} does not exist; a load would ask the broker to create it."));
         }
         self.failures.iter().for_each(Failure::tell);
         exit.map_or(printed, |exit| Err(exit.because("")))
@@ -89,7 +97,10 @@ impl Report {
 
     fn counts(&self, args: &Args, inputs: &Inputs) -> String {
         let Tally { delivered, failed, unknown, rejected, skipped, bytes_read, .. } = self.tally;
-        let mut text = format!("{delivered} delivered, {failed} failed, {unknown} unknown");
+        let mut text = match args.dry_run {
+            true => format!("Dry run: {} to send, {failed} bad", counted(delivered, "record")),
+            false => format!("{delivered} delivered, {failed} failed, {unknown} unknown"),
+        };
         if let Some(spooled) = self.tally.spooled {
             text += &format!(", {spooled} in the spool");
         }
@@ -98,55 +109,37 @@ impl Report {
         if skipped > 0 {
             text += &format!("; skipped {}", counted(skipped, &format!("empty {unit}")));
         }
-        if let (1.., Some(path)) = (rejected, &args.rejects) {
+        if let (1.., Some(path), false) = (rejected, &args.rejects, args.dry_run) {
             text += &format!("; wrote {} to {}", counted(rejected, &format!("bad {unit}")), path.display());
         }
         text
     }
 
     /// What was stored where.
-    fn places(&self, folder: Option<&Path>) -> Vec<String> {
+    fn places(&self, args: &Args) -> Vec<String> {
         let count = self.tally.stored().count();
         if count > MAX_LISTED && !console::is_verbose() {
             return vec![format!("  in {count} partitions; -v lists them")];
         }
         let lines = self.tally.stored().map(|(topic, number, partition)| {
             let offsets = match partition.offsets {
-                Some((first, last)) if first == last => format!("at offset {first}"),
-                Some((first, last)) => format!("at offsets {first} to {last}"),
-                None => "without confirmed offsets".to_owned(),
+                Some((first, last)) if first == last => format!(" at offset {first}"),
+                Some((first, last)) => format!(" at offsets {first} to {last}"),
+                None if args.dry_run => String::new(),
+                None => " without confirmed offsets".to_owned(),
             };
-            let folder = folder.map(|folder| format!(", in {}", folder.join(format!("{topic}-{number}")).display()));
-            let records = counted(partition.records, "record");
-            format!("  {topic}, partition {number}: {records} {offsets}{}", folder.unwrap_or_default())
+            let folder = |folder: &Path| format!(", in {}", folder.join(format!("{topic}-{number}")).display());
+            let folder = args.cluster.local.as_deref().filter(|_| !args.dry_run).map(folder).unwrap_or_default();
+            format!("  {topic}, partition {number}: {}{offsets}{folder}", counted(partition.records, "record"))
         });
         lines.collect()
     }
 
-    /// Where a load that stopped early stands, and how to go on.
-    fn advice(&self, inputs: &Inputs) -> Vec<String> {
-        let Some(Place { input, line }) = self.resume else { return Vec::new() };
-        let (name, unit) = (&inputs.list[input], inputs.framing.unit());
-        let taken = if self.tally.spooled.is_some() { "spooled" } else { "acknowledged" };
-        let rejected = if self.tally.rejected > 0 { " or rejected" } else { "" };
-        let files = if input > 0 { format!(" and leave out the files before {name}") } else { String::new() };
-        let mut lines = Vec::new();
-        if self.tally.bytes_held > 0 && !name.can_be_read_again() {
-            lines.push(format!("Read from {name} and not sent: {}.", counted(self.tally.bytes_held as u64, "byte")));
-        }
-        if (input, line) != (0, 1) {
-            let last =
-                if line == 1 { format!("before {name}") } else { format!("up to {unit} {} of {name}", line - 1) };
-            lines.push(format!("Everything {last} was {taken}{rejected}. To go on, pass --start-line {line}{files}."));
-        }
-        if self.beyond_resume > 0 {
-            let count = counted(self.beyond_resume, "record");
-            lines.push(format!("Delivered from behind the first failure, and sent again if you go on there: {count}."));
-        }
-        lines
+    fn topics_to_create(&self, args: &Args) -> impl Iterator<Item = &str> {
+        self.tally.missing_topics().filter(|_| args.dry_run && self.tally.delivered > 0)
     }
 
-    fn to_json(&self, inputs: &Inputs) -> serde_json::Value {
+    fn to_json(&self, args: &Args, inputs: Option<&Inputs>) -> Value {
         let partitions = self.tally.stored().map(|(topic, number, partition)| {
             let (first, last) = partition.offsets.unzip();
             json!({
@@ -154,12 +147,15 @@ impl Report {
                 "first_offset": first, "last_offset": last,
             })
         });
-        let resume = self.resume.map(|place| {
-            let file = inputs.list[place.input].to_string();
-            json!({ "file": file, "start_line": place.line, "repeats": self.beyond_resume })
+        let created = self.tally.created.iter().map(|(topic, count)| json!({ "topic": topic, "partitions": count }));
+        let dry_run = args.dry_run.then(|| {
+            let records: Value =
+                self.shown.iter().filter_map(|line| serde_json::from_slice::<Value>(line).ok()).collect();
+            let missing_topics: Value = self.topics_to_create(args).collect();
+            json!({ "records": self.tally.delivered, "first_records": records, "missing_topics": missing_topics })
         });
         json!({
-            "delivered": self.tally.delivered,
+            "delivered": if args.dry_run { 0 } else { self.tally.delivered },
             "failed": self.tally.failed,
             "unknown": self.tally.unknown,
             "rejected": self.tally.rejected,
@@ -167,8 +163,11 @@ impl Report {
             "skipped": self.tally.skipped,
             "bytes": self.tally.bytes_read,
             "seconds": self.elapsed.as_secs_f64(),
-            "partitions": partitions.collect::<Vec<_>>(),
-            "resume": resume,
+            "partitions": partitions.collect::<Value>(),
+            "created": created.collect::<Value>(),
+            "missing": inputs.map_or(json!([]), |inputs| self.remainder.missing_json(inputs)),
+            "resume": inputs.map(|inputs| self.remainder.resume_json(inputs)),
+            "dry_run": dry_run,
             "errors": self.failures.iter().map(|failure| &failure.message).collect::<Vec<_>>(),
             "exit_code": self.exit().map_or(0, Exit::code),
         })

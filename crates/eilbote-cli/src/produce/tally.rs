@@ -1,26 +1,26 @@
 //! What became of the records so far.
 
-use eilbote::Ack;
+use std::ops::Range;
 
+use super::target::Presence;
+use crate::console::{self, counted};
 use crate::failure::Failure;
+use crate::input::Place;
 
-/// A line of one of the inputs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Place {
-    pub input: usize,
-    pub line: u64,
-}
-
-/// The first record that was sent and not acknowledged.
+/// Lines whose records were sent and not acknowledged, with no acknowledged one between them.
 #[derive(Debug)]
-pub struct Gap {
-    pub place: Place,
+pub struct Missing {
+    pub lines: Range<Place>,
+    /// Whether they may have been written all the same.
+    pub in_doubt: bool,
     pub delivered_before: u64,
-    pub failure: Failure,
 }
 
 #[derive(Debug, Default)]
 pub struct Tally {
+    /// Sent, spooled or checked.
+    pub taken: u64,
+    /// In a dry run, the records that passed.
     pub delivered: u64,
     /// Not written, bad lines included.
     pub failed: u64,
@@ -35,13 +35,20 @@ pub struct Tally {
     pub bytes_read: u64,
     /// Read when the load stopped, and never looked at.
     pub bytes_held: usize,
-    pub gap: Option<Gap>,
+    /// In the order of the input.
+    pub missing: Vec<Missing>,
+    /// Why the first of them is missing.
+    pub first_failure: Option<Failure>,
+    /// The topics that were created for the load, with their numbers of partitions.
+    pub created: Vec<(String, usize)>,
     topics: Vec<TopicTally>,
 }
 
 #[derive(Debug)]
 struct TopicTally {
     name: String,
+    /// Before the load.
+    presence: Presence,
     partitions: Vec<PartitionTally>,
 }
 
@@ -53,23 +60,46 @@ pub struct PartitionTally {
 }
 
 impl Tally {
-    /// Returns its index.
-    pub fn add_topic(&mut self, name: &str) -> usize {
-        self.topics.push(TopicTally { name: name.to_owned(), partitions: Vec::new() });
-        self.topics.len() - 1
+    /// Topics are known by their index from then on.
+    pub fn add_topic(&mut self, name: &str, presence: Presence) {
+        self.topics.push(TopicTally { name: name.to_owned(), presence, partitions: Vec::new() });
+    }
+
+    /// The topics that did not exist when the load came to them.
+    pub fn missing_topics(&self) -> impl Iterator<Item = &str> {
+        self.topics.iter().filter(|topic| topic.presence == Presence::Missing).map(|topic| &topic.name[..])
+    }
+
+    /// Says so even with `--quiet`: the name may be mistyped.
+    pub fn note_creation(&mut self, topic: &str, partitions: usize) {
+        console::say(format_args!("Created topic {topic} with {}.", counted(partitions as u64, "partition")));
+        self.created.push((topic.to_owned(), partitions));
+    }
+
+    pub fn add_missing(&mut self, place: Place, in_doubt: bool) {
+        let delivered_before = self.delivered;
+        match self.missing.last_mut() {
+            Some(last)
+                if (last.lines.end.input, last.in_doubt, last.delivered_before)
+                    == (place.input, in_doubt, delivered_before) =>
+            {
+                last.lines.end = place.next();
+            }
+            _ => self.missing.push(Missing { lines: place..place.next(), in_doubt, delivered_before }),
+        }
     }
 
     #[inline(always)]
-    pub fn add(&mut self, topic: usize, ack: &Ack) {
+    pub fn add(&mut self, topic: usize, partition: Option<i32>, offset: Option<i64>) {
         self.delivered += 1;
-        let Ok(index) = usize::try_from(ack.partition) else { return };
+        let Some(Ok(index)) = partition.map(usize::try_from) else { return };
         let partitions = &mut self.topics[topic].partitions;
         if index >= partitions.len() {
             partitions.resize(index + 1, PartitionTally::default());
         }
         let partition = &mut partitions[index];
         partition.records += 1;
-        if let Some(offset) = ack.offset {
+        if let Some(offset) = offset {
             partition.offsets.get_or_insert((offset, offset)).1 = offset;
         }
     }
@@ -87,5 +117,6 @@ impl Tally {
         let taken = std::mem::take(&mut self.delivered) + std::mem::take(&mut self.unknown);
         *if in_doubt { &mut self.unknown } else { &mut self.failed } += taken;
         self.topics.clear();
+        self.missing.clear();
     }
 }

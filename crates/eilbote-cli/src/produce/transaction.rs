@@ -9,6 +9,7 @@ use super::ledger::Ledger;
 use super::load::{Job, Load};
 use super::report::Report;
 use super::sender::Outlet;
+use super::target::Target;
 use crate::failure::{Exit, Failure, Result};
 
 /// The most that brokers allow unless they are told otherwise. The library's minute is short for a large file.
@@ -27,15 +28,15 @@ pub fn prepare(args: &Args, config: &mut Config) -> Result<()> {
     Ok(())
 }
 
-pub fn deliver(job: Job<'_>, mut ledger: Ledger<'_>) -> Result<Report> {
+pub fn deliver(job: Job<'_>, target: Option<Target>, mut ledger: Ledger<'_>) -> Result<Report> {
     let start = Instant::now();
     let interrupt = job.interrupt.clone();
     job.interrupt.insist(job.args.drain_timeout, move || interrupt.quit(ABANDONED));
-    let mut producer = TransactionalProducer::new(job.cluster.config.clone())?;
+    let mut producer = TransactionalProducer::new(job.config.clone())?;
     let transaction = producer.begin_blocking()?;
-    let stop = Load::new(job, Outlet::Transaction(&transaction), &mut ledger).run().err();
+    let stop = Load::new(job, Outlet::Transaction(&transaction), target, &mut ledger).run().err();
 
-    let gap = ledger.tally.gap.take();
+    let failure = ledger.tally.first_failure.take();
     let outcome = match stop {
         None => transaction.commit_blocking().map_err(Failure::from),
         Some(_) => {
@@ -45,9 +46,9 @@ pub fn deliver(job: Job<'_>, mut ledger: Ledger<'_>) -> Result<Report> {
         }
     };
     ledger.settle_all();
-    if stop.is_some() || gap.is_some() {
+    if stop.is_some() || failure.is_some() {
         // Records that failed only because of the abort explain nothing.
-        ledger.tally.gap = gap;
+        ledger.tally.first_failure = failure;
     }
     let report = Report::new(job, ledger.tally, stop, start.elapsed());
     Ok(match outcome {

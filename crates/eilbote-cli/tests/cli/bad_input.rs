@@ -9,22 +9,16 @@ fn a_bad_line_is_named_what_came_before_is_delivered_and_the_load_resumes() {
     let world = World::new();
     world.write("first", "k:1\n");
     world.write("second", "k:2\n\nno delimiter\nk:4\n");
-    world
+    let outcome = world
         .produce("-K: first second", "")
         .exits(3)
         .says("second, line 3: the key delimiter ':' is missing")
         .says("up to line 2 of second was acknowledged")
-        .says("--start-line 3 and leave out the files before second");
+        .says("To go on, pass --lines second:3-.");
     world.write("second", "k:2\n\nk:3\nk:4\n");
-    world.produce("-K: --start-line 3 second first", "").ok();
-    assert_eq!(world.values(), ["1", "2", "3", "4", "1"]);
-}
-
-#[test]
-fn a_start_line_beyond_the_input_is_refused() {
-    let world = World::new();
-    world.produce("--start-line 3", "a\nb\n").ok();
-    world.produce("--start-line 4", "a\nb\n").exits(3).says("stdin has 2 lines");
+    world.produce(&format!("-K: first second {}", outcome.flags_to_go_on()), "").ok();
+    world.produce("-K: --start-line 4 second first", "").ok();
+    assert_eq!(world.values(), ["1", "2", "3", "4", "4", "1"]);
 }
 
 #[test]
@@ -55,9 +49,7 @@ fn rejects_take_bad_lines_and_those_the_broker_refuses_and_the_rest_goes_on() {
     let outcome = world.produce("-K: --rejects bad", format!("one\r\nk:1\n{large}k:2\nlast"));
     outcome.exits(3).says("rejected: stdin, line 1").says("rejected: stdin, line 3").says("wrote 3 bad lines to bad");
     assert_eq!(world.values(), ["1", "2"]);
-    let mut rejected: Vec<_> = world.read("bad").split_inclusive('\n').map(String::from).collect();
-    rejected.sort();
-    assert_eq!(rejected, [&large, "last\n", "one\r\n"]);
+    assert_eq!(world.read("bad"), format!("one\r\n{large}last\n"));
 }
 
 #[test]
@@ -73,7 +65,8 @@ fn one_unreadable_file_stops_the_load_before_it_starts() {
     let world = World::new();
     world.write("good", "a\n");
     world.produce("good missing", "").exits(3).says("error: missing: ");
-    world.produce("good .", "").exits(3).says("directory");
+    world.write("table", b"PAR1\x15\0");
+    world.produce("good table", "").exits(3).says("error: table: the input is a Parquet file");
     assert!(world.values().is_empty());
 }
 
@@ -81,7 +74,6 @@ fn one_unreadable_file_stops_the_load_before_it_starts() {
 fn text_that_would_be_misread_is_refused_with_its_cause() {
     let world = World::new();
     world.produce("", "a\rb\r").exits(3).says("lines end in CR alone");
-    world.produce("", b"\xff\xfea\0\n\0").exits(3).says("UTF-16");
     world.produce("--format base64", "a*\n").exits(3).says("line 1: not base64");
     world.produce("--format hex", "abc\n").exits(3).says("line 1: not hex");
     world.produce("--format length-prefixed", b"\0\0\0\x05ab").exits(3).says("after 2 of the record's 5 bytes");
@@ -91,18 +83,8 @@ fn text_that_would_be_misread_is_refused_with_its_cause() {
 #[test]
 fn flags_that_would_be_ignored_are_refused() {
     let world = World::new();
-    world.produce("--key-field id", "").exits(2).says("--key-field needs --format jsonl or csv");
+    world.produce("--key-field id", "").exits(2).says("--key-field needs --format jsonl or json or csv");
     world.produce("--format envelope -k a", "").exits(2).says("-k needs --format");
     world.produce(r"-D \q", "").exits(2).says("the escapes are");
     world.produce("-z zip", "").exits(2).says("zip");
-}
-
-#[test]
-fn a_packed_file_is_not_cut_into_lines() {
-    let world = World::new();
-    for input in [&b"\x1f\x8b\x08\0\n"[..], b"PK\x03\x04\n"] {
-        world.produce("", input).exits(3).says("unpack");
-        world.produce("--whole", input).ok();
-    }
-    assert_eq!(world.records().len(), 2);
 }

@@ -121,3 +121,12 @@ fn each_setting_needs_its_own_flag() {
     world.produce("-X client.id=a -X ssl.key.password=b", "b\n").ok();
     assert_eq!(world.values(), ["b"]);
 }
+
+#[test]
+fn a_password_with_a_space_and_without_quotes_is_not_repeated() {
+    let world = World::new();
+    let outcome = world.run("config -X sasl.password=hunter two2", "").exits(2).says("in quotes").never_says("two2");
+    assert!(outcome.stdout.is_empty());
+    let login = "-X security.protocol=SASL_PLAINTEXT -X sasl.mechanism=PLAIN -X sasl.username=u";
+    world.run(&format!("config {login} -X 'sasl.password=hunter two2'"), "").ok();
+}

@@ -37,6 +37,8 @@ fn files_as_people_save_them_give_the_same_records() {
         ("--csv-delimiter :", "id:name\n1:a\n"),
         ("--csv-header-line 3", "Report,\n,\nid,name\n1,a\n"),
         ("--csv-columns id,name", "1,a\n"),
+        ("--csv-columns id,name", "id,name\n1,a\n"),
+        ("", ",id,name\n,1,a\n"),
         ("--start-line 4", "id,name\n0,\"z\nz\"\n1,a\n"),
     ];
     for (flags, input) in files {
@@ -70,7 +72,6 @@ fn what_is_ambiguous_or_broken_is_refused_with_line_and_cause() {
         ("id,name\n1,a,b\n", "line 2: the header names 2 columns and this row has 3"),
         ("id,name\n1,\"a\n2,b\n", "line 2: a quote is never closed"),
         ("id,name\n1,\"a\n2,\"b\"\n", "line 2: text follows a closing quote"),
-        ("id,name\n\u{feff}id,name\n", "line 2: the row repeats the header"),
         ("id,name\n,a\n", "line 2: the key field is empty"),
     ] {
         world.produce("--format csv --key-field id", input).exits(3).says(cause);
@@ -94,8 +95,74 @@ fn the_rejects_of_a_file_with_a_title_can_be_sent_with_the_same_flags() {
 }
 
 #[test]
-fn rows_are_not_taken_for_a_title_or_a_header_without_a_word() {
+fn rows_are_not_taken_for_a_title() {
     let world = World::new();
     world.produce("--format csv --csv-header-line 3", "a,b\n1,2\n").exits(3).says("is 3, but stdin has 2 lines");
-    world.produce("--format csv", "Ada,12.50\nBob,3\n").ok().says("no header, pass --csv-columns");
+}
+
+#[test]
+fn years_may_be_names_and_an_index_may_have_none() {
+    let world = World::new();
+    world.produce("--format csv", "country,2023,2024\nDE,83.1,83.5\n").ok();
+    world.produce("--format csv", ",a\n0,x\n").ok();
+    assert_eq!(world.values(), [r#"{"country":"DE","2023":"83.1","2024":"83.5"}"#, r#"{"":"0","a":"x"}"#]);
+}
+
+#[test]
+fn a_later_file_may_have_another_order_and_no_other_names() {
+    let world = World::new();
+    for (name, text) in [("a", "id,name\n1,a\n"), ("b", "name;id\nb;2\n"), ("c", "id,title\n3,c\n")] {
+        world.write(name, text);
+    }
+    world.produce("--format csv --key-field id a b c", "").exits(3).says("c, line 1").says("a run of its own");
+    world.produce("--format csv --key-field id c", "").ok();
+    let expected = [r#"1={"id":"1","name":"a"}"#, r#"2={"name":"b","id":"2"}"#, r#"3={"id":"3","title":"c"}"#];
+    assert_eq!(world.pairs(), expected);
+}
+
+#[test]
+fn joined_files_give_the_records_of_separate_ones() {
+    let world = World::new();
+    let input = "\u{feff}id,name\r\n1,a\r\n\u{feff}\"id\",name\r\n2,b\r\nname,id\nc,3\n";
+    world.produce("--format csv --key-field id", input).ok();
+    world.produce("--format csv --key-field id --start-line 6", input).ok();
+    world.produce("--format csv --key-field id", "\u{feff}id\n4\n\u{feff}id\n5\n").ok();
+    let keys: Vec<_> = world.records().into_iter().flat_map(|record| record.key.unwrap()).collect();
+    assert_eq!(keys, b"123345");
+}
+
+#[test]
+fn another_header_further_down_stops_the_load() {
+    for (input, before) in [
+        ("id,name\n1,a\n2,b\nid,title\n3,c\n", 2),
+        ("id,count\n1,7\n2,8\nsku,stock\n3,9\n", 2),
+        ("name,city,land\nAda,Ulm,de\nname,city,state\nBob,Reno,nv\n", 1),
+    ] {
+        let world = World::new();
+        world.write("input", input);
+        let outcome =
+            world.produce("--format csv --rejects bad input", "").exits(3).says("the header of another table");
+        assert_eq!(world.records().len(), before);
+        let flags = outcome.says("--csv-header-line 1").flags_to_go_on();
+        world.produce(&format!("--format csv --csv-header-line 1 {flags} input"), "").ok();
+        assert_eq!(world.records().len(), before + 2);
+    }
+}
+
+#[test]
+fn bad_values_among_numbers_are_no_header() {
+    let world = World::new();
+    world.produce("--format csv", "id,a,b\nx,N/A,-\ny,1,2\nz,3,4\nv,5,6\nw,7,8\nu,error,error\no-9,few,many\n").ok();
+    assert_eq!(world.records().len(), 7);
+}
+
+#[test]
+fn rejects_from_files_with_different_orders_come_back_exactly() {
+    let (world, flags) = (World::new(), "--format csv --csv-header-line 2 --key-field id");
+    world.write("a", "January\nid,name\n,a\n");
+    world.write("b", "February\nname;id\nb;\n");
+    world.write("c", "March\nid,name\n,c\n");
+    world.produce(&format!("{flags} --rejects bad a b c"), "").exits(3);
+    world.produce(&format!("{flags} -Z bad"), "").ok();
+    assert_eq!(world.values(), [r#"{"id":"","name":"a"}"#, r#"{"name":"b","id":""}"#, r#"{"id":"","name":"c"}"#]);
 }

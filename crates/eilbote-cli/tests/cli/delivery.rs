@@ -35,6 +35,19 @@ fn creating_a_topic_is_announced_and_can_be_forbidden() {
 }
 
 #[test]
+fn a_topic_is_created_only_for_a_record_and_never_in_silence() {
+    let world = World::new();
+    world.cluster.auto_create_topics(Some(2));
+    world.run("produce -b BROKERS -t empty", "\n").ok();
+    world.run("produce -b BROKERS -t empty -K:", "bad\n").exits(3);
+    assert_eq!(world.cluster.partition_count("empty"), None);
+    world.run("produce -b BROKERS -t quiet -q", "a\n").ok().says("Created topic quiet");
+    world.run("produce -b BROKERS -t spooled -q --spool queue", "a\n").ok().says("Created topic spooled");
+    let report = world.run("produce -b BROKERS -t script --json", "a\n").ok().json();
+    assert_eq!(report["created"], json!([{ "topic": "script", "partitions": 2 }]));
+}
+
+#[test]
 fn a_line_leaves_and_an_error_shows_while_the_input_is_idle() {
     let world = World::new();
     let mut running = world.start("produce -b BROKERS -t t");
@@ -43,7 +56,7 @@ fn a_line_leaves_and_an_error_shows_while_the_input_is_idle() {
     world.cluster.on(ApiKey::Produce).fail(ResponseError::TopicAuthorizationFailed);
     running.feed("two\n");
     let outcome = running.wait().exits(1).says("stdin, line 2").says("TopicAuthorizationFailed");
-    outcome.says("1 delivered, 1 failed, 0 unknown").says("--start-line 2");
+    outcome.says("1 delivered, 1 failed, 0 unknown").says("up to line 1 of stdin");
 }
 
 #[test]
@@ -51,7 +64,7 @@ fn a_record_that_the_broker_refuses_is_named_and_so_are_those_that_overtook_it()
     let world = World::with(1, 1, &[("max.message.bytes", "1000")]);
     world.write("input", format!("a\n{}\nb\n", "x".repeat(2000)));
     let report = world.produce("--json input", "").exits(1).says("input, line 2").json();
-    assert_eq!(report["resume"], json!({ "file": "input", "start_line": 2, "repeats": 1 }));
+    assert_eq!(report["resume"], json!({ "file": "input", "start_line": 2, "repeats": 1, "lines": ["2"] }));
     assert_eq!(world.values(), ["a", "b"]);
 }
 

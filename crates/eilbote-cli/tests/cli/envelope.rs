@@ -18,6 +18,55 @@ fn consume_piped_into_produce_copies_a_topic_without_loss() {
     assert_eq!(odd.headers, [("a".into(), Some(vec![])), ("a".into(), Some(vec![255]))]);
 }
 
+/// A topic with a hundred keys, each of which is also its record's value.
+fn keyed(partitions: i32, flags: &str) -> World {
+    let world = World::with(1, partitions, &[]);
+    world.produce(&format!("-K: {flags}"), (0..100).map(|key| format!("{key}:{key}\n")).collect::<String>()).ok();
+    world
+}
+
+fn placement(world: &World) -> Vec<(i32, String)> {
+    let mut placed: Vec<_> = world.records().iter().map(|record| (record.partition, record.text())).collect();
+    placed.sort();
+    placed
+}
+
+#[test]
+fn keys_are_placed_anew_in_a_topic_of_another_width_and_keyless_records_stay_in_order() {
+    for width in [1, 12] {
+        let to = World::with(1, 6, &[]);
+        to.produce("--format envelope", keyed(width, "").consume("-J").ok().stdout).ok().says("keys are placed anew");
+        assert_eq!(placement(&to), placement(&keyed(6, "")));
+    }
+    let to = World::with(1, 2, &[]);
+    to.produce("--format envelope", r#"{"partition":5,"partitions":6,"value":"v"}"#).ok().says("partition 1: 1 record");
+}
+
+#[test]
+fn partitions_are_kept_between_topics_of_one_width_whoever_placed_the_keys() {
+    let (from, to) = (keyed(6, "-X partitioner=consistent_random"), World::with(1, 6, &[]));
+    to.produce("--format envelope", from.consume("-J").ok().stdout).ok();
+    assert_eq!(placement(&to), placement(&from));
+}
+
+#[test]
+fn envelopes_that_do_not_tell_their_topics_width_split_no_key() {
+    let dump = |world: &World| world.consume("--format kcat-json").ok().stdout;
+    let (java, kcat) = (keyed(6, ""), keyed(6, "-X partitioner=consistent_random"));
+    let to = World::with(1, 6, &[]);
+    to.produce("--format envelope", dump(&java)).ok();
+    assert_eq!(placement(&to), placement(&java));
+
+    for (from, advice, expected) in [(&kcat, "--keep-partitions", &kcat), (&keyed(1, ""), "-p -1", &java)] {
+        let to = World::with(1, 6, &[]);
+        to.write("dump", dump(from));
+        let outcome = to.produce("--format envelope dump", "").exits(2).says(advice);
+        let flags = if to.records().is_empty() { String::new() } else { outcome.flags_to_go_on() };
+        to.produce(&format!("--format envelope dump {advice} {flags}"), "").ok();
+        assert_eq!(placement(&to), placement(expected));
+    }
+}
+
 #[test]
 fn what_kcat_writes_is_read_binary_included() {
     let world = World::new();

@@ -31,13 +31,12 @@ fn a_line_that_is_not_json_or_lacks_the_key_is_named() {
         (deep.as_bytes(), "not one whole JSON value"),
         (b"{\"id\":\"\xe4\"}", "byte 8 is not UTF-8"),
         (br#"{"ID":1}"#, "the key field \"id\" is missing"),
-        (br#"[{"id":1}]"#, "the key field \"id\" is missing"),
+        (b"[{\"id\":1}]\n[]", "the key field \"id\" is missing"),
         (br#"{"id":1,"id":2}"#, "the key field \"id\" is there more than once"),
     ] {
         let outcome = world.produce("--format jsonl --key-field id", [b" \n", line].concat());
         outcome.exits(3).says(&format!("stdin, line 2: {cause}"));
     }
-    world.produce("--format jsonl", "{\n}\n").exits(3).says("line 1: not one whole JSON value").says("--whole");
     assert!(world.values().is_empty());
 }
 
@@ -48,4 +47,11 @@ fn a_byte_order_mark_is_no_part_of_the_json() {
     world.produce("--format jsonl", "\u{feff}2\n\u{feff}3\n").ok();
     world.produce("--format envelope --whole", "\u{feff}{\"value\":\"4\"}").ok();
     assert_eq!(world.values(), ["[\n1]", "2", "3", "4"]);
+}
+
+#[test]
+fn arrays_are_records_where_there_are_several_and_a_cut_line_is_rejected_alone() {
+    let world = World::new();
+    world.produce("--format jsonl --rejects bad", "[1]\n{\"a\":\n{\"b\":2}\n{\"c\":[\n[3]\n").exits(3);
+    assert_eq!(world.values(), ["[1]", "{\"b\":2}", "[3]"]);
 }

@@ -42,11 +42,18 @@ fn null_empty_and_the_word_null_stay_apart() {
 }
 
 #[test]
-fn a_tombstone_works_with_a_fixed_key_and_only_on_request() {
+fn the_byte_order_mark_of_a_joined_file_is_in_no_key() {
     let world = World::new();
-    world.produce("-k u-17", "\n").ok();
-    world.produce("-k u-17 -Z", "\n").ok();
-    assert_eq!(world.pairs(), ["u-17=∅"]);
+    world.produce("-K:", "\u{feff}k:a\n\u{feff}k:b\n").ok();
+    assert_eq!(world.pairs(), ["k=a", "k=b"]);
+}
+
+#[test]
+fn lines_that_only_start_like_a_document_are_lines() {
+    let (world, firsts) = (World::new(), ["[INFO] a,", "{\"cut\":", "[12", "{not json"]);
+    for first in firsts {
+        world.produce("", format!("{first}\n{{}}\n{{}}\n")).ok().says("3 delivered");
+    }
 }
 
 #[test]

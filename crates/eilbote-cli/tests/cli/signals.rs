@@ -1,3 +1,6 @@
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
 use eilbote_broker::ApiKey;
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -9,7 +12,9 @@ pub fn send(running: &Running, signal: Signal) {
 
 #[test]
 fn the_first_signal_drains_and_holds_back_half_a_line() {
-    for (signal, code) in [(Signal::INT, 130), (Signal::TERM, 143)] {
+    // If the tests run under nohup, this keeps the command from inheriting that.
+    signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::new(AtomicBool::new(false))).unwrap();
+    for (signal, code) in [(Signal::INT, 130), (Signal::TERM, 143), (Signal::HUP, 129)] {
         let world = World::new();
         let held = world.cluster.on(ApiKey::Produce).hold();
         let mut running = world.start("produce -b BROKERS -t t");
@@ -18,9 +23,33 @@ fn the_first_signal_drains_and_holds_back_half_a_line() {
         send(&running, signal);
         held.release();
         let outcome = running.wait().exits(code).says("2 delivered, 0 failed, 0 unknown");
-        outcome.says("not sent: 3 bytes").says("--start-line 3");
+        outcome.says("not sent: 3 bytes").says("up to line 2 of stdin");
         assert_eq!(world.values(), ["one", "two"]);
     }
+}
+
+#[test]
+fn a_load_under_nohup_outlives_its_terminal() {
+    let world = World::new();
+    let mut running = world.start_after("trap '' HUP", "produce -b BROKERS -t t");
+    running.feed("one\n");
+    world.await_records(1);
+    send(&running, Signal::HUP);
+    running.feed("two\n");
+    running.stdin = None;
+    running.wait().ok().says("2 delivered");
+}
+
+#[test]
+fn a_rate_holds_records_back_and_a_signal_ends_the_wait() {
+    let world = World::new();
+    world.write("input", "one\ntwo\nthree\n");
+    let running = world.start("produce -b BROKERS -t t --rate 0.001 input");
+    world.await_records(1);
+    send(&running, Signal::TERM);
+    let flags = running.wait().exits(143).says("1 delivered").flags_to_go_on();
+    world.produce(&format!("--rate 100 input {flags}"), "").ok();
+    assert_eq!(world.values(), ["one", "two", "three"]);
 }
 
 #[test]

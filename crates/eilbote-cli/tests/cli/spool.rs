@@ -66,9 +66,11 @@ fn a_missing_acl_or_another_cluster_keeps_records_in_the_spool() {
 fn a_full_spool_stops_the_load_where_it_can_be_resumed() {
     let world = World::new();
     let input: String = (0..2000).map(|number| format!("{number:1000}\n")).collect();
-    let flags = "-t t --spool queue --spool-max-bytes 1MB -m 0.1 -X max.block.ms=100 --json";
-    let report = world.run(&format!("produce -b {} {flags}", dead_address()), &input).exits(1).json();
-    world.produce(&format!("--spool queue -m 60 --start-line {}", report["resume"]["start_line"]), &input).ok();
+    world.write("input", &input);
+    let flags = "-t t --spool queue --spool-max-bytes 1MB -m 0.1 -X max.block.ms=100 --json input";
+    let outcome = world.run(&format!("produce -b {} {flags}", dead_address()), "").exits(1).says("--spool-max-bytes");
+    let line = &outcome.json()["resume"]["start_line"];
+    world.produce(&format!("--spool queue --spool-max-bytes 9MB -m 60 --start-line {line} input"), "").ok();
     assert!(world.consume("").ok().text() == input);
 }
 

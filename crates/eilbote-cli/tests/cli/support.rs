@@ -9,6 +9,8 @@ use eilbote_broker::TestCluster;
 use eilbote_broker::testing::StoredRecord;
 use tempfile::TempDir;
 
+const EILBOTE: &str = env!("CARGO_BIN_EXE_eilbote");
+
 /// A cluster with a topic `t`, and a folder in which commands run.
 pub struct World {
     pub cluster: TestCluster,
@@ -31,6 +33,7 @@ impl World {
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), content).unwrap();
     }
 
@@ -40,8 +43,29 @@ impl World {
 
     /// Starts `eilbote` with arguments that spaces separate. `BROKERS` stands for the cluster.
     pub fn start(&self, args: &str) -> Running {
-        let mut child = Command::new(env!("CARGO_BIN_EXE_eilbote"))
-            .args(args.replace("BROKERS", &self.cluster.bootstrap()).split_whitespace())
+        self.spawn(Command::new(EILBOTE).args(self.words(args)))
+    }
+
+    /// Like [`start`](Self::start), in a shell that has run `setup`.
+    #[cfg(unix)]
+    pub fn start_after(&self, setup: &str, args: &str) -> Running {
+        let script = format!(r#"{setup}; exec "$0" "$@""#);
+        self.spawn(Command::new("sh").args(["-c", &script, EILBOTE]).args(self.words(args)))
+    }
+
+    /// As in a shell, single quotes keep spaces. Backslashes outside them stay.
+    fn words(&self, args: &str) -> Vec<String> {
+        let args = args.replace("BROKERS", &self.cluster.bootstrap());
+        if args.contains('\'') {
+            shlex::split(&args).unwrap()
+        } else {
+            args.split_whitespace().map(Into::into).collect()
+        }
+    }
+
+    fn spawn(&self, command: &mut Command) -> Running {
+        let mut child = command
+            .env("TMPDIR", self.dir.path())
             .current_dir(self.dir.path())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -150,9 +174,30 @@ impl Outcome {
     }
 
     #[track_caller]
+    pub fn fails(self) -> Self {
+        assert!(matches!(self.code, Some(1..=3)), "{:?}: {}", self.code, self.stderr);
+        self
+    }
+
+    #[track_caller]
     pub fn says(self, words: &str) -> Self {
         assert!(self.stderr.contains(words), "expected {words:?} in:\n{}", self.stderr);
         self
+    }
+
+    #[track_caller]
+    pub fn never_says(self, words: &str) -> Self {
+        assert!(!self.stderr.contains(words), "did not expect {words:?} in:\n{}", self.stderr);
+        self
+    }
+
+    /// The flags with which the report says to go on.
+    #[track_caller]
+    pub fn flags_to_go_on(&self) -> String {
+        let (_, advice) = self.stderr.split_once("To go on, pass ").unwrap_or_else(|| panic!("{}", self.stderr));
+        let advice = advice.lines().next().unwrap();
+        let ends = [" in place of", ", and name", ". That"].iter().filter_map(|end| advice.find(end));
+        advice[..ends.min().unwrap_or(advice.len() - 1)].to_owned()
     }
 
     pub fn text(&self) -> &str {

@@ -62,6 +62,13 @@ pub struct Headers<'a> {
     spans: &'a [(Span, Option<Span>)],
 }
 
+impl<'a> Headers<'a> {
+    /// Headers whose names and values are the ranges of `strings` that `spans` gives, each as start and end.
+    pub fn new(strings: &'a [u8], spans: &'a [(Span, Option<Span>)]) -> Self {
+        Self { strings, spans }
+    }
+}
+
 impl<'a> Iterator for Headers<'a> {
     type Item = Header<'a>;
 

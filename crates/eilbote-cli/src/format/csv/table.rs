@@ -1,0 +1,170 @@
+//! The rows below one header, as JSON objects.
+
+use eilbote_wire::envelope::json;
+
+use super::doubts::{Empties, UNQUOTED, rarely_quotes};
+use super::fields::Field;
+use super::header::{FURTHER_DOWN, Header, find_column};
+use crate::console::counted;
+use crate::format::picks::Pick;
+use crate::format::{is_blank, require_utf8, reset};
+use crate::input::{CSV_SEPARATORS, Quoting};
+
+pub struct Table {
+    pub header: Header,
+    /// Whether the separator was named, rather than concluded from the header.
+    is_confirmed: bool,
+    /// The text of a field that is null, unless it is quoted.
+    null: Option<Vec<u8>>,
+    columns: Vec<Column>,
+    /// For each pick, its column.
+    picked: Vec<usize>,
+    /// What the names add to a row.
+    overhead: usize,
+    /// Which bytes a label starts with.
+    initials: Box<[bool; 256]>,
+}
+
+struct Column {
+    /// The JSON in front of its value.
+    lead_in: Vec<u8>,
+    is_unnamed: bool,
+    is_watched: bool,
+    /// Where its field starts in the last row, if it is watched and not null.
+    last: Option<usize>,
+}
+
+impl Table {
+    /// `names` are those that the labels of `header` get in the records.
+    pub fn new(
+        header: Header,
+        names: &[String],
+        picks: &[Pick<'_>],
+        is_confirmed: bool,
+        null: Option<&str>,
+    ) -> Result<Self, String> {
+        let picked = picks.iter().map(|pick| find_column(names, pick)).collect::<Result<Vec<_>, _>>()?;
+        let column = |(index, name): (usize, &String)| {
+            let mut lead_in = Vec::new();
+            json::put_string(&mut lead_in, name);
+            lead_in.extend_from_slice(b":\"");
+            Column { lead_in, is_unnamed: name.is_empty(), is_watched: picked.contains(&index), last: None }
+        };
+        let columns: Vec<_> = names.iter().enumerate().map(column).collect();
+        let overhead = columns.iter().map(|column| column.lead_in.len() + "null,".len()).sum();
+        let mut initials = Box::new([false; 256]);
+        header.labels.iter().filter_map(|label| label.bytes().next()).for_each(|it| initials[usize::from(it)] = true);
+        Ok(Self { header, is_confirmed, null: null.map(Into::into), columns, picked, overhead, initials })
+    }
+
+    pub fn width(&self) -> usize {
+        self.columns.len()
+    }
+
+    /// Has [`field`](Self::field) know `column` from the next row on.
+    pub fn watch(&mut self, column: usize) {
+        self.columns[column].is_watched = true;
+    }
+
+    /// A watched column's field in `row`, which must be the last that was written. `None` is null.
+    pub fn field<'a>(&self, row: &'a [u8], column: usize) -> Option<Field<'a>> {
+        self.header.dialect.fields(&row[self.columns[column].last?..]).next()?.ok()
+    }
+
+    pub fn picked_field<'a>(&self, row: &'a [u8], pick: usize) -> Option<Field<'a>> {
+        self.field(row, self.picked[pick])
+    }
+
+    /// Spreadsheets export empty rows as separators, which to a database are a row of nulls.
+    pub fn is_empty(&self, row: &[u8]) -> bool {
+        match self.null.as_deref() {
+            Some([]) => row.is_empty() && self.width() > 1,
+            _ => self.header.dialect.fields(row).all(|field| field.is_ok_and(|field| is_blank(field.text))),
+        }
+    }
+
+    /// A quick test that every header with these labels passes, whatever their order and separator, and few rows.
+    #[inline]
+    pub fn starts_with_label(&self, row: &[u8]) -> bool {
+        let is_mark = |byte: &u8| {
+            matches!(byte, b'"' | b' ') || CSV_SEPARATORS.contains(byte) || *byte == self.header.dialect.separator
+        };
+        let row = &row[row.iter().take_while(|byte| is_mark(byte)).count()..];
+        let is_first = |label: &String| {
+            let plain = label.split('"').next().unwrap_or_default();
+            !label.is_empty() && row.strip_prefix(plain.as_bytes()).is_some_and(|rest| rest.first().is_none_or(is_mark))
+        };
+        row.first().is_some_and(|byte| self.initials[usize::from(*byte)]) && self.header.labels.iter().any(is_first)
+    }
+
+    /// Writes `row` to `out` as JSON.
+    pub fn write_object(&mut self, row: &[u8], out: &mut Vec<u8>, empties: &mut Empties) -> Result<(), String> {
+        require_utf8(row)?;
+        // A title of one word passes for the header of one column.
+        if self.width() == 1 && self.other_separator(row).is_some() {
+            return Err(self.wrong_width(row));
+        }
+        // An escape takes up to six bytes, and is written eight at a time.
+        reset(out, self.overhead + row.len() * 6 + 16)?;
+        out.push(b'{');
+        let mut fields = self.header.dialect.fields(row);
+        for index in 0..self.columns.len() {
+            let start = row.len() - fields.remaining();
+            let field = fields.next().ok_or_else(|| self.wrong_width(row))?.map_err(|fault| self.broken(fault))?;
+            let is_null = self.null.as_deref() == Some(field.text) && !field.is_quoted();
+            let column = &mut self.columns[index];
+            if column.is_watched {
+                column.last = (!is_null).then_some(start);
+            }
+            if field.text.is_empty() {
+                // That is a table which starts in a sheet's second column.
+                if column.is_unnamed {
+                    continue;
+                }
+                *if field.is_quoted() { &mut empties.quoted } else { &mut empties.bare } = true;
+            }
+            out.extend_from_slice(&column.lead_in);
+            if is_null {
+                out.pop();
+                out.extend_from_slice(b"null,");
+            } else {
+                field.unquote(|part| json::put_escaped(out, part));
+                out.extend_from_slice(b"\",");
+            }
+        }
+        out.pop();
+        out.push(b'}');
+        // Spreadsheets export empty cells beyond the last column.
+        for field in fields {
+            if !is_blank(field.map_err(|fault| self.broken(fault))?.text) {
+                return Err(self.wrong_width(row));
+            }
+        }
+        Ok(())
+    }
+
+    /// A usual separator that splits `row`, where ours was only assumed and does not.
+    fn other_separator(&self, row: &[u8]) -> Option<u8> {
+        let dialect = self.header.dialect;
+        let splits = |separator: &u8| dialect.at(*separator).count(row) > 1;
+        CSV_SEPARATORS.iter().copied().find(splits).filter(|_| !self.is_confirmed && !splits(&dialect.separator))
+    }
+
+    #[cold]
+    fn broken(&self, fault: &str) -> String {
+        let dialect = self.header.dialect;
+        let may_be_text = dialect.quoting == Quoting::Double && rarely_quotes(dialect);
+        if may_be_text { format!("{fault}; {UNQUOTED}") } else { fault.to_owned() }
+    }
+
+    #[cold]
+    fn wrong_width(&self, row: &[u8]) -> String {
+        let (found, named) = (self.header.dialect.count(row), self.width());
+        let row = match self.other_separator(row).map(|separator| separator.escape_ascii()) {
+            Some(other) => format!("splits at '{other}'; pass --csv-delimiter '{other}'; {FURTHER_DOWN}"),
+            None if found > named => format!("has {found}; {FURTHER_DOWN}"),
+            None => format!("has {found}"),
+        };
+        format!("the header names {} and this row {row}", counted(named as u64, "column"))
+    }
+}

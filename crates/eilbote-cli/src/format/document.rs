@@ -1,0 +1,48 @@
+//! Telling one document that goes on over several lines from lines that each are a record.
+
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType};
+
+use super::is_blank;
+use crate::input::Piece;
+
+/// Lines that are one value for this long do not fit together by chance.
+const CONVINCING: usize = 64 << 10;
+
+pub const SPREAD_JSON: &str = "a JSON value starts here and goes on over several lines; \
+    pass --format json for a record per document or array item, or --whole for one per file";
+
+/// Whether `line` opens a JSON value that later lines go on with, as opposed to one that was cut off.
+/// `None` if that takes more input.
+pub fn opens_json(line: Piece<'_>) -> Option<bool> {
+    let is_open = matches!(line.content.trim_ascii_start().first(), Some(b'{' | b'['))
+        && Jiter::new(line.content).next_skip().is_err_and(|error| is_cut_off(&error));
+    if !is_open {
+        return Some(false);
+    }
+    let text = super::without_bom(line.ahead);
+    let mut later_lines = line.rest().split(|byte| *byte == b'\n').filter(|later| !is_blank(later));
+    // A record of its own starts at the margin, and with neither a member's name nor a closing bracket.
+    let is_continued = later_lines.next().is_some_and(|next| b" \t\"]},".contains(&next[0]));
+    match Jiter::new(text).next_skip() {
+        _ if is_continued || line.content.trim_ascii() == b"[" && !is_blank(line.rest()) => Some(true),
+        Ok(()) => Some(true),
+        Err(error) if !is_cut_off(&error) => Some(false),
+        Err(_) if line.rest().len() > CONVINCING => Some(true),
+        Err(_) => line.has_ended.then(|| later_lines.next().is_some()),
+    }
+}
+
+/// Whether `line` is the declaration in front of an XML document.
+pub fn opens_xml(line: &[u8]) -> bool {
+    line.starts_with(b"<?xml ") && line.trim_ascii_end().ends_with(b"?>")
+}
+
+pub fn is_cut_off(error: &JiterError) -> bool {
+    use JsonErrorType::*;
+    matches!(
+        error.error_type,
+        JiterErrorType::JsonError(
+            EofWhileParsingList | EofWhileParsingObject | EofWhileParsingValue | EofWhileParsingString
+        )
+    )
+}

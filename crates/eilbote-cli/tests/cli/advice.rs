@@ -1,0 +1,177 @@
+//! Input that is refused before anything is sent, with advice that leads to the right records.
+
+use crate::support::World;
+
+/// Checks that `flags` send nothing of `input` and draw `advice`, and that `mended` then send `expected`.
+#[track_caller]
+fn follow(flags: &str, input: impl AsRef<[u8]>, advice: &str, mended: &str, expected: &[&str]) {
+    let world = World::new();
+    world.write("input", input);
+    world.produce(&format!("{flags} input"), "").fails().says(advice);
+    assert_eq!(world.values(), [""; 0]);
+    world.produce(&format!("{mended} input"), "").ok();
+    assert_eq!(world.values(), expected);
+}
+
+/// For advice that is flags to add.
+#[track_caller]
+fn add(flags: &str, input: impl AsRef<[u8]>, advice: &str, expected: &[&str]) {
+    follow(flags, input, advice, &format!("{flags} {advice}"), expected);
+}
+
+const CSV: &str = "--format csv";
+
+#[test]
+fn a_first_row_like_the_others_is_not_taken_for_the_header() {
+    let input = "o-1,2026-12-30\no-2,2026-12-31\n";
+    let rows = [r#"{"id":"o-1","day":"2026-12-30"}"#, r#"{"id":"o-2","day":"2026-12-31"}"#];
+    let named = "--format csv --csv-columns id,day";
+    follow(CSV, input, "pass --csv-columns with the names", named, &rows);
+    follow(CSV, "o-1,2026-12-30\n", "pass --csv-columns", named, &rows[..1]);
+    follow("--format csv --key-field id", input, "name the columns with --csv-columns", named, &rows);
+    follow(CSV, input.replace(',', ";"), "and --csv-delimiter ';'", &format!("{named} --csv-delimiter ';'"), &rows);
+    follow(CSV, "x,x\n", "--csv-columns", named, &[r#"{"id":"x","day":"x"}"#]);
+    add(CSV, input, "--csv-header-line 1", &[r#"{"o-1":"o-2","2026-12-30":"2026-12-31"}"#]);
+}
+
+#[test]
+fn a_title_or_a_row_of_units_is_not_sent() {
+    let rows = [r#"{"item":"tea","weight":"1"}"#, r#"{"item":"cup","weight":"2"}"#];
+    add(CSV, "Stock,May\nitem,weight\ntea,1\ncup,2\n", "--csv-header-line 2", &rows);
+    add(CSV, "item,weight\n,kg\ntea,1\ncup,2\n", "--start-line 3", &rows);
+    let odd = r#"{"item":"pot","weight":"heavy"}"#;
+    add(CSV, "item,weight\npot,heavy\ntea,1\ncup,2\n", "--csv-header-line 1", &[odd, rows[0], rows[1]]);
+    for title in ["Stock in May", "Stock", ",,May"] {
+        let input = format!("{title}\nitem,weight\ntea,1\ncup,2\n");
+        follow(CSV, input, "pass --csv-header-line with its number", "--format csv --csv-header-line 2", &rows);
+    }
+}
+
+#[test]
+fn a_header_is_not_sent_as_a_row_when_the_columns_are_named() {
+    let (flags, input) = ("--format csv --csv-columns a,b", "Item,Weight\ntea,1\ncup,2\n");
+    let rows = [r#"{"a":"Item","b":"Weight"}"#, r#"{"a":"tea","b":"1"}"#, r#"{"a":"cup","b":"2"}"#];
+    add(flags, input, "--csv-header-line 1", &rows[1..]);
+    add(flags, input, "--csv-header-line 0", &rows);
+}
+
+#[test]
+fn a_separator_that_is_in_doubt_is_asked_for() {
+    let row = [r#"{"id":"1","a,b":"2"}"#];
+    follow(CSV, "id;a,b\n1;2\n", "with --csv-delimiter", "--format csv --csv-delimiter ;", &row);
+    follow(CSV, "id:a\n1:2\n", "pass --csv-delimiter", "--format csv --csv-delimiter :", &[r#"{"id":"1","a":"2"}"#]);
+    add("--format csv --csv-columns id,a", "1\t2\n", r"--csv-delimiter '\t'", &[r#"{"id":"1","a":"2"}"#]);
+    add("--format csv --key-field id", "id,a\n,2\n", "-Z", &[r#"{"id":"","a":"2"}"#]);
+}
+
+#[test]
+fn a_databases_nulls_stay_null() {
+    let input = "id,a,b\n1,,x\n2,,\"\"\n";
+    add(CSV, input, "--csv-null=", &[r#"{"id":"1","a":null,"b":"x"}"#, r#"{"id":"2","a":null,"b":""}"#]);
+    add(CSV, input, "--csv-quoting double", &[r#"{"id":"1","a":"","b":"x"}"#, r#"{"id":"2","a":"","b":""}"#]);
+    add(CSV, "id,a,b\n1,\\N,\"\\N\"\n", r"--csv-null '\N'", &[r#"{"id":"1","a":null,"b":"\\N"}"#]);
+}
+
+#[test]
+fn a_databases_text_format_is_unescaped() {
+    let input = "id\ta\n1\t\"x\n2\t\\N\n3\ta\\tb\\\\N\\n\n4\ta\\\nb\\\tc\n\\.\n";
+    let rows = [r#""1","a":"\"x""#, r#""2","a":null"#, r#""3","a":"a\tb\\N\n""#, r#""4","a":"a\nb\tc""#];
+    let rows = rows.map(|row| format!(r#"{{"id":{row}}}"#));
+    let rows = rows.each_ref().map(String::as_str);
+    add(CSV, input.replace("1\t\"x\n", ""), "--csv-quoting backslash", &rows[1..]);
+    add(CSV, input, "--csv-quoting backslash", &rows);
+    add(CSV, "id\ta\n1\tC:\\temp\n", "--csv-quoting double", &[r#"{"id":"1","a":"C:\\temp"}"#]);
+}
+
+#[test]
+fn a_lone_quote_between_tabs_joins_no_rows() {
+    let input = "id\ta\n1\t\"x\n2\ty\n3\tz\"\n";
+    let rows = [r#"{"id":"1","a":"\"x"}"#, r#"{"id":"2","a":"y"}"#, r#"{"id":"3","a":"z\""}"#];
+    add(CSV, input, "--csv-quoting none", &rows);
+    add(CSV, input, "--csv-quoting double", &[r#"{"id":"1","a":"x\n2\ty\n3\tz"}"#]);
+    add(CSV, "id\ta\n1\t\"x\n", "--csv-quoting none", &rows[..1]);
+    add(CSV, "id\ta\n1\t\"x\" y\n", "--csv-quoting none", &[r#"{"id":"1","a":"\"x\" y"}"#]);
+}
+
+#[test]
+fn another_encoding_is_asked_for() {
+    add(CSV, b"name,cost\nBj\xf6rn,5\x80\n", "--encoding windows-1252", &[r#"{"name":"Björn","cost":"5€"}"#]);
+    add("--format jsonl", b"\"\xe4\"\n", "--encoding windows-1252", &["\"ä\""]);
+    add("", b"a\0b\0\n\0c\0\n\0", "--encoding utf-16le", &["ab", "c"]);
+    add("", b"\0a\0b\0\n\0c\0\n", "--encoding utf-16be", &["ab", "c"]);
+    add("", b"a\0b\0c\0", r"-D '\n'", &["a\0b\0c\0"]);
+    add("", "a\rb\r", r"-D '\r'", &["a", "b"]);
+}
+
+#[test]
+fn one_json_document_is_not_cut_into_lines() {
+    let document = "{\n  \"a\": [\n    1\n  ]\n}\n";
+    for flags in ["", "--format jsonl", "--format jsonl --rejects bad"] {
+        follow(flags, document, "--format json", "--format json", &[r#"{"a":[1]}"#]);
+        follow(flags, "[{\"a\":1},\n{\"a\":2}]", "--format json", "--format json", &[r#"{"a":1}"#, r#"{"a":2}"#]);
+        follow(flags, "[\n1,\n2\n]", "--format json", "--format json", &["1", "2"]);
+    }
+    add("", document, "--whole", &[document]);
+    add("--format jsonl", document, "--whole", &[document]);
+    add("", "{\n}", r"-D '\n'", &["{", "}"]);
+    add("", "<?xml version=\"1.0\"?>\n<a/>", "--whole", &["<?xml version=\"1.0\"?>\n<a/>"]);
+}
+
+#[test]
+fn a_json_array_is_not_one_json_line() {
+    follow("--format jsonl", "[{\"a\":1},2]\n\n", "--format json", "--format json", &[r#"{"a":1}"#, "2"]);
+    add("--format jsonl", "[1,2]", "--whole", &["[1,2]"]);
+    let long = format!("[{}1]", " ".repeat(17 << 20));
+    follow("--format jsonl", long, "--format json", "--format json", &["1"]);
+}
+
+#[test]
+fn a_known_container_is_refused_by_name() {
+    let tar = [&[b'a'; 9][..], &[0; 248], b"ustar\0"].concat();
+    for (bytes, name) in [
+        (&b"PAR1\x15\x04\n"[..], "a Parquet file"),
+        (b"Obj\x01\x04\n", "an Avro container"),
+        (b"ORC\x11\0\n", "an ORC file"),
+        (b"ARROW1\0\0\n", "an Arrow file"),
+        (b"PK\x03\x04\n", "a zip archive or a workbook"),
+        (b"SQLite format 3\0\n", "an SQLite database"),
+        (b"%PDF-1.7\n", "a PDF document"),
+        (b"\xff\xfe\0\0a\0\0\0", "UTF-32"),
+        (&tar, "a tar archive"),
+    ] {
+        let world = World::new();
+        for flags in ["", "--format csv", "--format json", "--encoding latin1"] {
+            world.produce(flags, bytes).exits(3).says(name).says("--whole");
+        }
+        world.produce("--whole", bytes).ok();
+        assert_eq!(world.records().into_iter().map(|record| record.value.unwrap()).collect::<Vec<_>>(), [bytes]);
+    }
+}
+
+#[test]
+fn settings_and_keys_are_not_sent_as_records() {
+    let world = World::new();
+    world.write("good", "a\n");
+    world.write("client.properties", "# Ours\nacks = all\nsasl.password=hunter2\n");
+    world.produce("good client.properties", "").exits(3).says("put -F in front").never_says("hunter2");
+    world.produce("-K =", world.read("client.properties")).exits(3).never_says("hunter2");
+    assert_eq!(world.values(), [""; 0]);
+    world.write("client.properties", format!("bootstrap.servers={}\n", world.cluster.bootstrap()));
+    world.run("produce -t t good -F client.properties", "").ok();
+    world.produce("", "INFO ProducerConfig values\n  bootstrap.servers = [a]\n").ok();
+    assert_eq!(world.values().len(), 3);
+
+    let key = "-----BEGIN PRIVATE KEY-----\nAAAA\n";
+    add("", key, "--whole", &[key]);
+}
+
+#[test]
+fn lines_that_lack_something_go_with_the_flag_that_is_named() {
+    add("-K:", "plain\n", "--allow-missing-key", &["plain"]);
+    add("", "\u{feff}a\u{feff}b\n", r"-D '\n'", &["\u{feff}a\u{feff}b"]);
+    add("-P", "a\nb\n", "--whole", &["a\nb\n"]);
+    follow("-P", "a\nb\n", "-l for a record per line", "-P -l", &["a", "b"]);
+    follow("--key-field a", "{\"a\":1}", "needs --format jsonl", "--key-field a --format jsonl", &["{\"a\":1}"]);
+    let halves = ["x".repeat(600_000), "y".repeat(600_000)];
+    follow("--whole", halves.join("\n"), "without --whole", "", &[&halves[0], &halves[1]]);
+}
