@@ -57,7 +57,7 @@ impl Cluster {
                 Err(Exit::Usage.because("--partitions is the size of a new topic, and this command creates none"))
             }
             Some(dir) if !dir.is_dir() => Err(Exit::Failed.because("there is no such folder").about(dir.display())),
-            Some(dir) if !dir.join("eilbote-format").exists() => {
+            Some(dir) if dir.read_dir().is_ok_and(|mut entries| entries.next().is_none()) => {
                 Err(Exit::Failed.because("no broker has kept records in this folder").about(dir.display()))
             }
             _ => Self::open(args, args.config.load()?),

@@ -29,6 +29,16 @@ fn a_folder_that_is_not_ours_is_left_alone_and_a_new_one_works() {
 }
 
 #[test]
+fn a_folder_of_copied_partitions_can_be_read() {
+    let world = World::new();
+    world.run("produce -t t --local data", "a\n").ok();
+    fs::create_dir_all(world.path("copy/t-0")).unwrap();
+    let segment = "t-0/00000000000000000000.log";
+    fs::copy(world.path("data").join(segment), world.path("copy").join(segment)).unwrap();
+    assert_eq!(world.run("consume -t t --local copy", "").ok().text(), "a\n");
+}
+
+#[test]
 fn no_spool_is_made_inside_kafkas_data_folder() {
     let world = World::new();
     world.write("meta.properties", "broker.id=1\n");
