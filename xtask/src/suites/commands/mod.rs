@@ -1,6 +1,7 @@
 //! The `eilbote` command against two brokers, and beside kcat.
 
 mod consume;
+mod produce;
 mod topics;
 
 use anyhow::{Result, bail, ensure};
@@ -17,6 +18,8 @@ pub fn run(run: &mut Run) -> Result<()> {
         topics::described(cluster)
     });
     run.check("topics reports Kafka's refusals and creates nothing unasked", || topics::refusals(cluster));
+    run.check("produce makes the records that kcat makes", || produce::like_kcat(cluster));
+    run.check("produce refuses only records that Kafka would delete at once", || produce::old_records(cluster));
     run.check("consume prints what kcat prints", || consume::like_kcat(cluster));
     run.check("consume selects by time and by each partition's offset", || consume::selections(cluster));
     run.check("consume fails at an open transaction, and hides an aborted one", || consume::transactions(cluster));
