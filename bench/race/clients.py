@@ -61,21 +61,21 @@ class CommandLine:
     settings: tuple[Settings, ...] = ({},)
 
     def records_sent(self, w: Workload) -> int:
-        return w.records
+        return 0 if "--dry-run" in w.flags else w.records
 
     def run(self, w: Workload, config: Settings, topic: str = TOPIC) -> Figures:
         path = inputs.input_file(w)
         command = [*self.command(), "-b", config["bootstrap.servers"], "-t", topic]
         command += [f"-X{key}={value}" for key, value in config.items() if key != "bootstrap.servers"]
-        command += {"lines": [], "keyed": ["-K", "\t"]}.get(w.input, ["--format", w.input])
+        command += {"lines": [], "keyed": ["-K", "\t"]}.get(w.input, ["--format", w.input]) + w.flags
         with contextlib.ExitStack() as stack:
             start, cpu_before = time.perf_counter(), children_cpu_s()
-            if w.way == "pipe":
-                cat = stack.enter_context(subprocess.Popen(["cat", path], stdout=subprocess.PIPE))
-                execute(command, stdin=cat.stdout)
+            if feeder := {"pipe": ["cat"], "zstd-dc": ["zstd", "-dc"]}.get(w.way):
+                pipe = stack.enter_context(subprocess.Popen([*feeder, path], stdout=subprocess.PIPE))
+                execute(command, stdin=pipe.stdout)
             else:
                 execute([*command, *self.file_flags, path])
-            # cat is not waited for yet, so its CPU is not in this.
+            # The feeder is not waited for yet, so its CPU is not in this.
             wall, cpu = time.perf_counter() - start, children_cpu_s() - cpu_before
         return {"records_per_s": w.records / wall, "cpu_ns_per_record": cpu * 1e9 / w.records}
 

@@ -48,6 +48,8 @@ def sink(w: Workload) -> Iterator[End]:
                 report = process.communicate()[0]
         counts = json.loads(report)
         check(w, name, counts)
+        if not counts["records"]:
+            return figures
         per_record, per_batch = counts["bytes"] / counts["records"], counts["bytes"] / counts["batches"]
         return figures | {"wire_bytes": per_record, "batch_bytes": per_batch}
 

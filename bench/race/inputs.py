@@ -4,6 +4,8 @@ import itertools
 import json
 import random
 import subprocess
+import tempfile
+import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -43,18 +45,42 @@ FORMATS: dict[str, Callable[[str, str], str]] = {
     "keyed": lambda key, value: f"{key}\t{value}",
     "jsonl": lambda key, value: value,
     "csv": lambda key, value: ",".join(map(str, json.loads(value).values())),
+    "json": lambda key, value: textwrap.indent(json.dumps(json.loads(value), indent=2), "  ") + ",",
     "envelope": lambda key, value: json.dumps({"key": key, "value": value}, separators=(",", ":")),
 }
 
 
-def input_file(w: Workload) -> Path:
+# What turns a plain file on standard input into each way to save it. A folder has a hundred files.
+SAVERS = {
+    "gzip": "gzip -c >{}",
+    "zstd": "zstd -c >{}",
+    "xz": "xz -1 -T0 -c >{}",  # its window is then smaller than the 8 MB after which the events repeat
+    "bzip2": "bzip2 -c >{}",
+    "lz4": "lz4 -c >{}",
+    "utf-16": "iconv -t utf-16 >{}",
+    "folder": "mkdir {0} && split --number=l/100 - {0}/part-",
+}
+
+
+def plain_file(w: Workload) -> Path:
     def lines() -> Iterator[str]:
-        if w.input == "csv":
-            yield "ts,user,event,text"
+        yield from {"csv": ["ts,user,event,text"], "json": ["["]}.get(w.input, [])
         distinct = (FORMATS[w.input](f"user-{i % w.keys:07}", value) for i, value in enumerate(events(w.size)))
-        yield from itertools.islice(itertools.cycle(distinct), w.records)
+        records = itertools.cycle(distinct)
+        yield from itertools.islice(records, w.records - 1)
+        yield next(records).removesuffix(",") + "\n]" if w.input == "json" else next(records)
 
     return cached(f"{w.records}x{w.size}-{w.keys}.{w.input}", lines())
+
+
+def input_file(w: Workload) -> Path:
+    plain = plain_file(w)
+    path = plain.with_name(f"{plain.name}.{w.stored}") if w.stored else plain
+    if not path.exists():
+        with tempfile.TemporaryDirectory(dir=FOLDER) as scratch, plain.open("rb") as text:
+            subprocess.run(SAVERS[w.stored].format("saved"), shell=True, stdin=text, cwd=scratch, check=True)
+            Path(scratch, "saved").rename(path)
+    return path
 
 
 def distinct_lines(w: Workload) -> Path:

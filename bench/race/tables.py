@@ -11,6 +11,8 @@ Part = dict[str, Results]  # by workload
 RATE, CPU = "records_per_s", "cpu_ns_per_record"
 NOTES = {"rounds", "settings", "succeeded"}
 DASH = "–"
+SCALING_HEAD = ["Ten times the", "Thousand records/s before", "After", "CPU per record, after / before"]
+INPUTS_HEAD = ["Input", "Thousand records/s, small", "Ten times as large", "CPU per record, large / small"]
 
 
 def number(value: float | None) -> str:
@@ -92,12 +94,12 @@ def formats(part: Part) -> str:
     return against(alone, part.get("lines-file", {}).get("kcat", {}), "kcat's on lines-file")
 
 
-def scaling(part: Part) -> str:
+def scaling(part: Part, head: list[str]) -> str:
     rows = []
     for what in (name.removesuffix("-x10") for name in part if name.endswith("-x10")):
         few, many = ours(part.get(f"{what}-x1", {})), ours(part[f"{what}-x10"])
         rows.append([what, thousands(few), thousands(many), number(ratio(many, few, CPU))])
-    return table(["Ten times the", "Thousand records/s before", "After", "CPU per record, after / before"], rows)
+    return table(head, rows)
 
 
 def brokers(part: Part) -> str:
@@ -148,9 +150,10 @@ PLACES: dict[str, tuple[tuple[str, ...], Callable[[Part], str]]] = {
     "latency": (("latency",), lambda part: by_client(part, "p99_ms")),
     "start": (("start",), lambda part: by_client(part, "first_ms")),
     "ways": (("ways",), lambda part: against(part, ours(part.get("plain", {})), "plain")),
-    "scaling": (("scaling",), scaling),
+    "scaling": (("scaling",), lambda part: scaling(part, SCALING_HEAD)),
     "cli": (("cli",), lambda part: by_client({w: r for w, r in part.items() if "kcat" in r}, RATE, 1000)),
     "formats": (("cli",), formats),
+    "inputs": (("inputs",), lambda part: scaling(part, INPUTS_HEAD)),
     "broker": (("broker",), brokers),
     "spool": (("spool",), lambda part: by_client(part, RATE, 1000)),
     "slow": (("slow",), slow_clusters),
