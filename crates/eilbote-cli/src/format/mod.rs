@@ -11,7 +11,7 @@ use eilbote_wire::envelope::{self, Envelope, Headers};
 use eilbote_wire::record::Fields;
 
 use crate::input::{BOM, Piece};
-pub use csv::{Csv, CsvOptions};
+pub use csv::{Csv, CsvOptions, Totals};
 pub use json::{Json, JsonLayout};
 pub use picks::{HeaderField, Picks};
 pub use plain::{Encoding, LengthPrefixed, Plain, PlainOptions, Skip};
@@ -69,6 +69,9 @@ impl Decoder for envelope::Reader {
         let line = without_bom(piece.content);
         if is_blank(line) {
             return Ok(Decoded::Empty);
+        }
+        if piece.line == 1 && line.starts_with(b"[") {
+            return Err(Bad::Input("a JSON array starts here, and envelopes must stand one to a line".into()));
         }
         self.read(line).map(Decoded::Record).map_err(|invalid| Bad::Piece(invalid.to_string()))
     }

@@ -8,7 +8,7 @@ use encoding_rs::Encoding;
 use jiff::tz::TimeZone;
 
 use crate::cluster::ClusterArgs;
-use crate::format::{HeaderField, TimeFormat, TimeReader};
+use crate::format::{HeaderField, TimeFormat, TimeReader, Totals};
 use crate::input::Quoting;
 use crate::parse::{self, Delimiter};
 use crate::spool::DrainArgs;
@@ -120,6 +120,9 @@ pub struct Args {
     /// Send CSV fields of this text as null, unless they are quoted; --csv-null= means the empty ones
     #[arg(long, value_name = "TEXT", help_heading = "Input")]
     pub csv_null: Option<String>,
+    /// What to do with CSV rows of "Total" or "Sum" and numbers [default: they are bad lines]
+    #[arg(long, value_enum, value_name = "WHAT", ignore_case = true, help_heading = "Input")]
+    pub csv_totals: Option<Totals>,
     /// The line of the CSV header, if a title stands above it or it looks like a row; 0 for none
     #[arg(long, value_name = "LINE", help_heading = "Input")]
     pub csv_header_line: Option<u64>,

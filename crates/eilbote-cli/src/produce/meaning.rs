@@ -24,7 +24,7 @@ impl Args {
     /// Refuses a flag that the format would have to ignore, and a command that could mean two things.
     pub fn check(&self) -> Result<()> {
         use Format::*;
-        let flags: [(&str, bool, &[Format]); 18] = [
+        let flags: [(&str, bool, &[Format]); 19] = [
             ("-K", self.key_delimiter.is_some(), &[Lines, Base64, Hex]),
             ("-k", self.key.is_some(), &[Lines, Base64, Hex, Jsonl, Json, Csv, LengthPrefixed]),
             ("-Z", self.empty_as_null, &[Lines, Base64, Hex, Csv]),
@@ -39,6 +39,7 @@ impl Args {
             ("--csv-delimiter", self.csv_delimiter.is_some(), &[Csv]),
             ("--csv-quoting", self.csv_quoting.is_some(), &[Csv]),
             ("--csv-null", self.csv_null.is_some(), &[Csv]),
+            ("--csv-totals", self.csv_totals.is_some(), &[Csv]),
             ("--csv-header-line", self.csv_header_line.is_some(), &[Csv]),
             ("--csv-columns", self.csv_columns.is_some(), &[Csv]),
             ("--envelope-topic", self.envelope_topic, &[Envelope]),
@@ -116,6 +117,7 @@ impl Args {
                 null: self.csv_null.clone(),
                 columns: self.csv_columns.as_ref().map(|names| names.iter().map(|name| name.trim().into()).collect()),
                 header_line: self.csv_header_line,
+                totals: self.csv_totals,
                 picks: self.picks(),
                 empty_as_null: self.empty_as_null,
             })),

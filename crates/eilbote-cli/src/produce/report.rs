@@ -12,6 +12,7 @@ use super::remainder::Remainder;
 use super::tally::Tally;
 use crate::console::{self, counted};
 use crate::failure::{Exit, Failure, Result};
+use crate::format::Totals;
 use crate::input::Inputs;
 
 /// Without `--verbose`, more partitions than this are not listed.
@@ -107,7 +108,8 @@ impl Report {
         text += &format!(" ({} in {:.2} s)", DecimalBytes(bytes_read), self.elapsed.as_secs_f64());
         let unit = inputs.framing.unit();
         if skipped > 0 {
-            text += &format!("; skipped {}", counted(skipped, &format!("empty {unit}")));
+            let kind = if args.csv_totals == Some(Totals::Skip) { "empty or total" } else { "empty" };
+            text += &format!("; skipped {}", counted(skipped, &format!("{kind} {unit}")));
         }
         if let (1.., Some(path), false) = (rejected, &args.rejects, args.dry_run) {
             text += &format!("; wrote {} to {}", counted(rejected, &format!("bad {unit}")), path.display());

@@ -48,6 +48,26 @@ fn a_title_or_a_row_of_units_is_not_sent() {
 }
 
 #[test]
+fn a_row_of_totals_is_sent_only_on_request() {
+    let rows = [r#"{"item":"Totally","shop":"","n":"1"}"#, r#"{"item":"Total","shop":"Paris","n":"2"}"#];
+    for total in ["Total,,3", ",\"SUM:\",3", "Grand Total,-,1.234.567", "Total,3"] {
+        let (world, input) = (World::new(), format!("item,shop,n\nTotally,,1\nTotal,Paris,2\n{total}\n"));
+        world.produce(CSV, &input).exits(3).says("line 4: the row looks like a total").says("--csv-totals skip");
+        world.produce("--format csv --csv-totals skip", &input).ok().says("skipped 1 empty or total line");
+        assert_eq!(world.values(), rows.repeat(2));
+    }
+    add(CSV, "sex,n\nTotal,3\n", "--csv-totals send", &[r#"{"sex":"Total","n":"3"}"#]);
+}
+
+#[test]
+fn no_envelope_is_picked_out_of_an_array() {
+    let world = World::new();
+    let input = "[\n{\"value\":\"a\"},\n{\"value\":\"b\"}\n]\n";
+    world.produce("--format envelope --rejects bad", input).exits(3).says("must stand one to a line");
+    assert_eq!(world.values(), [""; 0]);
+}
+
+#[test]
 fn a_header_is_not_sent_as_a_row_when_the_columns_are_named() {
     let (flags, input) = ("--format csv --csv-columns a,b", "Item,Weight\ntea,1\ncup,2\n");
     let rows = [r#"{"a":"Item","b":"Weight"}"#, r#"{"a":"tea","b":"1"}"#, r#"{"a":"cup","b":"2"}"#];

@@ -7,6 +7,7 @@ mod heading;
 mod preview;
 mod resemblance;
 mod table;
+mod totals;
 
 use super::picks::{Picker, Picks, Role};
 use super::{Bad, Decoded, Decoder, Heading};
@@ -15,6 +16,7 @@ use doubts::Empties;
 use fields::Dialect;
 use header::Columns;
 use table::Table;
+pub use totals::Totals;
 
 pub struct CsvOptions {
     pub separator: Option<u8>,
@@ -24,6 +26,7 @@ pub struct CsvOptions {
     pub columns: Option<Vec<String>>,
     /// 0 for none. Given, it also says that no other row is a header.
     pub header_line: Option<u64>,
+    pub totals: Option<Totals>,
     pub picks: Picks,
     /// Whether an empty key cell is a null key rather than an error.
     pub empty_as_null: bool,
@@ -94,6 +97,10 @@ impl Decoder for Csv<'_> {
             self.preview(piece).map_err(Bad::Input)?;
         }
         self.input.has_rows = true;
+        if options.totals != Some(Totals::Send) && self.input.table.as_ref().is_some_and(|it| totals::is_total(it, row))
+        {
+            return options.totals.map(|_| Decoded::Empty).ok_or_else(|| Bad::Piece(totals::DOUBT.into()));
+        }
         self.write_row(row)?;
         let Some(table) = &self.input.table else { return Ok(Decoded::Empty) };
         if options.header_line.is_none() && self.may_be_header(table, row) {

@@ -35,7 +35,7 @@ impl Csv<'_> {
     fn judge_header(&mut self, line: u64, rows: &[&[u8]]) -> Result<(), String> {
         let Some(table) = &self.input.table else { return Ok(()) };
         let labels = &table.header.labels;
-        let cells = rows.iter().map(|row| cells_of(table, row));
+        let cells = rows.iter().map(|row| table.cells(row));
         let known: HashSet<_> = labels.iter().collect();
         let is_header =
             |cells: &Vec<String>| cells.iter().filter(|cell| known.contains(cell)).count() * 2 > labels.len();
@@ -44,7 +44,7 @@ impl Csv<'_> {
         if !self.input.has_rows {
             self.refuse_row_as_header(table, &sample)?;
         }
-        let first = cells_of(table, rows.first().copied().unwrap_or_default());
+        let first = table.cells(rows.first().copied().unwrap_or_default());
         if sample.rows.first() == Some(&first) {
             sample.rows.remove(0);
         }
@@ -100,7 +100,7 @@ impl Csv<'_> {
     #[inline(never)]
     pub(super) fn refuse_later_header(&self, table: &Table, row: &[u8]) -> Result<(), String> {
         let numeric = self.input.numeric.as_deref().unwrap_or_default();
-        if !is_heading(&cells_of(table, row), &table.header.labels, numeric, false) {
+        if !is_heading(&table.cells(row), &table.header.labels, numeric, false) {
             return Ok(());
         }
         Err(format!(
@@ -109,9 +109,4 @@ impl Csv<'_> {
             self.input.header_line
         ))
     }
-}
-
-fn cells_of(table: &Table, row: &[u8]) -> Vec<String> {
-    let fields = table.header.dialect.fields(row).flatten().take(table.width());
-    fields.map(|field| field.to_text().trim().to_owned()).collect()
 }

@@ -125,6 +125,12 @@ pub fn is_heading(cells: &[String], names: &[String], numeric: &[usize], is_firs
         || named > 1 && named * 2 > names.len() && could_be_names()
 }
 
+/// Whether `cell` is a number, or stands in for one.
+pub fn is_figure(cell: &str) -> bool {
+    let is_date = |kind| kind == Kind::Date && cell.contains(['-', ':', '/']);
+    Kind::of(cell).is_none_or(|kind| kind.is_numeric() && !is_date(kind))
+}
+
 fn year(cell: &str) -> Option<i32> {
     cell.parse().ok().filter(|year| (1800..=2200).contains(year))
 }

@@ -86,15 +86,29 @@ impl Table {
     /// A quick test that every header with these labels passes, whatever their order and separator, and few rows.
     #[inline]
     pub fn starts_with_label(&self, row: &[u8]) -> bool {
-        let is_mark = |byte: &u8| {
-            matches!(byte, b'"' | b' ') || CSV_SEPARATORS.contains(byte) || *byte == self.header.dialect.separator
-        };
-        let row = &row[row.iter().take_while(|byte| is_mark(byte)).count()..];
+        let (row, is_mark) = (self.behind_marks(row), |byte| self.is_mark(byte));
         let is_first = |label: &String| {
             let plain = label.split('"').next().unwrap_or_default();
             !label.is_empty() && row.strip_prefix(plain.as_bytes()).is_some_and(|rest| rest.first().is_none_or(is_mark))
         };
         row.first().is_some_and(|byte| self.initials[usize::from(*byte)]) && self.header.labels.iter().any(is_first)
+    }
+
+    /// `row` from the start of its first text on.
+    #[inline]
+    pub fn behind_marks<'a>(&self, row: &'a [u8]) -> &'a [u8] {
+        &row[row.iter().take_while(|byte| self.is_mark(byte)).count()..]
+    }
+
+    #[inline]
+    fn is_mark(&self, byte: &u8) -> bool {
+        matches!(byte, b'"' | b' ') || CSV_SEPARATORS.contains(byte) || *byte == self.header.dialect.separator
+    }
+
+    /// The fields of `row`, trimmed.
+    pub fn cells(&self, row: &[u8]) -> Vec<String> {
+        let fields = self.header.dialect.fields(row).flatten().take(self.width());
+        fields.map(|field| field.to_text().trim().to_owned()).collect()
     }
 
     /// Writes `row` to `out` as JSON.
