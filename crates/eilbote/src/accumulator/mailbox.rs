@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
 
-use super::{Head, SlotId};
+use super::{Head, Shortage, SlotId};
 use crate::clock::earliest;
 use crate::outcome::Generation;
 use crate::sender::{Command, Sealed};
@@ -25,6 +25,8 @@ pub(crate) enum Notice {
     Flush(Generation),
     /// Deliver what can be delivered by then, and stop.
     Close(Instant),
+    /// A send that does not wait found no memory. As a notice, this cannot overtake the news of the batches that hold it.
+    Declined(Shortage),
     /// Something changed that the sender can see for itself, such as who waits for memory.
     Look,
 }

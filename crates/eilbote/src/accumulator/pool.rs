@@ -76,7 +76,7 @@ struct State {
     sparing: usize,
     /// The most that was in use since pages were last given back.
     peak: usize,
-    /// What sends that do not wait have been short of since the queue was served.
+    /// What sends that do not wait have told the sender of since the queue was served.
     refusals: Vec<Shortage>,
     sender_is_told: bool,
 }
@@ -219,7 +219,7 @@ impl Pool {
             served.shortages.extend(shortages.first().map(|_| Shortage::Records));
             served.again_at = earliest(served.again_at, again_at);
         }
-        served.shortages.append(&mut state.refusals);
+        state.refusals.clear();
         drop(state);
         wake_all(wakers);
         served

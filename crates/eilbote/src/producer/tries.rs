@@ -65,7 +65,7 @@ impl Intake {
 
     fn end_lingering_for(&self, shortage: Shortage) {
         if self.shared.pool.note_refusal(shortage) {
-            self.shared.mailbox.post_by(Notice::Look, self.shared.clock.now() + TELL_WITHIN);
+            self.shared.mailbox.post_by(Notice::Declined(shortage), self.shared.clock.now() + TELL_WITHIN);
         }
     }
 

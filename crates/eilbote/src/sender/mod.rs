@@ -76,6 +76,8 @@ pub(crate) struct Sender {
     /// The bytes that one request has for batches.
     capacity: usize,
     notices: Vec<Notice>,
+    /// What sends that do not wait were short of, by this turn's notices.
+    declined: Vec<Shortage>,
     /// Whether this turn brought news of batches.
     saw_batches: bool,
     /// Batches before this generation may not linger.
@@ -110,6 +112,7 @@ impl Sender {
             delays: backoff::Delays::new(&shared),
             capacity: request::capacity(&shared.settings),
             notices: Vec::new(),
+            declined: Vec::new(),
             saw_batches: false,
             flushed: 0,
             close_by: None,
@@ -222,6 +225,7 @@ impl Sender {
                 }
                 #[cfg(feature = "spool")]
                 Notice::Recall => self.recall(),
+                Notice::Declined(shortage) => self.declined.push(shortage),
                 // It may follow losses, of which the sweep logs the rest.
                 Notice::Look => self.plan_sweep(),
             }
@@ -247,7 +251,7 @@ impl Sender {
         let replies_come =
             |broker: &broker::Broker| is_short && broker.has_in_flight() && broker.health == broker::Health::Up;
         let mut all_hurried = false;
-        for shortage in served.shortages {
+        for shortage in served.shortages.into_iter().chain(self.declined.drain(..)) {
             let only = match shortage {
                 Shortage::Group(Group::Stuck) => continue,
                 Shortage::Group(Group::Broker(index)) | Shortage::Rate(index) => Some(index),
