@@ -3,7 +3,7 @@
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType};
 
 use super::is_blank;
-use crate::input::Piece;
+use crate::input::{Piece, without_bom};
 
 /// Lines that are one value for this long do not fit together by chance.
 const CONVINCING: usize = 64 << 10;
@@ -19,7 +19,7 @@ pub fn opens_json(line: Piece<'_>) -> Option<bool> {
     if !is_open {
         return Some(false);
     }
-    let text = super::without_bom(line.ahead);
+    let text = without_bom(line.ahead);
     let mut later_lines = line.rest().split(|byte| *byte == b'\n').filter(|later| !is_blank(later));
     // A record of its own starts at the margin, and with neither a member's name nor a closing bracket.
     let is_continued = later_lines.next().is_some_and(|next| b" \t\"]},".contains(&next[0]));
@@ -32,9 +32,14 @@ pub fn opens_json(line: Piece<'_>) -> Option<bool> {
     }
 }
 
-/// Whether `line` is the declaration in front of an XML document.
+/// Whether `line` declares an XML document, and does not hold all of it.
 pub fn opens_xml(line: &[u8]) -> bool {
-    line.starts_with(b"<?xml ") && line.trim_ascii_end().ends_with(b"?>")
+    let Some(rest) = line.strip_prefix(b"<?xml ") else { return false };
+    let mut tags = rest.split(|byte| *byte == b'<').skip(1).skip_while(|tag| matches!(tag, [b'?' | b'!', ..]));
+    let Some(root) = tags.next() else { return true };
+    let name = root.split(|byte| b" \t>".contains(byte)).next().unwrap_or_default();
+    let closes = |tag: &[u8]| tag.strip_prefix(b"/").is_some_and(|tag| tag.starts_with(name));
+    !root.trim_ascii_end().ends_with(b"/>") && !tags.any(closes)
 }
 
 pub fn is_cut_off(error: &JiterError) -> bool {

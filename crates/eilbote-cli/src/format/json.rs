@@ -6,8 +6,8 @@ use jiter::{Jiter, JiterError, Peek};
 
 use super::document::{SPREAD_JSON, opens_json};
 use super::picks::{Picker, Picks};
-use super::{Bad, Decoded, Decoder, is_blank, require_utf8, reset, without_bom};
-use crate::input::{Piece, skip_string};
+use super::{Bad, Decoded, Decoder, is_blank, require_utf8, reset};
+use crate::input::{Piece, skip_string, without_bom};
 
 const LONE_ARRAY: &str =
     "the input is one JSON array; pass --format json for a record per item, or --whole to send it as one";
@@ -106,7 +106,7 @@ impl Decoder for Json<'_> {
         let (found, layout) = (&self.found, self.layout);
         let entry = self.picker.entry(value, |index, pick, out| match &found[index] {
             Found::At(range) => put_text(&text[range.clone()], layout, out).map_err(|error| format!("{pick}: {error}")),
-            Found::Nothing => Err(format!("{pick} is missing")),
+            Found::Nothing => Err(format!("{pick} is missing{}", pointer_for(pick.field))),
             Found::Several => Err(format!("{pick} is there more than once")),
         });
         entry.map(Decoded::Record).map_err(Bad::Piece)
@@ -162,6 +162,15 @@ fn path(field: &str) -> Vec<String> {
         Some(pointer) => pointer.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect(),
         None => vec![field.to_owned()],
     }
+}
+
+/// Advice for a field that is written as for `jq`.
+#[cold]
+fn pointer_for(field: &str) -> String {
+    if field.starts_with('/') || !field.contains('.') {
+        return String::new();
+    }
+    format!("; as a path, it is written /{}", field.trim_start_matches(['$', '.']).replace('.', "/"))
 }
 
 fn is_array(text: &[u8]) -> bool {

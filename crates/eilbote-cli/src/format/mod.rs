@@ -10,7 +10,7 @@ mod time;
 use eilbote_wire::envelope::{self, Envelope, Headers};
 use eilbote_wire::record::Fields;
 
-use crate::input::{BOM, Piece};
+use crate::input::{Piece, without_bom};
 pub use csv::{Csv, CsvOptions, Totals};
 pub use json::{Json, JsonLayout};
 pub use picks::{HeaderField, Picks};
@@ -87,11 +87,6 @@ fn is_blank(bytes: &[u8]) -> bool {
     bytes.trim_ascii_start().is_empty()
 }
 
-/// The splitter leaves a byte-order mark with `-D` and `--whole`.
-fn without_bom(text: &[u8]) -> &[u8] {
-    text.strip_prefix(BOM).unwrap_or(text)
-}
-
 #[inline]
 fn require_utf8(bytes: &[u8]) -> Result<(), String> {
     if bytes.is_ascii() {
@@ -99,7 +94,9 @@ fn require_utf8(bytes: &[u8]) -> Result<(), String> {
     }
     str::from_utf8(bytes).map(drop).map_err(|error| {
         let at = error.valid_up_to() + 1;
-        format!("byte {at} is not UTF-8; name the file's encoding, such as --encoding windows-1252")
+        format!(
+            "byte {at} is not UTF-8; name the encoding, such as --encoding windows-1252, in a run without UTF-8 text"
+        )
     })
 }
 

@@ -84,6 +84,12 @@ enum Check {
     Nothing,
 }
 
+impl Check {
+    fn after(first_line: Piece<'_>) -> Self {
+        if first_line.is_marked() { Self::Joint } else { Self::Nothing }
+    }
+}
+
 impl<'o> Plain<'o> {
     pub fn new(options: &'o PlainOptions) -> Self {
         Self { options, check: options.first_check(), key: Vec::new(), value: Vec::new() }
@@ -100,7 +106,7 @@ impl<'o> Plain<'o> {
                 _ if opens_xml(line.content) => {
                     return Err(Bad::Input(format!("an XML document starts here; pass --whole to send it; {EXACT}")));
                 }
-                _ => self.check = if line.is_marked() { Check::Joint } else { Check::Nothing },
+                _ => self.check = Check::after(line),
             }
         }
         if self.check == Check::Joint && memchr::memmem::find(line.content, BOM).is_some() {
@@ -128,8 +134,10 @@ impl Decoder for Plain<'_> {
         Ok(Decoded::Record(entry(key.filter(is_sent), value.filter(is_sent))))
     }
 
-    fn pass_over(&mut self, _: Piece<'_>) -> Result<Option<Heading>, String> {
-        self.check = Check::Nothing;
+    fn pass_over(&mut self, piece: Piece<'_>) -> Result<Option<Heading>, String> {
+        if self.check == Check::Document {
+            self.check = Check::after(piece);
+        }
         Ok(None)
     }
 

@@ -69,7 +69,10 @@ impl TimeReader {
         let (text, zone) = text.strip_suffix(b" UTC").map_or((text, None), |text| (text, Some(TimeZone::UTC)));
         let Ok(pieces) = Pieces::parse(text) else { return self.by_other_spelling(text, zone) };
         let local = pieces.date().to_datetime(pieces.time().unwrap_or_default());
-        let named = pieces.to_numeric_offset().map(TimeZone::fixed).or_else(|| pieces.to_time_zone().ok()?);
+        let named = match pieces.to_numeric_offset() {
+            Some(offset) => Some(TimeZone::fixed(offset)),
+            None => pieces.to_time_zone().map_err(|error| format!("whose zone is unknown: {error}"))?,
+        };
         self.in_zone(local, pieces.time().is_some(), named.or(zone))
     }
 
@@ -88,7 +91,7 @@ impl TimeReader {
                 let time = if time.is_empty() { "" } else { [" %H", " %H:%M", " %H:%M:%S"][colons.min(2)] };
                 Err(format!("{NO_ORDER} '%d{mark}%m{mark}{year}{time}' or '%m{mark}%d{mark}{year}{time}'"))
             }
-            _ => rfc2822::DateTimeParser::new().parse_timestamp([text, suffix].concat()).map_err(|_| UNKNOWN.into()),
+            _ => by_rfc_2822(&[text, suffix].concat()),
         }
     }
 
@@ -111,6 +114,22 @@ impl TimeReader {
         }
         moments.compatible().map_err(|error| format!("which is out of range: {error}"))
     }
+}
+
+/// The standard says to take a zone that it does not name for UTC, which CET and IST are not.
+fn by_rfc_2822(text: &[u8]) -> Result<Timestamp, String> {
+    const ZONES: [&str; 12] = ["UT", "UTC", "GMT", "Z", "EST", "EDT", "CST", "CDT", "MST", "MDT", "PST", "PDT"];
+    let moment = rfc2822::DateTimeParser::new().parse_timestamp(text).map_err(|_| UNKNOWN)?;
+    let text = String::from_utf8_lossy(text);
+    let zone = text.split('(').next().and_then(|text| text.split_whitespace().last()).unwrap_or_default();
+    if zone.starts_with(['+', '-']) || ZONES.iter().any(|known| known.eq_ignore_ascii_case(zone)) {
+        return Ok(moment);
+    }
+    let weekday = if text.contains(',') { "%a, " } else { "" };
+    let time = if text.matches(':').count() > 1 { "%T" } else { "%R" };
+    Err(format!(
+        "whose zone's name is not unique; pass --timestamp-format '{weekday}%d %b %Y {time} {zone}' and its --time-zone"
+    ))
 }
 
 /// Digits, perhaps with a fraction.
@@ -185,6 +204,8 @@ mod tests {
             ("202612300000", "unit is unclear"),
             ("46386", "unit is unclear"),
             ("20261340", "unit is unclear"),
+            ("Wed, 30 Dec 2026 08:00:00 IST", "name is not unique"),
+            ("2026-12-30T08:00[Asia/Tokio]", "zone is unknown"),
             ("1969-12-31", "before 1970"),
             ("2026-02-30", "neither"),
             ("2026/02/30", "neither"),

@@ -1,5 +1,6 @@
 //! The files that a folder stands for.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use same_file::Handle;
@@ -7,9 +8,24 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::failure::{Exit, Result};
 
-/// What Hadoop, Spark and Databricks put beside the data that they write. A `*` at the end stands for anything.
-const BOOKKEEPING: [&str; 6] =
-    ["_SUCCESS", "_temporary", "_metadata", "_common_metadata", "_started_*", "_committed_*"];
+/// What Hadoop, Spark, Databricks and Athena put beside the data that they write. A `*` stands for anything.
+const BOOKKEEPING: [&str; 8] = [
+    "_SUCCESS",
+    "_temporary",
+    "_*metadata",
+    "_delta_log",
+    "_started_*",
+    "_committed_*",
+    "*.csv.metadata",
+    "*_$folder$",
+];
+const PACKED: [&str; 5] = ["gz", "zst", "xz", "bz2", "lz4"];
+const ONE_BY_ONE: &str = "name the inputs one by one";
+
+/// Whether a broker or a spool keeps its records in `folder`.
+pub fn is_store(folder: &Path) -> bool {
+    folder.join("eilbote-format").exists()
+}
 
 /// The files and folders that this command writes to. Reading them back would send our own words, perhaps without end.
 pub struct Outputs(Vec<Handle>);
@@ -23,8 +39,8 @@ impl Outputs {
 
     fn contain(&self, entry: &DirEntry) -> bool {
         let (path, kind) = (entry.path(), entry.file_type());
-        let is_store = kind.is_dir() && path.join("eilbote-format").exists();
-        is_store || (kind.is_file() || kind.is_dir()) && Handle::from_path(path).is_ok_and(|it| self.0.contains(&it))
+        kind.is_dir() && is_store(path)
+            || (kind.is_file() || kind.is_dir()) && Handle::from_path(path).is_ok_and(|it| self.0.contains(&it))
     }
 }
 
@@ -38,7 +54,7 @@ pub fn files(folder: &Path, outputs: &Outputs) -> Result<Vec<PathBuf>> {
             Err(error) if error.depth() > 0 && error.path().is_some_and(is_left_out) => continue,
             entry => entry.map_err(|error| Exit::Input.because(error))?,
         };
-        let refuse = |cause| Err(Exit::Input.because(cause).about(entry.path().display()));
+        let refuse = |cause: &str| Err(Exit::Input.because(cause).about(entry.path().display()));
         let kind = entry.file_type();
         if entry.depth() == 0 && outputs.contain(&entry) {
             return refuse("eilbote keeps its own data in this folder, so it is no input");
@@ -49,14 +65,42 @@ pub fn files(folder: &Path, outputs: &Outputs) -> Result<Vec<PathBuf>> {
         } else if kind.is_file() {
             files.push(entry.into_path());
         } else if !kind.is_dir() {
-            return refuse("it is neither a file nor a folder; name the inputs one by one");
+            return refuse(&format!("it is neither a file nor a folder; {ONE_BY_ONE}"));
         }
     }
-    Ok(files)
+    refuse_packed_twins(&files)?;
+    Ok(without_aliases(folder, files))
+}
+
+/// `gunzip -k` leaves both, and so does a packer that is still at work.
+fn refuse_packed_twins(files: &[PathBuf]) -> Result<()> {
+    let all: HashSet<_> = files.iter().collect();
+    let is_packed = |file: &Path| file.extension().is_some_and(|it| PACKED.iter().any(|packed| it == *packed));
+    let Some(twin) = files.iter().find(|file| is_packed(file) && all.contains(&file.with_extension(""))) else {
+        return Ok(());
+    };
+    let cause = format!("it may hold the same records as {}; {ONE_BY_ONE}", twin.with_extension("").display());
+    Err(Exit::Input.because(cause).about(twin.display()))
+}
+
+/// A link such as `current.log` or `latest/` adds nothing if its files are read under another name.
+fn without_aliases(folder: &Path, files: Vec<PathBuf>) -> Vec<PathBuf> {
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let base = real(folder);
+    let unresolved = |file: &PathBuf| base.join(file.strip_prefix(folder).unwrap_or(file));
+    let mut seen: HashSet<_> = files.iter().map(unresolved).collect();
+    let is_new = |file: &PathBuf| {
+        let real = real(file);
+        real == unresolved(file) || seen.insert(real)
+    };
+    files.into_iter().filter(is_new).collect()
 }
 
 fn is_left_out(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let matches = |pattern: &&str| pattern.strip_suffix('*').map_or(name == *pattern, |start| name.starts_with(start));
+    let matches = |pattern: &&str| match pattern.split_once('*') {
+        Some((start, end)) => name.starts_with(start) && name.ends_with(end),
+        None => name == *pattern,
+    };
     name.starts_with('.') || BOOKKEEPING.iter().any(matches)
 }

@@ -8,6 +8,10 @@ pub const CSV_SEPARATORS: &[u8] = b",;\t|";
 /// The byte-order mark of UTF-8.
 pub const BOM: &[u8] = "\u{feff}".as_bytes();
 
+pub fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix(BOM).unwrap_or(text)
+}
+
 /// A rule for cutting input.
 #[derive(Debug, Clone)]
 pub enum Framing {
@@ -31,6 +35,8 @@ pub enum Quoting {
     /// In double quotes, as in RFC 4180
     #[default]
     Double,
+    /// In double quotes, with \" for a quote inside them: Spark's CSV
+    Escaped,
     /// Not at all: quotes and backslashes are text like any other
     None,
     /// As \t, \n and \\, with \N for null: the text format of PostgreSQL and MySQL
@@ -134,7 +140,7 @@ fn line(bytes: &[u8], content: usize, end: usize) -> Cut {
 
 fn cut_row(bytes: &[u8], separators: &[u8], quoting: Quoting, search: &mut Search) -> Option<Cut> {
     let special = match quoting {
-        Quoting::Double => b'"',
+        Quoting::Double | Quoting::Escaped => b'"',
         Quoting::Backslash => b'\\',
         Quoting::None => b'\n',
     };
@@ -142,6 +148,9 @@ fn cut_row(bytes: &[u8], separators: &[u8], quoting: Quoting, search: &mut Searc
         let at = search.scanned + found;
         search.scanned = at + 1;
         match (bytes[at], bytes.get(at + 1), search.in_quotes) {
+            (b'"', _, true) if quoting == Quoting::Escaped => search.in_quotes = ends_in_escape(&bytes[..at]),
+            // MySQL leaves a CR in text as it is.
+            (b'\r', ..) if quoting == Quoting::Backslash => {}
             // What these mean depends on a byte that has not arrived.
             (b'\r' | b'\\', None, _) | (b'"', None, true) => {
                 search.scanned = at;
@@ -163,8 +172,11 @@ fn cut_row(bytes: &[u8], separators: &[u8], quoting: Quoting, search: &mut Searc
     None
 }
 
+fn ends_in_escape(bytes: &[u8]) -> bool {
+    bytes.iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1
+}
+
 fn ends_between_fields(bytes: &[u8], separators: &[u8]) -> bool {
     let is_separator = |byte: &u8| separators.iter().any(|separator| separator == byte);
-    let bytes = bytes.strip_prefix(BOM).unwrap_or(bytes);
-    bytes.iter().rfind(|byte| **byte != b' ' || is_separator(byte)).is_none_or(is_separator)
+    without_bom(bytes).iter().rfind(|byte| **byte != b' ' || is_separator(byte)).is_none_or(is_separator)
 }

@@ -12,6 +12,7 @@ mod stream;
 mod transcode;
 mod unpack;
 
+use std::collections::HashMap;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,7 +20,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::failure::{Exit, Result};
 use folder::Outputs;
-pub use framing::{BOM, CSV_SEPARATORS, Framing, Quoting};
+pub use folder::is_store;
+pub use framing::{BOM, CSV_SEPARATORS, Framing, Quoting, without_bom};
 pub use json::skip_string;
 pub use selection::{Place, Selection, spell};
 use source::Input;
@@ -30,6 +32,8 @@ pub use unpack::is_damage;
 /// All that a load reads, and how.
 pub struct Inputs {
     pub list: Vec<Input>,
+    /// Whether the list may be another the next time.
+    pub has_folder: bool,
     pub framing: Framing,
     reading: Reading,
     /// How much has come from the files and pipes, before any unpacking.
@@ -48,12 +52,13 @@ impl Inputs {
                 input => list.push(input),
             }
         }
-        Ok(Self { list, framing, reading, position: Arc::default() })
+        let has_folder = paths.iter().any(|path| path.is_dir());
+        Ok(Self { list, has_folder, framing, reading, position: Arc::default() })
     }
 
     /// One file, or standard input.
     pub fn single(path: &Path, framing: Framing, reading: Reading) -> Self {
-        Self { list: vec![Input::named(path)], framing, reading, position: Arc::default() }
+        Self { list: vec![Input::named(path)], has_folder: false, framing, reading, position: Arc::default() }
     }
 
     /// Checks that each selected input can be read and is nothing that we refuse. Returns their size, if all have one.
@@ -71,7 +76,12 @@ impl Inputs {
     }
 
     pub fn open(&self, input: usize) -> io::Result<Stream> {
-        Ok(Stream::new(self.list[input].open(self.position.clone())?, self.reading))
+        Stream::new(self.list[input].open(self.position.clone())?, self.reading)
+    }
+
+    /// Where each name first stands in the list.
+    pub fn indexes(&self) -> HashMap<String, usize> {
+        self.list.iter().enumerate().rev().map(|(index, input)| (input.to_string(), index)).collect()
     }
 
     pub fn position(&self) -> u64 {

@@ -54,7 +54,7 @@ impl Selection {
     /// Reads the values of `--lines`. `@PATH` stands for those in that file, one to a line.
     pub fn parse(values: &[String], inputs: &Inputs) -> Result<Self> {
         let bad = |cause: &dyn std::fmt::Display| Exit::Usage.because(cause).about("--lines");
-        let indexes: HashMap<_, _> = inputs.list.iter().map(ToString::to_string).enumerate().rev().map(swap).collect();
+        let indexes = inputs.indexes();
         let mut ranges = Vec::new();
         for value in values {
             let text = match value.strip_prefix('@').filter(|path| !names_lines(path, &indexes)) {
@@ -77,7 +77,8 @@ impl Selection {
     pub fn to_values(&self, inputs: &Inputs) -> Vec<String> {
         let value = |ranges: &[Range<Place>]| {
             let input = ranges[0].start.input;
-            let name = if inputs.list.len() > 1 { format!("{}:", inputs.list[input]) } else { String::new() };
+            let is_named = inputs.list.len() > 1 || inputs.has_folder;
+            let name = if is_named { format!("{}:", inputs.list[input]) } else { String::new() };
             name + &ranges.iter().map(spell).collect::<Vec<_>>().join(",")
         };
         self.by_input().map(value).collect()
@@ -133,8 +134,4 @@ fn parse_range(input: usize, text: &str) -> Option<Range<Place>> {
 /// An input's own name may start with `@`.
 fn names_lines(behind_at: &str, indexes: &HashMap<String, usize>) -> bool {
     behind_at.rsplit_once(':').is_some_and(|(name, _)| indexes.contains_key(&format!("@{name}")))
-}
-
-fn swap<A, B>((a, b): (A, B)) -> (B, A) {
-    (b, a)
 }

@@ -4,7 +4,7 @@ use std::io;
 
 use encoding_rs::Encoding;
 
-use super::framing::BOM;
+use super::framing::without_bom;
 use super::unpack::Packing;
 
 const PACKED: [(&[u8], Packing); 7] = [
@@ -24,7 +24,7 @@ const ARCHIVE: &str = "unpack it first";
 const OTHER: &str = "it has no lines";
 
 /// Files that are no text: how they start, what they are, and what to do.
-const BINARY: [(&[u8], &str, &str); 20] = [
+const BINARY: [(&[u8], &str, &str); 24] = [
     (b"PAR1", "a Parquet file", TABLE),
     (b"PARE", "an encrypted Parquet file", TABLE),
     (b"ORC", "an ORC file", TABLE),
@@ -41,6 +41,10 @@ const BINARY: [(&[u8], &str, &str); 20] = [
     (b"Rar!\x1a", "a RAR archive", ARCHIVE),
     (b"\xff\x06\0\0sNaPpY", "packed with Snappy", ARCHIVE),
     (b"\x1f\x9d", "packed with compress", ARCHIVE),
+    (b"\x02\x21\x4c\x18", "packed in lz4's legacy format", ARCHIVE),
+    (b"\x5d\0\0", "packed with lzma", ARCHIVE),
+    (b"\x78\x9c", "packed with zlib", ARCHIVE),
+    (b"\x78\xda", "packed with zlib", ARCHIVE),
     (b"%PDF-", "a PDF document", OTHER),
     (b"\x89PNG", "a PNG image", OTHER),
     (b"\xff\xd8\xff", "a JPEG image", OTHER),
@@ -78,13 +82,17 @@ pub fn utf16(head: &[u8]) -> Option<&'static Encoding> {
 /// Refuses what would be cut into nonsense, and what should not be sent at all.
 pub fn require_text(head: &[u8]) -> io::Result<()> {
     refuse_binary(head)?;
-    let text = String::from_utf8_lossy(head.strip_prefix(BOM).unwrap_or(head));
+    let text = String::from_utf8_lossy(without_bom(head));
     let cause = if let Some(name) = unmarked_utf16(head) {
         format!(
             r"the input looks like UTF-16 without a byte-order mark; pass --encoding {name}, or -D '\n' if it is binary"
         )
+    } else if is_noise(head) {
+        r"the input is no text; unpack it first, or pass --whole, or -D '\n' to cut it at each LF byte".into()
     } else if is_settings(&text) {
-        "it holds a Kafka client's settings, and perhaps a password; to connect with them, put -F in front of it".into()
+        "it holds a Kafka client's settings, and perhaps a password; to connect with them, put -F in front of it; \
+         -D '\\n' sends them to the topic"
+            .into()
     } else if text.lines().any(|line| line.starts_with("-----BEGIN ") && line.ends_with("PRIVATE KEY-----")) {
         "it holds a private key; pass --whole if it is really meant for the topic".into()
     } else {
@@ -95,7 +103,7 @@ pub fn require_text(head: &[u8]) -> io::Result<()> {
 
 pub fn refuse_binary(head: &[u8]) -> io::Result<()> {
     // A word may start like a signature, as ORCID does.
-    let is_binary = || head.iter().any(|byte| matches!(byte, ..9 | 14..27));
+    let is_binary = || head.iter().any(is_control);
     let is_distinct = |signature: &[u8]| signature.iter().any(|byte| !byte.is_ascii_alphanumeric()) || is_binary();
     let listed = BINARY.iter().find(|(signature, ..)| head.starts_with(signature) && is_distinct(signature));
     let (kind, advice) = match listed {
@@ -106,6 +114,17 @@ pub fn refuse_binary(head: &[u8]) -> io::Result<()> {
         None => return Ok(()),
     };
     Err(io::Error::other(format!("the input is {kind}; {advice}, or pass --whole to send it as one record")))
+}
+
+/// Not those that text has: white space, escape and the separators of records.
+fn is_control(byte: &u8) -> bool {
+    matches!(byte, ..9 | 14..27)
+}
+
+/// Text may use a few control bytes as separators. Packed and encrypted data has them all.
+fn is_noise(head: &[u8]) -> bool {
+    let controls = head.iter().filter(|byte| is_control(byte)).fold(0_u32, |seen, byte| seen | 1 << byte);
+    controls.count_ones() >= 8 && str::from_utf8(head).is_err_and(|error| error.error_len().is_some())
 }
 
 /// UTF-16 spells ASCII with a zero in every other byte.

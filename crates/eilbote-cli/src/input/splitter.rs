@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use super::framing::{BOM, Cut, Framing, Search};
+use super::framing::{BOM, Cut, Framing, Search, without_bom};
 use super::json::Scan;
 use super::source::is_idle;
 
@@ -155,7 +155,7 @@ impl Splitter {
     }
 
     fn too_long(&self, length: std::fmt::Arguments<'_>) -> io::Error {
-        let start = self.held().strip_prefix(BOM).unwrap_or(self.held()).trim_ascii_start();
+        let start = without_bom(self.held()).trim_ascii_start();
         let hint = match self.framing {
             _ if self.has_only_cr_line_ends() => ONLY_CR,
             Framing::Lines if start.starts_with(b"[") || start.starts_with(b"{") => {
@@ -243,6 +243,11 @@ mod tests {
         let input = "\"a\\\nb\\\\\n\"c\n";
         assert_splits(rows(Quoting::Backslash), input, &[(1, "\"a\\\nb\\\\"), (3, "\"c")]);
         assert_splits(rows(Quoting::None), input, &[(1, "\"a\\"), (2, "b\\\\"), (3, "\"c")]);
+    }
+
+    #[test]
+    fn an_escaped_quote_ends_no_field() {
+        assert_splits(rows(Quoting::Escaped), "\"\\\"\n\\\\\"\na\\\n", &[(1, "\"\\\"\n\\\\\""), (3, "a\\")]);
     }
 
     #[test]

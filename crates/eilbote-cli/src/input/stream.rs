@@ -39,7 +39,7 @@ impl Reading {
         if self.content == Content::Text {
             source.take(HEAD_SIZE as u64).read_to_end(&mut head)?;
         }
-        let will_change = signature::packing(&head).is_some() || self.encoding.is_some();
+        let will_change = signature::packing(&head).is_some() || self.encoding.or(signature::utf16(&head)).is_some();
         if will_change { Ok(()) } else { signature::require_text(&head) }
     }
 }
@@ -51,6 +51,8 @@ pub struct Stream {
     /// Taken from `source` to see what comes, and not handed on yet.
     head: Vec<u8>,
     source: Box<dyn Read + Send>,
+    /// The flags for what was done to text unasked.
+    implied: String,
 }
 
 /// What is still to be found out.
@@ -63,13 +65,24 @@ enum Step {
 }
 
 impl Stream {
-    pub(super) fn new(source: Source, reading: Reading) -> Self {
+    pub(super) fn new(source: Source, reading: Reading) -> io::Result<Self> {
         let step = match reading {
             Reading { content: Content::Exact, encoding: None } => Step::Nothing,
             Reading { content: Content::Exact, .. } => Step::Encoding,
             _ => Step::Packing,
         };
-        Self { reading, step, head: Vec::new(), source: Box::new(source) }
+        // There, a read of an idle pipe does not return.
+        let source: Box<dyn Read + Send> =
+            if cfg!(windows) { Box::new(Background::start(source)?) } else { Box::new(source) };
+        Ok(Self { reading, step, head: Vec::new(), source, implied: String::new() })
+    }
+
+    /// Completes advice to pass `-D` or `--whole`, with which this input would no longer be unpacked or decoded.
+    pub fn complete(&self, advice: &mut String) {
+        let is_concerned = self.reading.content == Content::Text && !self.implied.is_empty();
+        if is_concerned && (advice.contains("-D ") || advice.contains("--whole")) {
+            *advice += &format!("; with -D or --whole, also pass{}", self.implied);
+        }
     }
 
     /// Reads no further than it must, so that the first line of a slow pipe is not held up.
@@ -93,6 +106,7 @@ impl Stream {
             Step::Packing => {
                 if let Some(packing) = signature::packing(&self.head) {
                     self.wrap(|source| Unpacker::new(packing, source))?;
+                    self.implied += " --unpack";
                 }
                 Ok(Step::Encoding)
             }
@@ -103,6 +117,9 @@ impl Stream {
                         signature::refuse_binary(&self.head)?;
                     }
                     self.wrap(|source| Transcoder::new(encoding, source))?;
+                    if self.reading.encoding.is_none() {
+                        self.implied += &format!(" --encoding {}", encoding.name());
+                    }
                 }
                 Ok(Step::Kind)
             }

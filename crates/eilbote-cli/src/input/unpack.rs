@@ -103,7 +103,9 @@ impl<R: Read> Read for Unpacker<R> {
 
 fn failure(name: &str, error: io::Error) -> io::Error {
     if error.to_string().contains("memory") {
-        return io::Error::other(format!("the {name} data needs too much memory to unpack; pipe it through {name}"));
+        return io::Error::other(format!(
+            "the {name} data needs too much memory to unpack; unpack it with {name} first"
+        ));
     }
     let cause = format!("the {name} data is damaged ({error}), so records that came from it before may be wrong too");
     io::Error::new(io::ErrorKind::InvalidData, cause)

@@ -7,6 +7,7 @@ use eilbote::Record;
 use eilbote_wire::batch::HEADER_LEN;
 use eilbote_wire::envelope::Envelope;
 use eilbote_wire::record::{Fields, MAX_POSITION_LEN};
+use jiff::Timestamp;
 
 use super::ledger::Ledger;
 use super::load::{Job, Load};
@@ -18,12 +19,22 @@ use crate::failure::Result;
 
 /// How many records are shown.
 const SHOWN: usize = 10;
+const BEFORE: &str = "message.timestamp.before.max.ms";
+const AFTER: &str = "message.timestamp.after.max.ms";
 
 pub struct DryRun {
     /// The first records, as envelopes.
     shown: Vec<Vec<u8>>,
-    /// For each topic, the setting that limits a record's size most, and its value.
-    limits: HashMap<String, (&'static str, usize)>,
+    limits: HashMap<String, Limits>,
+}
+
+/// What a topic takes.
+#[derive(Clone, Copy)]
+struct Limits {
+    /// The setting that limits a record's size most, and its value.
+    size: (&'static str, usize),
+    /// The first and the last timestamp.
+    times: (i64, i64),
 }
 
 pub fn rehearse(job: Job<'_>, target: Option<Target>, mut ledger: Ledger<'_>) -> Result<Report> {
@@ -46,7 +57,12 @@ impl DryRun {
         let fields =
             Fields { key: record.key.as_deref(), value: record.value.as_deref(), headers: headers.iter().copied() };
         let size = HEADER_LEN + MAX_POSITION_LEN + fields.encoded_len();
-        let (key, limit) = self.limit(job, target);
+        let Limits { size: (key, limit), times: (first, last) } = self.limits(job, target);
+        if let Some(timestamp) = record.timestamp.filter(|timestamp| !(first..=last).contains(timestamp)) {
+            let time = Timestamp::from_millisecond(timestamp).unwrap_or(Timestamp::MAX);
+            let key = if timestamp < first { BEFORE } else { AFTER };
+            return Err(Refusal::OwnFault(format!("the timestamp is {time}, which the topic's {key} rules out")));
+        }
         if size > limit {
             return Err(Refusal::OwnFault(format!("the record takes {size} bytes, and {key} is {limit}")));
         }
@@ -70,17 +86,29 @@ impl DryRun {
         Ok(partition)
     }
 
-    fn limit(&mut self, job: Job<'_>, target: &Target) -> (&'static str, usize) {
-        if let Some(limit) = self.limits.get(&target.name) {
-            return *limit;
+    fn limits(&mut self, job: Job<'_>, target: &Target) -> Limits {
+        match self.limits.get(&target.name) {
+            Some(limits) => *limits,
+            None => *self.limits.entry(target.name.clone()).or_insert(Limits::read(job, &target.name)),
         }
+    }
+}
+
+impl Limits {
+    fn read(job: Job<'_>, topic: &str) -> Self {
+        let settings = job.cluster.and_then(|cluster| cluster.topic_settings(topic)).unwrap_or_default();
         let ours = ["max.request.size", "buffer.memory"].map(|key| (key, cluster::setting(job.config, key)));
         // The broker measures a batch after compression, which cannot be foreseen.
         let is_plain = cluster::setting::<String>(job.config, "compression.type").is_none_or(|codec| codec == "none");
-        let settings = job.cluster.filter(|_| is_plain).and_then(|cluster| cluster.topic_settings(&target.name));
-        let theirs = settings.and_then(|settings| settings.get("max.message.bytes")?.parse().ok());
-        let limits = ours.into_iter().chain([("the topic's max.message.bytes", theirs)]);
-        let limit = limits.map(|(key, limit)| (key, limit.unwrap_or(usize::MAX))).min_by_key(|(_, limit)| *limit);
-        *self.limits.entry(target.name.clone()).or_insert(limit.unwrap_or(("", usize::MAX)))
+        let theirs = settings.get("max.message.bytes").filter(|_| is_plain).and_then(|size| size.parse().ok());
+        let sizes = ours.into_iter().chain([("the topic's max.message.bytes", theirs)]);
+        let size = sizes.filter_map(|(key, limit)| Some((key, limit?))).min_by_key(|(_, limit)| *limit);
+
+        let keeps_our_time = settings.get("message.timestamp.type").is_none_or(|kind| kind == "CreateTime");
+        let leeway =
+            |key| settings.get(key).filter(|_| keeps_our_time).and_then(|ms| ms.parse().ok()).unwrap_or(i64::MAX);
+        let now = Timestamp::now().as_millisecond();
+        let times = (now.saturating_sub(leeway(BEFORE)), now.saturating_add(leeway(AFTER)));
+        Self { size: size.unwrap_or(("", usize::MAX)), times }
     }
 }

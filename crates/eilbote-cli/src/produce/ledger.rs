@@ -16,6 +16,8 @@ use crate::input::{Inputs, Piece, Place};
 
 /// One stuck partition keeps all later records in the queue, however many of them were delivered.
 const MAX_PENDING: usize = 1 << 19;
+/// The length from which a copy of a line is a burden of its own.
+const HUGE: usize = 16 << 20;
 /// How many bad lines a dry run names, unless it is verbose.
 const MAX_NAMED: u64 = 100;
 
@@ -49,6 +51,15 @@ impl<'a> Ledger<'a> {
     pub fn new(inputs: &'a Inputs, bad_lines: BadLines) -> Self {
         let (pending, held, unsynced) = Default::default();
         Self { inputs, bad_lines, pending, held, unsynced, tally: Tally::default() }
+    }
+
+    /// Comes before a piece is [`taken`](Self::taken) or a [`bad_line`](Self::bad_line).
+    #[inline(always)]
+    pub fn make_room(&mut self, piece: Piece<'_>) -> Result<()> {
+        match &mut self.bad_lines {
+            BadLines::Reject(rejects) if piece.content.len() > HUGE => rejects.make_room(piece),
+            _ => Ok(()),
+        }
     }
 
     /// Notes a record that was taken. `topic` is its index in the tally.

@@ -17,7 +17,7 @@ use crate::cluster::{self, Cluster};
 use crate::console;
 use crate::failure::{Exit, Failure, Result};
 use crate::format::{Bad, Csv, Decoded, Decoder, Heading, Json, LengthPrefixed, Plain};
-use crate::input::{Inputs, Piece, Place, Selection, Splitter, is_damage};
+use crate::input::{Inputs, Piece, Place, Selection, Splitter, Stream, is_damage};
 use crate::interrupt::Interrupt;
 
 /// Why reading ended before the input did.
@@ -85,7 +85,7 @@ impl<'a, 'l> Load<'a, 'l> {
         let read = match &self.job.args.decoding() {
             Decoding::Plain(options) => self.read_all(&mut splitter, Plain::new(options)),
             Decoding::Json(layout, picks) => self.read_all(&mut splitter, Json::new(*layout, picks)),
-            Decoding::Csv(options) => self.read_all(&mut splitter, Csv::new(options, &self.job.inputs.framing)),
+            Decoding::Csv(options) => self.read_all(&mut splitter, Csv::new(options, self.job.inputs)),
             Decoding::Envelope => self.read_all(&mut splitter, envelope::Reader::default()),
             Decoding::LengthPrefixed => self.read_all(&mut splitter, LengthPrefixed),
         };
@@ -112,17 +112,20 @@ impl<'a, 'l> Load<'a, 'l> {
             self.input = input;
             self.select_from(1);
             splitter.restart();
-            self.read(splitter, &mut decoder)?;
+            let mut source = self.job.inputs.open(input).map_err(|error| self.unreadable(1, error))?;
+            if let Err(mut stop) = self.read(&mut source, splitter, &mut decoder) {
+                stop.failure.iter_mut().for_each(|failure| source.complete(&mut failure.message));
+                return Err(stop);
+            }
             decoder.finish().map_err(|cause| self.stop_at(1, Exit::Input.because(cause)))?;
         }
         Ok(())
     }
 
-    fn read(&mut self, splitter: &mut Splitter, decoder: &mut impl Decoder) -> Stopped<()> {
-        let mut source = self.job.inputs.open(self.input).map_err(|error| self.unreadable(1, error))?;
+    fn read(&mut self, source: &mut Stream, splitter: &mut Splitter, decoder: &mut impl Decoder) -> Stopped<()> {
         while !splitter.ended() {
             self.check_may_go_on(splitter.line())?;
-            let filled = splitter.fill(&mut source);
+            let filled = splitter.fill(source);
             if !matches!(filled, Ok(1..)) {
                 self.check_may_go_on(splitter.line())?;
             }
@@ -172,6 +175,7 @@ impl<'a, 'l> Load<'a, 'l> {
     #[inline(always)]
     fn send(&mut self, decoder: &mut impl Decoder, piece: Piece<'_>) -> Result<Next> {
         let place = self.place(piece.line);
+        self.ledger.make_room(piece)?;
         match decoder.decode(piece) {
             Ok(Decoded::Record(entry)) => match self.sender.send(entry, &mut self.ledger.tally) {
                 Ok((topic, taken)) => {

@@ -23,7 +23,7 @@ use indicatif::ProgressBar;
 use crate::cluster::Cluster;
 use crate::console;
 use crate::failure::Result;
-use crate::input::Inputs;
+use crate::input::{Inputs, is_store};
 use crate::interrupt::Interrupt;
 pub use args::Args;
 use ledger::{BadLines, Ledger};
@@ -85,7 +85,7 @@ fn bad_lines(args: &Args, inputs: &Inputs) -> Result<BadLines> {
 /// A dry run can do without a cluster, and must not make a folder into a broker's.
 fn open_cluster(args: &Args, config: &mut Config) -> Result<Option<Cluster>> {
     let is_there = match &args.cluster.local {
-        Some(dir) => dir.join("eilbote-format").exists(),
+        Some(dir) => is_store(dir),
         None => config.get("bootstrap.servers").is_some(),
     };
     if args.dry_run && !is_there {

@@ -60,12 +60,20 @@ impl Rejects {
     pub fn add_heading(&mut self, input: usize, heading: &Heading, piece: Piece<'_>) {
         let text = parts(&self.framing, piece).concat();
         match heading {
+            Heading::Header { .. } if self.headers.back().is_some_and(|(_, last)| *last == text) => {}
             Heading::Header { .. } => self.headers.push_back((Place { input, line: piece.line }, text)),
             // A title further down would be taken for rows.
             Heading::Title if !self.headers.is_empty() || self.last_header.is_some() => {}
             Heading::Title if self.preamble.len() > MAX_TITLE => self.preamble.push(b'\n'),
             Heading::Title => self.preamble.extend(text),
         }
+    }
+
+    /// Lets [`keep`](Self::keep) take `piece` without doubling what it holds, which could exceed a cap on memory.
+    pub fn make_room(&mut self, piece: Piece<'_>) -> Result<()> {
+        let len = parts(&self.framing, piece).iter().map(|part| part.len()).sum();
+        let lack = |_| Exit::Input.because(format_args!("there is no memory to keep its {len} bytes for --rejects"));
+        self.kept.try_reserve_exact(len).map_err(lack)
     }
 
     pub fn keep(&mut self, piece: Piece<'_>) {
@@ -108,6 +116,8 @@ fn parts<'a>(framing: &'a Framing, piece: Piece<'a>) -> [&'a [u8]; 3] {
         // On its own, an item that is an array would be cut into its items.
         (Framing::Json, _) if piece.content.starts_with(b"[") => [b"[", piece.content, b"]\n"],
         (_, []) => [b"", piece.content, framing.terminator()],
+        // The next line may come from a file in which a CR alone ends none.
+        (_, b"\r") if framing.is_text() => [b"", piece.content, b"\r\n"],
         (_, terminator) => [b"", piece.content, terminator],
     }
 }

@@ -40,7 +40,7 @@ impl Remainder {
                 .map(|missing| missing.lines.clone())
                 .collect::<Vec<_>>()
         };
-        let last_failures = lines(&|missing| missing.delivered_before == tally.delivered);
+        let last_failures = lines(&|missing| tally.has_settled_nothing_since(missing));
         let tail = last_failures.first().map(|lines| lines.start).into_iter().chain(stop.flatten()).min();
         let from = |place: Option<Place>| Vec::from_iter(place.map(|place| place..Place::END));
         Self {
@@ -92,9 +92,10 @@ impl Remainder {
 
     /// A pipe may bring other lines the next time, and a file that is named twice has no name of its own.
     fn can_go_on(&self, inputs: &Inputs) -> bool {
+        let indexes = inputs.indexes();
         let is_fit = |ranges: &[Range<Place>]| {
             let input = &inputs.list[ranges[0].start.input];
-            input.can_be_read_again() && inputs.list.iter().position(|it| it == input) == Some(ranges[0].start.input)
+            input.can_be_read_again() && indexes[&input.to_string()] == ranges[0].start.input
         };
         self.is_certain && self.all.by_input().all(is_fit)
     }
@@ -103,7 +104,9 @@ impl Remainder {
         let values = self.all.to_values(inputs);
         let lines = |value: &String| format!("--lines {}", for_shell(value));
         let mut flags = match self.all.ranges() {
-            [Range { start: Place { input: 0, line }, end: Place::END }] => format!("--start-line {line}"),
+            [Range { start: Place { input: 0, line }, end: Place::END }] if !inputs.has_folder => {
+                format!("--start-line {line}")
+            }
             ranges if ranges.len() > MAX_LISTED => lines(&save(&values)?),
             _ => values.iter().map(lines).collect::<Vec<_>>().join(" "),
         };
@@ -120,7 +123,11 @@ impl Remainder {
         if !earlier.is_empty() {
             flags += &format!(" in place of the earlier {}", earlier.join(" and "));
         }
-        Some(if tally.rejected > 0 { flags + ", and name a new file for --rejects" } else { flags })
+        if tally.rejected > 0 {
+            flags += ", and name a new file for --rejects";
+            flags += if inputs.has_folder { "; the old one must not be in a folder that is read" } else { "" };
+        }
+        Some(flags)
     }
 
     /// Where to start so that nothing is lost, and how many records that repeats.

@@ -7,13 +7,14 @@ use crate::console::{self, counted};
 use crate::failure::Failure;
 use crate::input::Place;
 
-/// Lines whose records were sent and not acknowledged, with no acknowledged one between them.
+/// Lines whose records were sent and not acknowledged, with no acknowledged or rejected one between them.
 #[derive(Debug)]
 pub struct Missing {
     pub lines: Range<Place>,
     /// Whether they may have been written all the same.
     pub in_doubt: bool,
     pub delivered_before: u64,
+    pub rejected_before: u64,
 }
 
 #[derive(Debug, Default)]
@@ -77,16 +78,18 @@ impl Tally {
     }
 
     pub fn add_missing(&mut self, place: Place, in_doubt: bool) {
-        let delivered_before = self.delivered;
-        match self.missing.last_mut() {
-            Some(last)
-                if (last.lines.end.input, last.in_doubt, last.delivered_before)
-                    == (place.input, in_doubt, delivered_before) =>
-            {
-                last.lines.end = place.next();
-            }
-            _ => self.missing.push(Missing { lines: place..place.next(), in_doubt, delivered_before }),
+        let (lines, delivered_before, rejected_before) = (place..place.next(), self.delivered, self.rejected);
+        let goes_on = |last: &Missing| last.lines.end.input == place.input && last.in_doubt == in_doubt;
+        if self.missing.last().is_some_and(|last| goes_on(last) && self.has_settled_nothing_since(last)) {
+            self.missing.last_mut().into_iter().for_each(|last| last.lines.end = lines.end);
+        } else {
+            self.missing.push(Missing { lines, in_doubt, delivered_before, rejected_before });
         }
+    }
+
+    /// Whether no line behind `missing` was delivered or rejected.
+    pub fn has_settled_nothing_since(&self, missing: &Missing) -> bool {
+        (missing.delivered_before, missing.rejected_before) == (self.delivered, self.rejected)
     }
 
     #[inline(always)]

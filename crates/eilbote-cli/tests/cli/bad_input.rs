@@ -58,6 +58,16 @@ fn rejects_never_overwrite_a_file() {
     world.write("input", "a\n");
     world.produce("--rejects input input", "").exits(2).says("input: it is not empty");
     assert_eq!((world.read("input"), world.values()), ("a\n".into(), vec![]));
+    world.produce("--rejects another input", "").ok();
+    assert_eq!(world.values(), ["a"]);
+}
+
+#[test]
+fn a_rejected_last_line_stays_apart_from_the_next() {
+    let world = World::new();
+    world.write("a", "one\r");
+    world.produce("-K: --rejects bad a -", "two\n").exits(3);
+    assert_eq!(world.read("bad"), "one\r\ntwo\n");
 }
 
 #[test]

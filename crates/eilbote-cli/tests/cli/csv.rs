@@ -27,6 +27,7 @@ fn files_as_people_save_them_give_the_same_records() {
     let files = [
         ("", "\u{feff}id,name\r\n1,a\r\n"),
         ("", "id,name\r1,a\r"),
+        ("", "id,name\r\r\n1,a\r\r\n\r\r\n"),
         ("", "\"id\",\"name\"\n\"1\",\"a\""),
         ("", "id;name\n1;a\n"),
         ("", "id\tname\n1\ta\n"),
@@ -147,6 +148,29 @@ fn another_header_further_down_stops_the_load() {
         world.produce(&format!("--format csv --csv-header-line 1 {flags} input"), "").ok();
         assert_eq!(world.records().len(), before + 2);
     }
+}
+
+#[test]
+fn joined_tables_arrive_under_their_own_names_in_runs_of_their_own() {
+    let (world, second) = (World::new(), "sku,stock\n4,9\n");
+    world.produce("--format csv", format!("id,n\n1,7\n2,8\n3,9\n{second}")).exits(3).says("a run of its own");
+    world.produce("--format csv", second).ok();
+    assert_eq!(world.values()[2..], [r#"{"id":"3","n":"9"}"#, r#"{"sku":"4","stock":"9"}"#]);
+}
+
+#[test]
+fn numbers_that_equal_the_names_are_a_row() {
+    let world = World::new();
+    world.produce("--format csv --csv-header-line 1", "0,1\n1,0\n0,1\n").ok();
+    assert_eq!(world.values(), [r#"{"0":"1","1":"0"}"#, r#"{"0":"0","1":"1"}"#]);
+}
+
+#[test]
+fn the_first_row_of_a_slow_pipe_leaves_without_a_thousand_behind_it() {
+    let world = World::new();
+    let mut running = world.start("produce -b BROKERS -t t --format csv");
+    running.feed("id,n\na,1\n");
+    world.await_records(1);
 }
 
 #[test]

@@ -34,6 +34,13 @@ fn it_names_every_line_that_a_load_would_refuse() {
 }
 
 #[test]
+fn it_knows_which_timestamps_the_topic_takes() {
+    let world = World::with(1, 1, &[("message.timestamp.after.max.ms", "3600000")]);
+    let outcome = world.produce("--format jsonl --timestamp-field at --dry-run", "{\"at\":9999999999}");
+    outcome.exits(3).says("2286-11-20").says("message.timestamp.after.max.ms");
+}
+
+#[test]
 fn it_creates_no_topic_folder_or_file() {
     let world = World::new();
     world.cluster.auto_create_topics(Some(3));

@@ -88,7 +88,9 @@ fn an_envelopes_topic_is_used_only_on_request() {
 
     let command = "produce -b BROKERS --format envelope --envelope-topic";
     world.run(command, input).ok().says("Created topic own").says("own, partition 0: 1 record");
-    world.run(command, r#"{"value":"v"}"#).exits(3).says("names no topic");
+    world.run(command, r#"{"value":"v"}"#).exits(3).says("names no topic; pass -t");
+    world.run(&format!("{command} -t t"), r#"{"value":"named"}"#).ok();
+    assert_eq!(world.values()[1..], ["named"]);
     world.run(command, r#"{"topic":"../up","value":"v"}"#).exits(3).says("a name is 1 to 249");
 }
 

@@ -57,13 +57,26 @@ fn an_ambiguous_time_is_refused_with_the_flag_that_settles_it() {
         ("12/30/25 1:00", "'%m/%d/%y %H:%M'", "--timestamp-format '%m/%d/%y %H:%M' --time-zone +01:00"),
         ("202512300000", "%Y%m%d%H%M", "--timestamp-format %Y%m%d%H%M --time-zone UTC"),
         ("01767052800", "--timestamp-format s", "--timestamp-format s"),
+        (
+            "30 Dec 2025 01:00 CET",
+            "'%d %b %Y %R CET'",
+            "--timestamp-format '%d %b %Y %R CET' --time-zone Europe/Berlin",
+        ),
         ("30 Dec 2025 00:00:00", "'%d %b %Y %H:%M:%S'", "--timestamp-format '%d %b %Y %H:%M:%S' --time-zone UTC"),
     ] {
         let input = format!("id,at\n1,{time}\n");
         world.produce("--format csv --timestamp-field at", &input).exits(3).says(advice);
         world.produce(&format!("--format csv --timestamp-field at {flags}"), &input).ok();
     }
-    assert_eq!(timestamps(&world), [MIDNIGHT; 6]);
+    assert_eq!(timestamps(&world), [MIDNIGHT; 7]);
+}
+
+#[test]
+fn a_time_that_the_clocks_repeat_needs_its_offset() {
+    let (world, flags) = (World::new(), "--format csv --timestamp-field at --time-zone Europe/Berlin");
+    world.produce(flags, "at\n2025-10-26 02:30\n").exits(3).says("write it with its offset");
+    world.produce(flags, "at\n2025-10-26 02:30+01\n").ok();
+    assert_eq!(timestamps(&world), [1_761_442_200_000]);
 }
 
 #[test]

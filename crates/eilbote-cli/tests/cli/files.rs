@@ -73,8 +73,11 @@ fn a_damaged_archive_is_an_error_without_advice() {
 fn an_archive_that_needs_too_much_memory_is_refused() {
     let world = World::new();
     // A frame with a window of 2 GiB, and one raw block.
-    world.produce("", b"\x28\xb5\x2f\xfd\x00\xa8\x11\0\0a\n").exits(3).says("too much memory").says("pipe it through");
-    world.produce("", "a\n").ok();
+    let packed = b"\x28\xb5\x2f\xfd\x00\xa8\x11\0\0a\n";
+    world.produce("", packed).exits(3).says("too much memory").says("unpack it with zstd first");
+    let mut decoder = zstd::Decoder::new(&packed[..]).unwrap();
+    decoder.window_log_max(31).unwrap();
+    world.produce("", std::io::read_to_string(decoder).unwrap()).ok();
     assert_eq!(world.values(), ["a"]);
 }
 
@@ -97,6 +100,14 @@ fn exact_input_is_unpacked_only_on_request() {
     }
     let values: Vec<_> = world.records().into_iter().map(|record| record.value.unwrap()).collect();
     assert_eq!(values, [&packed[..], &packed, b"\0\0\0\x01a", b"\0\0\0\x01a", b"a"]);
+}
+
+#[test]
+fn advice_to_take_input_exactly_keeps_it_unpacked_and_decoded() {
+    let (world, input) = (World::new(), gzip(&utf16("\u{feff}a\rb\r", u16::to_le_bytes)));
+    world.produce("", &input).exits(3).says(r"pass -D '\r'").says("also pass --unpack --encoding UTF-16LE");
+    world.produce(r"-D '\r' --unpack --encoding UTF-16LE", &input).ok();
+    assert_eq!(world.values(), ["a", "b"]);
 }
 
 #[test]
@@ -150,7 +161,9 @@ fn a_folder_is_read_by_name_without_hidden_files_marks_and_our_own_output() {
         world.write(&format!("in/{name}"), text);
     }
     world.write("in/d.gz", gzip(b"k:4\n"));
-    for name in ["_SUCCESS", ".b.crc", ".git/config", "_temporary/0", "rejects"] {
+    for name in
+        ["_SUCCESS", ".b.crc", ".git/config", "_temporary/0", "_delta_log/0.json", "_spark_metadata/0", "rejects"]
+    {
         world.write(&format!("in/{name}"), if name == "rejects" { "" } else { "k:wrong\n" });
     }
     world.run("produce --local in/data -t t", "wrong\n").ok();
@@ -172,6 +185,23 @@ fn a_folder_leaves_out_the_file_that_messages_go_to_and_refuses_a_loop() {
     world.produce("in", "").exits(3).says("loop");
 }
 
+#[cfg(unix)]
+#[test]
+fn a_folder_sends_no_file_twice() {
+    let world = World::new();
+    [("in/day/log", "a"), ("in/z", "c"), ("outside", "b")].iter().for_each(|(name, text)| world.write(name, text));
+    for (link, target) in [("current", "z"), ("latest", "day"), ("o1", "../outside"), ("o2", "../outside")] {
+        std::os::unix::fs::symlink(target, world.path("in").join(link)).unwrap();
+    }
+    world.produce("in", "").ok();
+    world.write("in/z.gz", gzip(b"c"));
+    world.produce("in", "").exits(3).says("the same records as in/z; name the inputs one by one");
+    std::os::unix::fs::symlink("/dev/null", world.path("in/day/device")).unwrap();
+    world.produce("in/day", "").exits(3).says("name the inputs one by one");
+    world.produce("in/day/log in/z.gz", "").ok();
+    assert_eq!(world.values(), ["a", "b", "c", "a", "c"]);
+}
+
 #[test]
 fn an_empty_folder_is_no_reason_to_read_standard_input() {
     let world = World::new();
@@ -190,5 +220,21 @@ fn an_endless_line_under_a_memory_cap_is_refused() {
         let (mut stdin, chunk) = (running.stdin.take().unwrap(), vec![b'x'; 1 << 20]);
         while stdin.write_all(&chunk).is_ok() {}
         running.wait().exits(3).says("has no end within");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn huge_records_under_a_memory_cap_are_refused_without_an_abort() {
+    let (large, larger) = ("x".repeat(90_000_000), "y".repeat(200_000_000));
+    for (format, input) in [
+        ("csv", format!("id,a\n1,{large}\n2,b\n")),
+        ("envelope", format!("{{\"value\":\"{large}\"}}\n{{\"value\":\"{larger}\"}}\n{{\"value\":\"b\"}}\n")),
+    ] {
+        let world = World::new();
+        world.write("input", input);
+        let limits = "-X max.request.size=100000000 -X buffer.memory=200000000";
+        let args = format!("produce -b BROKERS -t t {limits} --format {format} --rejects bad input");
+        world.start_after("ulimit -v 1048576", &args).wait().exits(3).says("rejected: input");
     }
 }

@@ -45,12 +45,14 @@ fn null_empty_and_the_word_null_stay_apart() {
 fn the_byte_order_mark_of_a_joined_file_is_in_no_key() {
     let world = World::new();
     world.produce("-K:", "\u{feff}k:a\n\u{feff}k:b\n").ok();
+    world.produce("-K: --start-line 2", "\u{feff}k:a\nk:b\u{feff}k:c\n").exits(3).says("a byte-order mark");
     assert_eq!(world.pairs(), ["k=a", "k=b"]);
 }
 
 #[test]
 fn lines_that_only_start_like_a_document_are_lines() {
-    let (world, firsts) = (World::new(), ["[INFO] a,", "{\"cut\":", "[12", "{not json"]);
+    let (world, firsts) =
+        (World::new(), ["[INFO] a,", "{\"cut\":", "[12", "{not json", "<?xml ?><a b=\"c\"><d/></a>", "<?xml ?><a/>"]);
     for first in firsts {
         world.produce("", format!("{first}\n{{}}\n{{}}\n")).ok().says("3 delivered");
     }

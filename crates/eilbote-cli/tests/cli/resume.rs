@@ -29,10 +29,15 @@ fn one_refused_line_among_many_is_all_that_is_sent_again() {
 #[test]
 fn the_scattered_lines_of_a_failed_partition_are_sent_again_across_files() {
     let world = World::with(2, 2, &[]);
+    world.cluster.create_topic("twin", 2);
     world.write("in/a b", numbered(1..=200).join("\n"));
     world.write("in/c", numbered(201..=400).join("\n"));
     world.cluster.on(ApiKey::Produce).partition(1).fail(ResponseError::TopicAuthorizationFailed);
     let outcome = world.produce("-K: in", "").exits(1).says("and more that --json lists");
+    let report = world.run("produce -b BROKERS -t twin -K: --json in", "").exits(1).json();
+    let lines = |range: &serde_json::Value| Some(range["last_line"].as_u64()? - range["first_line"].as_u64()? + 1);
+    let listed: u64 = report["missing"].as_array().unwrap().iter().filter_map(lines).sum();
+    assert_eq!(listed, report["failed"]);
     world.cluster.clear_faults();
     assert!((1..400).contains(&world.records().len()));
     world.produce(&format!("-K: in {}", outcome.flags_to_go_on()), "").ok();
@@ -79,6 +84,19 @@ fn a_resumed_load_with_rejects_gets_a_new_file_for_them() {
     world.write("input", "1\nbad\n{\"a\":2}\n");
     world.produce(&format!("--format jsonl --rejects worse input {}", outcome.flags_to_go_on()), "").ok();
     assert_eq!((world.values(), world.read("bad")), (vec!["1".into(), r#"{"a":2}"#.into()], "bad\n".into()));
+}
+
+#[test]
+fn no_line_is_rejected_twice_by_a_load_that_goes_on() {
+    let world = World::new();
+    world.write("in/input", "k:1\nbad\nk:2\nworse\nk:3\n");
+    world.cluster.on(ApiKey::Produce).fail(ResponseError::TopicAuthorizationFailed);
+    let outcome = world.produce("-K: --rejects in/bad in", "").fails().says("must not be in a folder that is read");
+    world.cluster.clear_faults();
+    std::fs::rename(world.path("in/bad"), world.path("bad")).unwrap();
+    world.write("in/arrived since", "k:0\n");
+    world.produce(&format!("-K: --rejects again in {}", outcome.flags_to_go_on()), "").ok();
+    assert_eq!((sorted_values(&world), world.read("bad")), (vec![1, 2, 3], "bad\nworse\n".into()));
 }
 
 #[test]

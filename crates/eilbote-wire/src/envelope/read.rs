@@ -28,6 +28,10 @@ impl Reader {
     pub fn read(&mut self, line: &[u8]) -> Result<Envelope<'_, Headers<'_>>> {
         self.strings.clear();
         self.headers.clear();
+        // Base64 is kept beside what it decodes to.
+        self.strings
+            .try_reserve(line.len() / 4 * 7 + 32)
+            .map_err(|_| invalid("it is too long for the memory there is"))?;
         let members = Parser { rest: line, line_len: line.len(), out: self }.envelope()?;
         let strings = &self.strings[..];
         let bytes = |(start, end): Span| &strings[start..end];

@@ -7,8 +7,10 @@ use memchr::arch::all::memchr::{One, Two};
 
 use crate::input::Quoting;
 
+const NEVER_CLOSED: &str = "a quote is never closed";
+
 /// How a file writes its rows.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Dialect {
     pub separator: u8,
     /// Whether a space behind the separator is padding, as in `id, name`.
@@ -32,18 +34,19 @@ enum Form {
     Doubled,
     /// With backslashes, each of which [`unescape`] knows.
     Escaped,
+    QuotedAndEscaped,
 }
 
 impl Field<'_> {
     pub fn is_quoted(self) -> bool {
-        matches!(self.form, Form::Quoted | Form::Doubled)
+        matches!(self.form, Form::Quoted | Form::Doubled | Form::QuotedAndEscaped)
     }
 
     /// Hands the field's value to `put`, in parts.
     #[inline(always)]
     pub fn unquote(self, mut put: impl FnMut(&[u8])) {
         let mut rest = self.text;
-        while matches!(self.form, Form::Doubled | Form::Escaped)
+        while !matches!(self.form, Form::Bare | Form::Quoted)
             && let Some(at) = One::new(if self.form == Form::Doubled { b'"' } else { b'\\' }).find(rest)
         {
             put(&rest[..at]);
@@ -118,6 +121,7 @@ impl<'a> Iterator for Fields<'a> {
         let start = if self.dialect.padded { unpadded } else { row };
         Some(match (self.dialect.quoting, unpadded) {
             (Quoting::Double, [b'"', quoted @ ..]) => self.quoted(quoted),
+            (Quoting::Escaped, [b'"', quoted @ ..]) => self.quoted_and_escaped(quoted),
             (Quoting::Backslash, _) => self.escaped(start),
             _ => self.bare(start),
         })
@@ -157,18 +161,36 @@ impl<'a> Fields<'a> {
     }
 
     fn quoted(&mut self, row: &'a [u8]) -> Result<Field<'a>, &'static str> {
-        let find_quote =
-            |from: usize| One::new(b'"').find(&row[from..]).map(|at| from + at).ok_or("a quote is never closed");
+        let find_quote = |from: usize| One::new(b'"').find(&row[from..]).map(|at| from + at).ok_or(NEVER_CLOSED);
         let first = find_quote(0)?;
         let mut end = first;
         while row.get(end + 1) == Some(&b'"') {
             end = find_quote(end + 2)?;
         }
+        self.close(row, end, if end == first { Form::Quoted } else { Form::Doubled })
+    }
+
+    fn quoted_and_escaped(&mut self, row: &'a [u8]) -> Result<Field<'a>, &'static str> {
+        let mut end = 0;
+        loop {
+            end += Two::new(b'"', b'\\').find(&row[end..]).ok_or(NEVER_CLOSED)?;
+            match row[end] {
+                b'"' => return self.close(row, end, Form::QuotedAndEscaped),
+                _ if unescape(&row[end + 1..]).is_some() => end += 2,
+                _ => return Err("a backslash between quotes starts no escape"),
+            }
+        }
+    }
+
+    /// Ends a field at the quote `row[end]`.
+    #[inline(always)]
+    fn close(&mut self, row: &'a [u8], end: usize, form: Form) -> Result<Field<'a>, &'static str> {
         self.rest = match self.dialect.skip_spaces(&row[end + 1..]) {
             [] => None,
             [next, rest @ ..] if *next == self.dialect.separator => Some(rest),
+            _ if form == Form::QuotedAndEscaped => return Err("text follows a closing quote"),
             _ => return Err("text follows a closing quote; a quote inside a quoted field is written twice"),
         };
-        Ok(Field { text: &row[..end], form: if end == first { Form::Quoted } else { Form::Doubled } })
+        Ok(Field { text: &row[..end], form })
     }
 }

@@ -8,11 +8,12 @@ use crate::format::{quoted, require_utf8};
 use crate::input::CSV_SEPARATORS;
 
 pub const FURTHER_DOWN: &str = "if the header is further down, pass --csv-header-line with its number";
-pub const NO_HEADER: &str = "if there is none, name the columns with --csv-columns";
+pub const NO_HEADER: &str = "if there is no header, name the columns with --csv-columns";
 
 /// Six times what Excel allows.
 const MAX_COLUMNS: usize = 100_000;
 
+#[derive(PartialEq, Eq)]
 pub struct Header {
     pub dialect: Dialect,
     /// As the file has them, but trimmed.
@@ -51,8 +52,11 @@ pub fn find_separator(header: &[u8], dialect: Dialect) -> Result<u8, String> {
 
 /// The columns that every input of a load must have, in any order.
 pub struct Columns {
-    /// The name that each label gets in the records.
-    names: HashMap<String, String>,
+    /// The first header.
+    labels: Vec<String>,
+    /// What each of them is called in the records.
+    names: Vec<String>,
+    indexes: HashMap<String, usize>,
 }
 
 impl Columns {
@@ -60,29 +64,35 @@ impl Columns {
     pub fn new(labels: &[String], names: &[String], separator: u8) -> Result<Self, String> {
         // A first column without a name between bars is the frame of a Markdown table.
         let may_be_unnamed = |column: usize| column == 0 && names.len() > 1 && separator != b'|';
+        let advice = "to name all columns anew, pass --csv-columns, and --csv-header-line with the header's number";
         let mut seen = HashSet::new();
         for (column, name) in names.iter().enumerate() {
             if name.is_empty() && !may_be_unnamed(column) {
-                return Err(format!("column {} has no name; give it one; {FURTHER_DOWN}; {NO_HEADER}", column + 1));
+                return Err(format!("column {} has no name; {advice}; {FURTHER_DOWN}; {NO_HEADER}", column + 1));
             }
             if !seen.insert(name) {
-                return Err(format!("two columns are named {}; rename one; {NO_HEADER}", quoted(name.as_bytes())));
+                return Err(format!("two columns are named {}; {advice}; {NO_HEADER}", quoted(name.as_bytes())));
             }
         }
-        Ok(Self { names: labels.iter().cloned().zip(names.iter().cloned()).collect() })
+        Ok(Self { labels: labels.into(), names: names.into(), indexes: labels.iter().cloned().zip(0..).collect() })
     }
 
     /// The names for `labels`, if they are just these columns.
     pub fn names_of(&self, labels: &[String]) -> Option<Vec<String>> {
+        if labels == self.labels {
+            return Some(self.names.clone());
+        }
         let is_complete =
             labels.len() == self.names.len() && labels.iter().collect::<HashSet<_>>().len() == labels.len();
-        labels.iter().map(|label| self.names.get(label).cloned()).collect::<Option<_>>().filter(|_| is_complete)
+        let name = |label| Some(self.names[*self.indexes.get(label)?].clone());
+        labels.iter().map(name).collect::<Option<_>>().filter(|_| is_complete)
     }
 
     /// Why `labels` are not these columns.
     pub fn difference(&self, labels: &[String]) -> String {
-        let new = labels.iter().find(|label| !self.names.contains_key(*label));
-        let lost = self.names.keys().filter(|label| !labels.contains(label)).min();
+        let present: HashSet<_> = labels.iter().collect();
+        let new = labels.iter().find(|label| !self.indexes.contains_key(*label));
+        let lost = self.labels.iter().find(|label| !present.contains(label));
         let detail = match (new, lost) {
             (Some(new), _) => format!("{} is new", quoted(new.as_bytes())),
             (_, Some(lost)) => format!("{} is missing", quoted(lost.as_bytes())),

@@ -3,6 +3,7 @@
 use super::Csv;
 use super::fields::Dialect;
 use super::header::{Columns, FURTHER_DOWN, Header, find_separator};
+use super::resemblance::is_word;
 use super::table::Table;
 use crate::console::counted;
 use crate::format::{Heading, is_blank};
@@ -26,6 +27,10 @@ impl Csv<'_> {
         }
         // Excel's way to name the separator.
         if let [b's', b'e', b'p', b'=', separator @ ..128] = *row {
+            // The rows were cut with only the usual ones in mind.
+            if options.separator.is_none() && !CSV_SEPARATORS.contains(&separator) {
+                return Err(format!("the separator is unusual; pass --csv-delimiter '{}'", separator.escape_ascii()));
+            }
             self.input.separator = Some(separator);
             return Ok(Some(Heading::Title));
         }
@@ -54,7 +59,7 @@ impl Csv<'_> {
     fn read_header_again(&mut self, piece: Piece<'_>) -> Result<Option<Heading>, String> {
         let (Some(table), Some(columns)) = (&self.input.table, &self.columns) else { return Ok(None) };
         // In a single column, a value may well equal the name.
-        if table.width() == 1 && self.input.has_rows && !piece.is_marked() {
+        if self.options.header_line == Some(0) || table.width() == 1 && self.input.has_rows && !piece.is_marked() {
             return Ok(None);
         }
         let dialect = table.header.dialect;
@@ -62,7 +67,19 @@ impl Csv<'_> {
         let read = |separator| Header::read(piece.content, dialect.at(separator)).ok().flatten();
         let mut headers = [dialect.separator].into_iter().chain(others).filter_map(read);
         let Some(header) = headers.find(|header| columns.names_of(&header.labels).is_some()) else { return Ok(None) };
-        self.start_table(header).map(|()| Some(Heading::Header { note: None }))
+        // So may numbers, in any number of columns.
+        if !header.labels.iter().any(|label| is_word(label)) && !piece.is_marked() {
+            return Ok(None);
+        }
+        if header.labels != table.header.labels && self.options.header_line() == 0 {
+            return Err("the row has the names of --csv-columns in another order; \
+                leave that flag out if it is the header, or pass --csv-header-line 0 if it is a record"
+                .into());
+        }
+        if header != table.header {
+            self.start_table(header)?;
+        }
+        Ok(Some(Heading::Header { note: None }))
     }
 
     fn start_table(&mut self, header: Header) -> Result<(), String> {

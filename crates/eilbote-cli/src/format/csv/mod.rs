@@ -9,10 +9,12 @@ mod resemblance;
 mod table;
 mod totals;
 
+use std::time::Instant;
+
 use super::picks::{Picker, Picks, Role};
 use super::{Bad, Decoded, Decoder, Heading};
-use crate::input::{Framing, Piece, Quoting};
-use doubts::Empties;
+use crate::input::{Inputs, Piece, Quoting};
+use doubts::Signs;
 use fields::Dialect;
 use header::Columns;
 use table::Table;
@@ -49,13 +51,13 @@ impl CsvOptions {
 
     /// Whether the user has left it to us to notice another dialect.
     fn is_dialect_assumed(&self) -> bool {
-        self.quoting.is_none() && self.null.is_none()
+        matches!(self.quoting, None | Some(Quoting::Escaped)) && self.null.is_none()
     }
 }
 
 pub struct Csv<'o> {
     options: &'o CsvOptions,
-    framing: &'o Framing,
+    inputs: &'o Inputs,
     picker: Picker<'o>,
     /// Those of the first input.
     columns: Option<Columns>,
@@ -73,19 +75,24 @@ struct InputState {
     has_rows: bool,
     /// The columns of numbers and dates, once the rows below the header have been looked at.
     numeric: Option<Vec<usize>>,
-    empties: Empties,
+    /// Since when the first row has waited for those behind it.
+    waiting_since: Option<Instant>,
+    has_previewed: bool,
+    has_lf: bool,
+    signs: Signs,
 }
 
 impl<'o> Csv<'o> {
-    pub fn new(options: &'o CsvOptions, framing: &'o Framing) -> Self {
+    pub fn new(options: &'o CsvOptions, inputs: &'o Inputs) -> Self {
         let picker = Picker::new(&options.picks);
-        Self { options, framing, picker, columns: None, input: InputState::default(), value: Vec::new() }
+        Self { options, inputs, picker, columns: None, input: InputState::default(), value: Vec::new() }
     }
 }
 
 impl Decoder for Csv<'_> {
     fn decode<'a>(&'a mut self, piece: Piece<'a>) -> Result<Decoded<'a>, Bad> {
         let (options, row) = (self.options, piece.content);
+        self.check_line_end(piece).map_err(Bad::Input)?;
         if let Some(heading) = self.read_heading(piece).map_err(Bad::Input)? {
             return Ok(Decoded::Heading(heading));
         }
@@ -93,8 +100,8 @@ impl Decoder for Csv<'_> {
         if is_end_mark || self.input.table.as_ref().is_none_or(|table| table.is_empty(row)) {
             return Ok(Decoded::Empty);
         }
-        if self.input.numeric.is_none() {
-            self.preview(piece).map_err(Bad::Input)?;
+        if self.input.numeric.is_none() && !self.preview(piece).map_err(Bad::Input)? {
+            return Ok(Decoded::Undecided);
         }
         self.input.has_rows = true;
         if options.totals != Some(Totals::Send) && self.input.table.as_ref().is_some_and(|it| totals::is_total(it, row))
@@ -117,6 +124,7 @@ impl Decoder for Csv<'_> {
     }
 
     fn pass_over(&mut self, piece: Piece<'_>) -> Result<Option<Heading>, String> {
+        self.input.has_lf |= piece.terminator().ends_with(b"\n");
         let heading = self.read_heading(piece)?;
         self.input.has_rows |= heading.is_none() && self.input.table.is_some();
         Ok(heading)
@@ -130,13 +138,26 @@ impl Decoder for Csv<'_> {
 }
 
 impl Csv<'_> {
+    /// Among rows that end in LF, a CR belongs to a field, and would cut it off.
+    #[inline(always)]
+    fn check_line_end(&mut self, piece: Piece<'_>) -> Result<(), String> {
+        if piece.terminator() != b"\r" {
+            self.input.has_lf = true;
+        } else if self.input.has_lf && piece.rest().first().is_some_and(|next| *next != b'\r') {
+            return Err("a CR stands within the line; put its field in quotes, or for MySQL's text format pass \
+                --csv-quoting backslash"
+                .into());
+        }
+        Ok(())
+    }
+
     /// Puts `row` into `self.value`.
     #[inline(always)]
     fn write_row(&mut self, row: &[u8]) -> Result<(), Bad> {
-        let InputState { table: Some(table), empties, .. } = &mut self.input else { return Ok(()) };
-        let written = table.write_object(row, &mut self.value, empties);
+        let InputState { table: Some(table), signs, .. } = &mut self.input else { return Ok(()) };
+        let written = table.write_object(row, &mut self.value, signs);
         if self.options.is_dialect_assumed() {
-            doubts::check(row, table.header.dialect, table.width(), *empties).map_err(Bad::Input)?;
+            doubts::check(row, table.header.dialect, table.width(), signs).map_err(Bad::Input)?;
         }
         written.map_err(Bad::Piece)
     }

@@ -1,8 +1,10 @@
 //! Checking the header against the rows: it may be missing, be followed by a second one, or change.
 
 use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
 use super::Csv;
+use super::header::FURTHER_DOWN;
 use super::resemblance::{Sample, is_heading};
 use super::table::Table;
 use crate::format::{Bad, quoted};
@@ -10,14 +12,28 @@ use crate::input::Piece;
 
 /// How many rows are searched for signs of another dialect before the first is sent.
 const PREVIEW_ROWS: usize = 1000;
+/// Fewer rows will do if they are this large, or take this long to come.
+const PREVIEW_BYTES: usize = 4 << 20;
+const PREVIEW_TIME: Duration = Duration::from_secs(1);
 /// How many rows show what the columns hold.
 const SAMPLE_ROWS: usize = 50;
 
 impl Csv<'_> {
-    /// Looks at `first`, and at the rows behind it that were read already.
+    /// Looks at `first` and the rows behind it. Returns false if more of them must be read for that.
     #[inline(never)]
-    pub(super) fn preview(&mut self, first: Piece<'_>) -> Result<(), String> {
-        let rows = Vec::from_iter(self.framing.split(first.ahead, first.has_ended).take(PREVIEW_ROWS));
+    pub(super) fn preview(&mut self, first: Piece<'_>) -> Result<bool, String> {
+        // Below a header in another order, only the columns are new.
+        let wanted = if self.input.has_previewed { SAMPLE_ROWS } else { PREVIEW_ROWS };
+        let rows = Vec::from_iter(self.inputs.framing.split(first.ahead, first.has_ended).take(wanted));
+        let is_in_doubt = self.options.header_line.is_none() || self.options.is_dialect_assumed();
+        let has_enough = rows.len() == wanted || first.has_ended || first.ahead.len() >= PREVIEW_BYTES;
+        if is_in_doubt
+            && !has_enough
+            && self.input.waiting_since.get_or_insert_with(Instant::now).elapsed() < PREVIEW_TIME
+        {
+            return Ok(false);
+        }
+        self.input.has_previewed = true;
         if self.options.header_line.is_none() {
             self.judge_header(first.line, &rows)?;
         }
@@ -29,7 +45,7 @@ impl Csv<'_> {
                 return Err(if index == 0 { cause } else { format!("{index} rows further down, {cause}") });
             }
         }
-        Ok(())
+        Ok(true)
     }
 
     fn judge_header(&mut self, line: u64, rows: &[&[u8]]) -> Result<(), String> {
@@ -50,10 +66,12 @@ impl Csv<'_> {
         }
         let numeric = sample.numeric_columns(labels.len());
         if !self.input.has_rows && first.len() >= labels.len() && is_heading(&first, labels, &numeric, true) {
-            let (own, next) = (self.input.header_line, line + 1);
+            let is_alone = self.inputs.list.len() == 1;
+            let own = self.input.header_line;
+            let omit = if is_alone { format!("--start-line {} to leave it out", line + 1) } else { "remove it".into() };
             return Err(format!(
                 "the row looks like a header too, or like units; pass --csv-header-line {line} if it is the header, \
-                 --csv-header-line {own} if it is a record, or --start-line {next} to leave it out"
+                 --csv-header-line {own} if it is a record, or {omit}"
             ));
         }
         if let Some((table, &column)) = self.input.table.as_mut().zip(numeric.first()) {
@@ -81,7 +99,7 @@ impl Csv<'_> {
             if is_usual { String::new() } else { format!(" and --csv-delimiter '{}'", separator.escape_ascii()) };
         Err(format!(
             "line {line} should be the header, but {cell} looks like a value; \
-             if there is no header, pass --csv-columns with the names{flag}; if this is it, pass --csv-header-line {line}"
+             if there is no header, pass --csv-columns with the names{flag}; if this is it, pass --csv-header-line {line}; {FURTHER_DOWN}"
         ))
     }
 

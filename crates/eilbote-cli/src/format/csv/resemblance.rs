@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 /// What programs and people write where a number is missing.
-const PLACEHOLDERS: [&str; 13] =
-    ["", "-", "?", "na", "n/a", "#n/a", "nan", "inf", "nil", "none", "null", "unknown", r"\n"];
+const PLACEHOLDERS: [&str; 8] = ["", "-", "?", "na", "inf", "nil", "none", "unknown"];
+/// Those that nobody would name a column.
+const NULLS: [&str; 5] = ["null", r"\n", "n/a", "#n/a", "nan"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -12,7 +13,7 @@ enum Kind {
     /// Numbers with marks between them, as in a date, a time or an IP address.
     Date,
     Boolean,
-    /// Of e-mail or the web.
+    /// Of e-mail, the web or a file.
     Address,
     Word,
 }
@@ -26,11 +27,15 @@ impl Kind {
             && bare.chars().all(|c| c.is_ascii_digit() || "+-.,:/' TZeEUC".contains(c));
         let has_marks = || bare.contains(['-', ':', '/']) && bare.parse::<f64>().is_err();
         Some(match is_numeric {
-            _ if PLACEHOLDERS.iter().any(is) => return None,
+            _ if PLACEHOLDERS.iter().chain(&NULLS).any(is) => return None,
             true if has_marks() || bare.matches('.').count() > 1 => Self::Date,
             true => Self::Number,
             false if ["true", "false"].iter().any(is) => Self::Boolean,
-            false if cell.contains("://") || cell.rfind('@').is_some_and(|at| at > 0 && cell[at..].contains('.')) => {
+            false
+                if cell.starts_with('/')
+                    || cell.contains("://")
+                    || cell.rfind('@').is_some_and(|at| at > 0 && cell[at..].contains('.')) =>
+            {
                 Self::Address
             }
             false => Self::Word,
@@ -47,6 +52,8 @@ impl Kind {
 enum Vote {
     Name,
     Value,
+    /// A word that is found below too, which may be chance.
+    Repeat,
     /// A year over numbers that are none.
     Year(i32),
 }
@@ -65,8 +72,9 @@ impl Sample {
             votes.iter().filter_map(|vote| if let Some(Vote::Year(it)) = vote { Some(it) } else { None }).collect();
         let is_series = years.len() > 1 && (years.is_sorted_by(|a, b| a < b) || years.is_sorted_by(|a, b| a > b));
         let names = count(Vote::Name) + if is_series { years.len() } else { 0 };
-        let is_value =
-            |vote: &Option<Vote>| matches!(vote, Some(Vote::Year(_)) if names == 0) || *vote == Some(Vote::Value);
+        let is_value = |vote: &Option<Vote>| {
+            matches!(vote, Some(Vote::Year(_) | Vote::Repeat) if names == 0) || *vote == Some(Vote::Value)
+        };
         let values = votes.iter().filter(|vote| is_value(vote)).count();
         votes.iter().position(is_value).filter(|_| values >= names).map(|column| &first[column][..])
     }
@@ -85,6 +93,9 @@ impl Sample {
     }
 
     fn vote(&self, column: usize, cell: &str) -> Option<Vote> {
+        if NULLS.iter().any(|null| null.eq_ignore_ascii_case(cell)) {
+            return Some(Vote::Value);
+        }
         let (kind, below) = (Kind::of(cell)?, Vec::from_iter(self.cells(column)));
         if below.is_empty() {
             // With nothing to compare it to, only a word can be a name.
@@ -97,15 +108,14 @@ impl Sample {
             Kind::Word if mostly(&|_, other| other != Kind::Word) && !mostly(&|other, _| is_alike(cell, other)) => {
                 Some(Vote::Name)
             }
-            Kind::Word => {
-                let is_value =
-                    below.iter().any(|(other, _)| *other == cell) || mostly(&|other, _| is_alike(cell, other));
-                is_value.then_some(Vote::Value)
-            }
+            Kind::Word if mostly(&|other, _| is_alike(cell, other)) => Some(Vote::Value),
+            Kind::Word => below.iter().any(|(other, _)| *other == cell).then_some(Vote::Repeat),
             _ if mostly(&|_, other| other == kind) => {
                 Some(year(cell).filter(|_| !mostly(&|other, _| year(other).is_some())).map_or(Vote::Value, Vote::Year))
             }
-            _ => mostly(&|_, other| other != Kind::Word).then_some(Vote::Name),
+            _ if mostly(&|_, other| other != Kind::Word) => Some(Vote::Name),
+            // As in a title.
+            _ => (kind == Kind::Date).then_some(Vote::Value),
         }
     }
 }
@@ -118,11 +128,15 @@ pub fn is_heading(cells: &[String], names: &[String], numeric: &[usize], is_firs
     let has_only_words = !kinds.is_empty() && kinds.iter().all(|kind| *kind == Kind::Word);
     // Further down, words in place of numbers are more often bad values than a header.
     let could_be_names = || {
-        let distinct = cells.iter().filter(|cell| Kind::of(cell) == Some(Kind::Word)).collect::<HashSet<_>>().len();
+        let distinct = cells.iter().filter(|cell| is_word(cell)).collect::<HashSet<_>>().len();
         distinct == cells.len() && !cells.iter().any(|cell| cell.contains(|c: char| c.is_ascii_digit()))
     };
     has_only_words && (is_first_row || (named > 0 || kinds.len() > 1) && could_be_names())
-        || named > 1 && named * 2 > names.len() && could_be_names()
+        || named > 1 && named * 2 > names.len() && (is_first_row || could_be_names())
+}
+
+pub fn is_word(cell: &str) -> bool {
+    Kind::of(cell) == Some(Kind::Word)
 }
 
 /// Whether `cell` is a number, or stands in for one.
@@ -140,7 +154,18 @@ fn is_alike(one: &str, other: &str) -> bool {
     let letters =
         |word: &'_ str| word.split(|c: char| c.is_ascii_digit()).filter(|it| !it.is_empty()).collect::<String>();
     let has_digit = |word: &str| word.contains(|c: char| c.is_ascii_digit());
-    has_digit(one) && has_digit(other) && (letters(one) == letters(other) || one.len() >= 8 && one.len() == other.len())
+    let class = |c: char| {
+        if c.is_ascii_digit() {
+            '0'
+        } else if c.is_uppercase() {
+            'A'
+        } else {
+            c
+        }
+    };
+    let has_one_shape = one.len() >= 4 && one.chars().map(class).eq(other.chars().map(class));
+    let is_long_twin = one.len() >= 8 && one.len() == other.len();
+    has_digit(one) && has_digit(other) && (letters(one) == letters(other) || has_one_shape || is_long_twin)
 }
 
 #[cfg(test)]
@@ -169,6 +194,10 @@ mod tests {
             "1,Ada,|2,Bob,7",
             "1,Ada,tbd|2,Bob,7",
             "f47ac10b-58cc,Ada|0e02b2c3-d479,Bob",
+            "Ada,NULL,Ulm|Bob,34,Paris",
+            "A-100,red|B-200,blue",
+            "home,/index.html|about,/about.html",
+            "Customers,2026-01-04|name,city|Ada,Ulm",
             "10.0.0.1,GET|10.0.0.2,PUT",
         ] {
             assert!(looks_headless(table), "{table}");
@@ -188,6 +217,7 @@ mod tests {
             "q1,q2|4,5",
             "age,0-4,5-9|f,12,13",
             "@timestamp,email|2026-12-30,ada@example.com",
+            "product,qty,unit|egg,6,unit|tea,2,box",
             "region,NA,EU|x,1,2",
         ] {
             assert!(!looks_headless(table), "{table}");

@@ -2,7 +2,7 @@
 
 use eilbote_wire::envelope::json;
 
-use super::doubts::{Empties, UNQUOTED, rarely_quotes};
+use super::doubts::{Signs, UNQUOTED, rarely_quotes};
 use super::fields::Field;
 use super::header::{FURTHER_DOWN, Header, find_column};
 use crate::console::counted;
@@ -21,7 +21,8 @@ pub struct Table {
     picked: Vec<usize>,
     /// What the names add to a row.
     overhead: usize,
-    /// Which bytes a label starts with.
+    /// The first word of each label, sorted, and which bytes they start with.
+    first_words: Vec<Vec<u8>>,
     initials: Box<[bool; 256]>,
 }
 
@@ -52,9 +53,12 @@ impl Table {
         };
         let columns: Vec<_> = names.iter().enumerate().map(column).collect();
         let overhead = columns.iter().map(|column| column.lead_in.len() + "null,".len()).sum();
-        let mut initials = Box::new([false; 256]);
-        header.labels.iter().filter_map(|label| label.bytes().next()).for_each(|it| initials[usize::from(it)] = true);
-        Ok(Self { header, is_confirmed, null: null.map(Into::into), columns, picked, overhead, initials })
+        let (null, first_words, initials) = (null.map(Into::into), Vec::new(), Box::new([false; 256]));
+        let mut table = Self { header, is_confirmed, null, columns, picked, overhead, first_words, initials };
+        table.first_words = table.header.labels.iter().map(|label| table.first_word(label.as_bytes()).into()).collect();
+        table.first_words.sort_unstable();
+        table.first_words.iter().filter_map(|word| word.first()).for_each(|it| table.initials[usize::from(*it)] = true);
+        Ok(table)
     }
 
     pub fn width(&self) -> usize {
@@ -86,12 +90,14 @@ impl Table {
     /// A quick test that every header with these labels passes, whatever their order and separator, and few rows.
     #[inline]
     pub fn starts_with_label(&self, row: &[u8]) -> bool {
-        let (row, is_mark) = (self.behind_marks(row), |byte| self.is_mark(byte));
-        let is_first = |label: &String| {
-            let plain = label.split('"').next().unwrap_or_default();
-            !label.is_empty() && row.strip_prefix(plain.as_bytes()).is_some_and(|rest| rest.first().is_none_or(is_mark))
-        };
-        row.first().is_some_and(|byte| self.initials[usize::from(*byte)]) && self.header.labels.iter().any(is_first)
+        self.behind_marks(row).first().is_some_and(|byte| self.initials[usize::from(*byte)]) && {
+            let word = self.first_word(row);
+            self.first_words.binary_search_by(|known| known[..].cmp(word)).is_ok()
+        }
+    }
+
+    fn first_word<'a>(&self, row: &'a [u8]) -> &'a [u8] {
+        self.behind_marks(row).split(|byte| self.is_mark(byte)).next().unwrap_or_default()
     }
 
     /// `row` from the start of its first text on.
@@ -112,19 +118,21 @@ impl Table {
     }
 
     /// Writes `row` to `out` as JSON.
-    pub fn write_object(&mut self, row: &[u8], out: &mut Vec<u8>, empties: &mut Empties) -> Result<(), String> {
+    pub fn write_object(&mut self, row: &[u8], out: &mut Vec<u8>, signs: &mut Signs) -> Result<(), String> {
         require_utf8(row)?;
         // A title of one word passes for the header of one column.
         if self.width() == 1 && self.other_separator(row).is_some() {
             return Err(self.wrong_width(row));
         }
-        // An escape takes up to six bytes, and is written eight at a time.
-        reset(out, self.overhead + row.len() * 6 + 16)?;
+        // An escape takes up to six bytes, and is written eight at a time. Only in a long row is it worth counting them.
+        let needs_escape = |byte: &&u8| matches!(byte, ..b' ' | b'"' | b'\\');
+        let escapes = if row.len() < 1 << 20 { row.len() } else { row.iter().filter(needs_escape).count() };
+        reset(out, self.overhead + row.len() + 5 * escapes + 16)?;
         out.push(b'{');
         let mut fields = self.header.dialect.fields(row);
         for index in 0..self.columns.len() {
             let start = row.len() - fields.remaining();
-            let field = fields.next().ok_or_else(|| self.wrong_width(row))?.map_err(|fault| self.broken(fault))?;
+            let field = fields.next().ok_or_else(|| self.wrong_width(row))?.map_err(|fault| self.broken(row, fault))?;
             let is_null = self.null.as_deref() == Some(field.text) && !field.is_quoted();
             let column = &mut self.columns[index];
             if column.is_watched {
@@ -135,7 +143,7 @@ impl Table {
                 if column.is_unnamed {
                     continue;
                 }
-                *if field.is_quoted() { &mut empties.quoted } else { &mut empties.bare } = true;
+                *if field.is_quoted() { &mut signs.quoted_empty } else { &mut signs.bare_empty } = true;
             }
             out.extend_from_slice(&column.lead_in);
             if is_null {
@@ -150,7 +158,7 @@ impl Table {
         out.push(b'}');
         // Spreadsheets export empty cells beyond the last column.
         for field in fields {
-            if !is_blank(field.map_err(|fault| self.broken(fault))?.text) {
+            if !is_blank(field.map_err(|fault| self.broken(row, fault))?.text) {
                 return Err(self.wrong_width(row));
             }
         }
@@ -165,10 +173,12 @@ impl Table {
     }
 
     #[cold]
-    fn broken(&self, fault: &str) -> String {
+    fn broken(&self, row: &[u8], fault: &str) -> String {
         let dialect = self.header.dialect;
-        let may_be_text = dialect.quoting == Quoting::Double && rarely_quotes(dialect);
-        if may_be_text { format!("{fault}; {UNQUOTED}") } else { fault.to_owned() }
+        if dialect.quoting == Quoting::Double && memchr::memmem::find(row, br#"\""#).is_some() {
+            return format!(r#"{fault}; if it is written \", as Spark does, pass --csv-quoting escaped"#);
+        }
+        if rarely_quotes(dialect) { format!("{fault}; {UNQUOTED}") } else { fault.to_owned() }
     }
 
     #[cold]
@@ -176,6 +186,13 @@ impl Table {
         let (found, named) = (self.header.dialect.count(row), self.width());
         let row = match self.other_separator(row).map(|separator| separator.escape_ascii()) {
             Some(other) => format!("splits at '{other}'; pass --csv-delimiter '{other}'; {FURTHER_DOWN}"),
+            None if found == named + 1
+                && self.header.dialect.fields(row).flatten().next().is_some_and(|it| it.text == b"1") =>
+            {
+                format!(
+                    "has {found}; {FURTHER_DOWN}; if the first has no name, as in R, pass --start-line 2 and --csv-columns with all"
+                )
+            }
             None if found > named => format!("has {found}; {FURTHER_DOWN}"),
             None => format!("has {found}"),
         };

@@ -14,15 +14,25 @@ pub enum Totals {
     Send,
 }
 
-/// Whether `row` has one of the labels, and otherwise only figures and empty cells.
+/// Whether `row` has one of the labels, and otherwise only figures and empty cells, or counts the rows.
 #[inline]
 pub fn is_total(table: &Table, row: &[u8]) -> bool {
     let text = table.behind_marks(row);
     let starts_with =
         |label: &&str| text.get(..label.len()).is_some_and(|it| it.eq_ignore_ascii_case(label.as_bytes()));
-    matches!(text.first(), Some(b'T' | b't' | b'S' | b's' | b'G' | b'g'))
-        && LABELS.iter().any(starts_with)
-        && has_only_figures(&table.cells(row))
+    match text.first() {
+        Some(b'T' | b't' | b'S' | b's' | b'G' | b'g') => {
+            LABELS.iter().any(starts_with) && has_only_figures(&table.cells(row))
+        }
+        Some(b'(') => is_row_count(&row[1..]),
+        _ => false,
+    }
+}
+
+/// The footer of psql and sqlcmd, behind its bracket.
+fn is_row_count(text: &[u8]) -> bool {
+    let digits = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    digits > 0 && matches!(&text[digits..], b" row)" | b" rows)" | b" row affected)" | b" rows affected)")
 }
 
 fn has_only_figures(cells: &[String]) -> bool {
