@@ -3,6 +3,7 @@
 mod broker;
 mod check;
 mod cluster;
+mod command_line;
 mod config;
 mod console;
 mod consume;
@@ -16,12 +17,11 @@ mod produce;
 mod spool;
 mod topics;
 
-use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
-use crate::failure::{Exit, Result};
+use crate::failure::Result;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -67,7 +67,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let cli = match arguments() {
+    let cli = match command_line::read(Cli::command()) {
         Ok(arguments) => Cli::parse_from(arguments),
         Err(failure) => return failure.report(),
     };
@@ -84,25 +84,6 @@ fn main() -> ExitCode {
         Command::Completions { shell } => completions(shell),
     };
     result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
-}
-
-/// The command line, without what clap would misread or repeat.
-fn arguments() -> Result<Vec<OsString>> {
-    cluster::ConfigArgs::refuse_stray_settings()?;
-    let mut arguments = Vec::new();
-    for argument in std::env::args_os() {
-        match argument.to_str().and_then(|text| text.split_once('=')) {
-            // clap drops the `=` of `-K=>`, where kcat takes it for the beginning of the delimiter.
-            Some((flag @ ("-K" | "-D" | "-k"), "")) => arguments.extend([flag, "="].map(OsString::from)),
-            Some((flag @ ("-K" | "-D" | "-k"), _)) => {
-                let message =
-                    format!("the = behind {flag} may or may not be part of the value; put a space behind {flag}");
-                return Err(Exit::Usage.because(message));
-            }
-            _ => arguments.push(argument),
-        }
-    }
-    Ok(arguments)
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<()> {

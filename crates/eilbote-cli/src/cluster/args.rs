@@ -1,17 +1,12 @@
 //! The flags that say which cluster, and how to talk to it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use eilbote::Config;
 
 use crate::failure::{Exit, Failure, Result};
 use crate::parse;
-
-/// How the keys begin that may hold a secret.
-const SECURITY_KEYS: [&str; 4] = ["sasl.", "ssl.", "basic.auth.", "bearer.auth."];
-/// How those end that do.
-const SECRET_ENDINGS: [&str; 4] = ["password", "secret", "jaas.config", "user.info"];
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -69,30 +64,9 @@ impl ConfigArgs {
         }
         Ok(config)
     }
-
-    /// Refuses a command line on which a password has come apart from its `-X`, before an error about an unexpected
-    /// argument or a missing file repeats it.
-    pub fn refuse_stray_settings() -> Result<()> {
-        let mut args = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()).peekable();
-        while let Some(arg) = args.next() {
-            let is_setting = arg.contains('=') && SECURITY_KEYS.iter().any(|start| arg.starts_with(start));
-            if arg == "-X" || arg == "--set" {
-                let setting = args.next().unwrap_or_else(|| "=".into());
-                let key = split_setting(&setting)?.0.to_ascii_lowercase();
-                let is_rest = |next: &String| !next.starts_with('-') && !Path::new(next).exists();
-                if SECRET_ENDINGS.iter().any(|end| key.ends_with(end)) && args.peek().is_some_and(is_rest) {
-                    let cause = "the word behind a secret may be part of it; put the setting in quotes, and last";
-                    return Err(Exit::Usage.because(cause));
-                }
-            } else if is_setting && !Path::new(&arg).exists() {
-                return Err(Exit::Usage.because("a setting stands without -X; put -X in front of each"));
-            }
-        }
-        Ok(())
-    }
 }
 
 /// The error does not repeat the text: it may be a password that lost its key.
-fn split_setting(setting: &str) -> Result<(&str, &str)> {
+pub fn split_setting(setting: &str) -> Result<(&str, &str)> {
     setting.split_once('=').ok_or_else(|| Exit::Usage.because("-X takes KEY=VALUE; `eilbote config` lists the keys"))
 }

@@ -12,7 +12,7 @@ use eilbote::client::Connection;
 use eilbote_broker::{Broker, Options};
 
 use crate::failure::{Exit, Result};
-pub use args::{ClusterArgs, ConfigArgs};
+pub use args::{ClusterArgs, ConfigArgs, split_setting};
 pub use topic::{no_such_partition, no_such_topic};
 pub use trouble::{Attempt, Trouble, retry};
 

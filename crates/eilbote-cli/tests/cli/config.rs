@@ -105,6 +105,10 @@ fn no_slip_beside_a_password_has_it_printed() {
         "-X sasl.mechanism=hunter2",
         "-X sasl.username=me sasl.password=hunter2",
         "-F sasl.password=hunter2",
+        "-Fsasl.password=hunter2",
+        "-z sasl.password=hunter2",
+        "-- sasl.password=hunter2",
+        "-Xsasl.password hunter2",
         "-X basic.auth.user.info:me:hunter2=x",
     ] {
         let outcome = world.produce(&format!("-vv {args}"), "a\n").exits(2);
@@ -125,8 +129,33 @@ fn each_setting_needs_its_own_flag() {
 #[test]
 fn a_password_with_a_space_and_without_quotes_is_not_repeated() {
     let world = World::new();
-    let outcome = world.run("config -X sasl.password=hunter two2", "").exits(2).says("in quotes").never_says("two2");
-    assert!(outcome.stdout.is_empty());
+    for flag in ["-X ", "-X", "-X=", "-vX ", "-vX", "--set ", "--set="] {
+        for command in ["produce -t t", "topics", "spool drain queue", "config"] {
+            for rest in ["secret99", "--secret99"] {
+                let outcome = world.run(&format!("{command} {flag}sasl.password=top {rest}"), "").exits(2);
+                assert_eq!(outcome.says("in quotes").never_says("secret99").text(), "");
+            }
+        }
+    }
     let login = "-X security.protocol=SASL_PLAINTEXT -X sasl.mechanism=PLAIN -X sasl.username=u";
-    world.run(&format!("config {login} -X 'sasl.password=hunter two2'"), "").ok();
+    world.run(&format!("config {login} -X 'sasl.password=top secret99'"), "").ok();
+}
+
+#[test]
+fn a_topic_behind_a_secret_is_taken_once_the_secret_is_last() {
+    let world = World::new();
+    world.run("topics describe -b BROKERS -X ssl.key.password=x t", "").exits(2).says("move each -X to the end");
+    let described = world.run("topics describe -b BROKERS t -X 'ssl.key.password=x'", "").ok();
+    assert!(described.text().starts_with("Topic t has 1 partition"));
+}
+
+#[test]
+fn text_that_looks_like_a_setting_is_taken_where_any_text_may_stand() {
+    let world = World::new();
+    world.produce("-H ssl.mode=strict --header sasl.user=me -qk ssl.key=1", "a\n").ok();
+    world.produce("-k -X -Hssl.mode=lax", "b\n").ok();
+    for flag in ["-f", "--format-string"] {
+        let expected = "ssl.seen=ssl.key=1|ssl.mode=strict,sasl.user=me;ssl.seen=-X|ssl.mode=lax;";
+        assert_eq!(world.consume(&format!("{flag} ssl.seen=%k|%h;")).ok().text(), expected);
+    }
 }
