@@ -8,6 +8,7 @@ use eilbote::admin::{Admin, Position, TopicInfo};
 use super::offset::Start;
 use super::selection::Selection;
 use super::settings::{Isolation, Reset, Settings};
+use crate::console;
 use crate::failure::{Exit, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,7 +76,8 @@ impl Extent {
                 return Err(Exit::Failed.because(format_args!("{problem}; {advice}")));
             }
         };
-        tracing::warn!("{problem}; going on at {next}, as auto.offset.reset says");
+        // Also under --quiet, since nothing else shows that records are missing.
+        console::say(format_args!("warning: {problem}; going on at {next}, as auto.offset.reset says"));
         Ok(next)
     }
 }
@@ -120,9 +122,14 @@ fn offsets_for_times(admin: &Admin, topic: &TopicInfo, selection: &Selection) ->
     let time_of = |partition| if let Start::Time(time) = selection.start_of(partition) { Some(time) } else { None };
     let mut offsets = BTreeMap::new();
     for time in topic.partitions.iter().filter_map(|info| time_of(info.partition)).collect::<BTreeSet<_>>() {
-        let mut part = topic.clone();
-        part.partitions.retain(|info| time_of(info.partition) == Some(time));
+        let part = only(topic, |partition| time_of(partition) == Some(time));
         offsets.extend(admin.list_offsets_blocking(&part, Position::Time(time))?);
     }
     Ok(offsets)
+}
+
+pub fn only(topic: &TopicInfo, is_wanted: impl Fn(i32) -> bool) -> TopicInfo {
+    let mut topic = topic.clone();
+    topic.partitions.retain(|info| is_wanted(info.partition));
+    topic
 }

@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use eilbote::Config;
 use eilbote::admin::TopicInfo;
 use eilbote::client::Connection;
 use eilbote_wire::protocol::ResponseError;
 use eilbote_wire::protocol::messages::fetch_request::{FetchPartition, FetchTopic};
-use eilbote_wire::protocol::messages::{FetchRequest, TopicName};
+use eilbote_wire::protocol::messages::metadata_request::MetadataRequestTopic;
+use eilbote_wire::protocol::messages::{FetchRequest, MetadataRequest, TopicName};
 
 use super::batches::{Fetched, Source, Unpacker};
-use super::cursor::{self, Cursor, Extent};
+use super::cursor::{self, Cursor, Extent, only};
 use super::memory::ReplyLimit;
 use super::selection::Selection;
 use super::settings::{Isolation, Settings};
@@ -150,9 +153,7 @@ impl<'a> Reader<'a> {
         let name = &self.selection.topic;
         let topic = self.cluster.one_attempt(self.cluster.patience).find_topic_blocking(name)?;
         let topic = topic.ok_or_else(|| Trouble::Passing(format!("topic {name} does not exist any more")))?;
-        if topic.id.is_some() && self.topic.id.is_some() && topic.id != self.topic.id {
-            return Err(Exit::Failed.because(format_args!("topic {name} was deleted and created anew")).into());
-        }
+        self.check_id(topic.id.as_deref())?;
         if topic.partitions.len() < self.topic.partitions.len() {
             return Err(Trouble::Passing(format!(
                 "{} lists fewer partitions of {name} than before",
@@ -160,6 +161,25 @@ impl<'a> Reader<'a> {
             )));
         }
         Ok(topic)
+    }
+
+    fn check_id(&self, id: Option<&str>) -> Attempt<()> {
+        if id.zip(self.topic.id.as_deref()).is_some_and(|(now, before)| now != before) {
+            let name = &self.topic.name;
+            return Err(Exit::Failed.because(format_args!("topic {name} was deleted and created anew")).into());
+        }
+        Ok(())
+    }
+
+    /// A fetch goes by name, so its records are this topic's only if the leader still has the same id afterwards.
+    fn confirm_topic(&mut self, leader: usize) -> Attempt<()> {
+        let asked = MetadataRequestTopic::default().with_name(Some(TopicName(self.topic.name.clone().into())));
+        let request = MetadataRequest::default().with_topics(Some(vec![asked])).with_allow_auto_topic_creation(false);
+        for topic in self.leaders[leader].connection.call(&request, 4..=12)?.topics {
+            Trouble::check(format_args!("topic {}", self.topic.name), topic.error_code)?;
+            self.check_id((!topic.topic_id.is_nil()).then(|| URL_SAFE_NO_PAD.encode(topic.topic_id)).as_deref())?;
+        }
+        Ok(())
     }
 
     /// Finds the leaders anew, and takes up partitions that were added.
@@ -197,11 +217,15 @@ impl<'a> Reader<'a> {
         let Some(request) = self.fetch_request(leader) else { return Ok(()) };
         let response =
             self.leaders[leader].connection.call(&request, 4..=12).map_err(|error| self.reply_limit.judge(error))?;
+        let parts = || response.responses.iter().flat_map(|topic| &topic.partitions);
+        if self.topic.id.is_some() && parts().any(|data| data.records.as_ref().is_some_and(|bytes| !bytes.is_empty())) {
+            self.confirm_topic(leader)?;
+        }
         let (selection, topic) = (self.selection, &self.selection.topic);
         let source =
             Source { selection, partitions: self.topic.partitions.len() as i32, broker: self.leaders[leader].id };
         Trouble::check(format_args!("topic {topic}"), response.error_code)?;
-        for data in response.responses.iter().flat_map(|topic| &topic.partitions) {
+        for data in parts() {
             let partition = data.partition_index;
             let Some(cursor) = self.cursors.get_mut(&partition) else { continue };
             if data.error_code == ResponseError::OffsetOutOfRange.code() {
@@ -253,10 +277,4 @@ impl<'a> Reader<'a> {
         }
         Err(Trouble::Passing(format!("{place}: its leader refuses an offset that it lists")))
     }
-}
-
-fn only(topic: &TopicInfo, is_wanted: impl Fn(i32) -> bool) -> TopicInfo {
-    let mut topic = topic.clone();
-    topic.partitions.retain(|info| is_wanted(info.partition));
-    topic
 }

@@ -71,6 +71,10 @@ impl Settings {
                 let message = "auto.offset.reset is only for an offset that is out of range; -o end starts at the end";
                 return Err(Exit::Usage.because(message));
             }
+            if key == "isolation.level" && args.uncommitted && value(&key).as_deref() == Some("read_committed") {
+                let message = "--uncommitted contradicts -X isolation.level=read_committed; leave out one of them";
+                return Err(Exit::Usage.because(message));
+            }
             let is_granted =
                 GRANTED.iter().any(|(name, granted)| *name == key && value(name).as_deref() == Some(granted));
             let mut listed =

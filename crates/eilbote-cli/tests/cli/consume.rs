@@ -103,7 +103,9 @@ fn a_passing_error_repeats_nothing_and_a_lasting_one_ends_it() {
     world.cluster.on(ApiKey::Fetch).partition(1).times(2).fail(ResponseError::NotLeaderOrFollower);
     assert_eq!(world.consume("").ok().text(), "v\nv\n");
     world.cluster.on(ApiKey::Fetch).fail(ResponseError::TopicAuthorizationFailed);
-    world.consume("").exits(1).says("ACL");
+    world.consume("").exits(1).says("grant the ACL");
+    world.cluster.clear_faults();
+    assert_eq!(printed(&world, ""), "v v");
 }
 
 #[test]
@@ -166,6 +168,7 @@ fn each_partition_can_have_its_own_start() {
     world.consume("-p 1 -o 0:0").exits(2).says("which -p leaves out");
     world.consume("-o 0:1,0:2").exits(2).says("two starts");
     world.consume("-o 1,2").exits(2).says("-o 0:5,1:7");
+    assert_eq!(printed(&world, "-o 0:1,1:2"), "a1 a2 a3 c0");
 }
 
 #[test]
@@ -193,12 +196,15 @@ fn a_deleted_offset_is_an_error_unless_auto_offset_reset_says_where_to_go() {
     world.cluster.delete_records("t", 0, 3);
     world.consume("-p 0 -o 1").exits(1).says("offset 1 is deleted").says("-X auto.offset.reset=earliest");
     assert_eq!(world.consume("-p 0 -o 1 -X auto.offset.reset=earliest").ok().says("going on at 3").text(), "a3\n");
-    assert_eq!(printed(&world, "-p 0 -o 1 -X auto.offset.reset=latest"), "");
+    world.write("shared", "auto.offset.reset=latest");
+    for offset in [1, 50] {
+        assert_eq!(world.consume(&format!("-q -p 0 -o {offset} -F shared")).ok().says("going on at 4").text(), "");
+    }
 }
 
 #[test]
 fn records_deleted_during_a_read_are_an_error_unless_auto_offset_reset_says_where_to_go() {
-    for (flags, code, expected) in [("", 1, ""), ("-X auto.offset.reset=earliest", 0, "a3\n")] {
+    for (flags, code, expected) in [("", 1, ""), ("-q -X auto.offset.reset=earliest", 0, "a3\n")] {
         let world = uneven();
         let held = world.cluster.on(ApiKey::Fetch).once().hold();
         let running = world.start(&format!("consume -b BROKERS -t t -p 0 {flags}"));
@@ -224,7 +230,10 @@ fn an_open_transaction_is_waited_for_and_then_fails_the_command() {
     for flags in ["--uncommitted", "-X isolation.level=read_uncommitted", "-F client.properties"] {
         assert_eq!(world.consume(flags).ok().text(), "before\nwithin\nafter\n", "{flags}");
     }
-    assert_eq!(world.consume("-c 1").ok().text(), "before\n");
+    world.write("client.properties", "isolation.level=read_committed\n");
+    assert_eq!(printed(&world, "--uncommitted -F client.properties"), "after before within");
+    world.consume("--uncommitted -X isolation.level=read_committed").exits(2).says("leave out one of them");
+    assert_eq!(world.consume("-c 1 -X isolation.level=read_committed").ok().text(), "before\n");
 
     let mut waiting = world.start("consume -b BROKERS -t t -m 600");
     assert_eq!(waiting.next_line(), "before");
@@ -271,12 +280,37 @@ fn a_format_string_that_could_be_misread_is_refused() {
         world.consume(&format!("-f {text}")).exits(2).says(r"write that digit as \xNN too");
     }
     assert_eq!(world.consume(r"-c 1 -f %s\x1f\x61").ok().text(), "v\x1fa");
-    world.consume("-f %s -K:").exits(2).says("leave out -K and -D");
-    world.consume("-f %s -J").exits(2).says("takes the place of");
-    world.consume("%s").exits(2).says("a format with -f");
-    world.consume("-J -K:").exits(2).says("-K needs --format lines");
-    world.consume("--format hex -Z").exits(2).says("-Z needs --format lines");
-    assert_eq!(world.consume("-c 1 --format lines -Z -K:").ok().text(), "k:v\n");
+}
+
+#[test]
+fn flags_that_are_refused_print_the_records_once_they_are_mended_as_advised() {
+    let world = World::new();
+    world.produce("-K:", "k:v\n").ok();
+    for (flags, advice, mended, expected) in [
+        ("-f %s -K: -D;", "leave out -K and -D", "-f %s", "v"),
+        ("-f %s -J", "takes the place of --format and -J", "-f %s", "v"),
+        ("%s", "a format with -f", "-f %s", "v"),
+        ("t", "name the topic with -t", "", "v\n"),
+        ("-J -K:", "-K needs --format lines", "--format lines -K:", "k:v\n"),
+        ("--format length-prefixed -K:", "or base64", "--format base64 -K:", "aw==:dg==\n"),
+        ("--format kcat-json -K:", "or hex", "--format hex -K:", "6b:76\n"),
+        ("--format length-prefixed -D;", "has no -D", "--format length-prefixed", "\0\0\0\x01v"),
+        ("--format hex -Z", "-Z needs --format lines", "--format lines -Z", "v\n"),
+        ("--format base64 -Z", "or a format string", "-f %s -Z", "v"),
+        ("-e -c 0 -o -0", "leave them out", "-e", "v\n"),
+        ("-e --follow", "-e stops at the end", "-e", "v\n"),
+        ("-o 0 --since 2000-01-01", "give one start", "--since 2000-01-01", "v\n"),
+        ("-o stored", "expected beginning", "-o beginning", "v\n"),
+        ("--since 2000-01-01T12:00:00", "with its zone", "--since 2000-01-01T12:00:00Z", "v\n"),
+        ("--since 1000000000", "or milliseconds", "--since 1000000000000", "v\n"),
+        ("-K=>", "put a space behind -K", "-c 1 -K => -D=", "k=>v="),
+        ("-qK=>", "put a space behind -K", "-c 1 -qK => -uD=", "k=>v="),
+        ("-K=>", "put a space behind -K", "--key-delimiter=> -D -K=", "k>v-K="),
+        ("--partitions 1", "this command creates none", "", "v\n"),
+    ] {
+        assert_eq!(world.consume(flags).exits(2).says(advice).text(), "");
+        assert_eq!(world.consume(mended).ok().text(), expected, "{mended}");
+    }
 }
 
 #[test]
@@ -334,13 +368,6 @@ fn a_key_that_has_its_delimiter_in_it_is_not_passed_on_cut_short() {
 }
 
 #[test]
-fn an_equals_sign_behind_a_flag_is_never_dropped_from_its_delimiter() {
-    let world = varied();
-    world.consume("-K=>").exits(2).says("put a space behind -K");
-    assert_eq!(world.consume("-c 1 -K => -D=").ok().text(), "k=>v=");
-}
-
-#[test]
 fn following_takes_up_partitions_that_are_added() {
     let world = World::new();
     world.produce("", "old\n").ok();
@@ -360,6 +387,25 @@ fn following_ends_when_the_topic_is_replaced() {
     world.cluster.delete_topic("t");
     world.cluster.create_topic("t", 1);
     running.wait().exits(1).says("deleted and created anew");
+}
+
+#[test]
+fn no_record_is_printed_of_a_topic_that_takes_the_place_of_the_one_being_read() {
+    for flags in ["", "-c 2", "--follow"] {
+        // Each leader is asked in turn, so the second fetch comes when the first record is out.
+        let world = World::with(2, 2, &[]);
+        let fill = |value| (0..2).for_each(|partition| _ = world.produce(&format!("-p {partition}"), value).ok());
+        fill("old\n");
+        let held = world.cluster.on(ApiKey::Fetch).partition(1).once().hold();
+        let running = world.start(&format!("consume -b BROKERS -t t {flags}"));
+        held.wait_for_hits(1);
+        world.cluster.delete_topic("t");
+        world.cluster.create_topic("t", 2);
+        world.cluster.move_leader("t", 1, 1);
+        fill("new\n");
+        held.release();
+        assert_eq!(running.wait().exits(1).says("deleted and created anew").text(), "old\n", "{flags}");
+    }
 }
 
 #[test]
