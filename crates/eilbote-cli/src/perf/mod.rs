@@ -60,7 +60,8 @@ struct Test {
     #[arg(long, value_name = "FILE", conflicts_with = "record_size")]
     payload_file: Option<PathBuf>,
     /// Send at most N records per second; -1 is no limit
-    #[arg(long, value_name = "N", default_value_t = -1.0, allow_negative_numbers = true, alias = "throughput")]
+    #[arg(long, value_name = "N", default_value = "-1", value_parser = rate, allow_negative_numbers = true)]
+    #[arg(alias = "throughput")]
     rate: f64,
     /// How many threads send through the one producer
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u64).range(1..=1024))]
@@ -76,10 +77,14 @@ struct Test {
     json: bool,
 }
 
-pub fn run(Args { cluster, test }: &Args) -> Result<()> {
-    if test.rate != -1.0 && !(test.rate > 0.0 && test.rate.is_finite()) {
-        return Err(Exit::Usage.because("--rate is a number above 0, or -1 for no limit"));
+fn rate(text: &str) -> std::result::Result<f64, String> {
+    if text.parse() == Ok(-1.0) {
+        return Ok(f64::INFINITY);
     }
+    parse::rate(text).map_err(|expected| format!("{expected}, or -1 for no limit"))
+}
+
+pub fn run(Args { cluster, test }: &Args) -> Result<()> {
     let mut config = cluster.config.load()?;
     if let Some(codec) = &test.compression {
         config.set("compression.type", codec)?;
@@ -102,7 +107,7 @@ pub fn run(Args { cluster, test }: &Args) -> Result<()> {
         meter: &Arc::new(Meter::new()),
         interrupt: &interrupt,
         start: Instant::now(),
-        rate: (test.rate > 0.0).then(|| test.rate / test.threads as f64),
+        rate: test.rate.is_finite().then(|| test.rate / test.threads as f64),
         sample_every: test.records.div_ceil(SAMPLES),
     };
     let outcome = send_all(&sender, test).and(producer.flush_blocking());

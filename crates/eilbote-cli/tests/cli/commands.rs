@@ -58,6 +58,18 @@ fn perf_takes_payloads_from_a_file_and_never_exceeds_its_rate() {
 }
 
 #[test]
+fn perf_names_the_rates_that_it_takes() {
+    let world = World::new();
+    let perf = |rate| world.run(&format!("perf -b BROKERS -t t -n 1 --rate {rate}"), "");
+    for rate in ["0", "-2", "inf", "nan", "1e-300"] {
+        perf(rate).exits(2).says("from 0.001 up, or -1 for no limit");
+    }
+    perf("0.001").ok();
+    perf("-1").ok();
+    assert_eq!(world.records().len(), 2);
+}
+
+#[test]
 fn perf_fails_if_records_do() {
     let world = World::new();
     world.cluster.on(ApiKey::Produce).fail(ResponseError::TopicAuthorizationFailed);
@@ -114,6 +126,20 @@ fn the_advice_of_check_leads_to_a_check_that_passes() {
     check(&format!("-b BROKERS -X broker.address.rewrite={dead}={}", world.cluster.address(1))).ok();
     world.cluster.advertise(1, &world.cluster.address(1).to_string());
     check("-b BROKERS").ok();
+}
+
+#[test]
+fn a_command_line_of_kcat_is_told_its_command() {
+    let world = World::new();
+    for (line, command, mode, expected) in [
+        ("-P -b BROKERS -t t", "produce -P", "-P", ""),
+        ("-b BROKERS -t t -C -e -X ssl.key.password=x", "consume -C", "-C", "a\n"),
+        ("-q -L -b BROKERS -t t", "topics describe", "-L", "Topic t has 1 partition"),
+    ] {
+        world.run(line, "a\n").exits(2).says(&format!("`eilbote {command}`"));
+        assert!(world.run(&format!("{command} {}", line.replace(mode, "")), "a\n").ok().text().starts_with(expected));
+    }
+    assert_eq!(world.values(), ["a"]);
 }
 
 #[test]
