@@ -1,8 +1,11 @@
 //! The folders of `--local` and `--spool`: somebody else's, and on a file system that cannot sync a folder.
 
 use std::fs;
+use std::time::Duration;
 
-use crate::support::World;
+use eilbote_broker::{Broker, Options};
+
+use crate::support::{World, wait_until};
 
 fn names(world: &World, folder: &str) -> Vec<String> {
     let entries = fs::read_dir(world.path(folder)).unwrap();
@@ -36,6 +39,28 @@ fn a_folder_of_copied_partitions_can_be_read() {
     let segment = "t-0/00000000000000000000.log";
     fs::copy(world.path("data").join(segment), world.path("copy").join(segment)).unwrap();
     assert_eq!(world.run("consume -t t --local copy", "").ok().text(), "a\n");
+}
+
+#[test]
+fn old_records_in_a_folder_survive_being_followed() {
+    let world = World::new();
+    let old = r#"{"timestamp":5,"value":"old"}"#;
+    world.run("produce -t t --local data --format envelope", old).ok();
+    let mut following = world.start("consume -t t --local data -f");
+    assert_eq!(following.next_line(), "old");
+    drop(following);
+
+    // The command's broker would first look for expired records after five minutes, and this one does so at once.
+    let options = Options { retention_check_interval: Duration::ZERO, ..Options::new(world.path("data")) };
+    let broker = Broker::start(options).unwrap();
+    let run = |command: &str, input| world.run(&format!("{command} -b {}", broker.address()), input).ok();
+    run("topics create expiring -c retention.ms=1000", "");
+    // When the second record has gone, a whole round is over.
+    for end in 1..=2 {
+        run("produce -t expiring --format envelope --allow-expired", old);
+        wait_until(|| run("topics describe expiring --json", "").json()[0]["partitions"][0]["first_offset"] == end);
+    }
+    assert_eq!(run("consume -t t", "").text(), "old\n");
 }
 
 #[test]
