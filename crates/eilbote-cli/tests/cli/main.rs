@@ -16,6 +16,7 @@ mod json;
 mod jsonl;
 mod kcat;
 mod lines;
+mod remedies;
 mod resume;
 #[cfg(unix)]
 mod signals;

@@ -74,7 +74,8 @@ fn what_cannot_be_described_fails_the_command_and_hides_nothing_else() {
 
     world.cluster.clear_faults();
     world.cluster.move_leader("t", 0, 0);
-    topics(&world, "describe t").ok();
+    let described = &topics(&world, "describe t --json").ok().json()[0];
+    assert!(described["settings"]["cleanup.policy"]["value"] == "delete" && described["partitions"][0]["leader"] == 0);
 }
 
 #[test]
@@ -132,7 +133,19 @@ fn a_flag_of_another_action_is_refused_with_the_action_that_has_it() {
     topics(&world, "create").exits(2).says("name one topic");
     topics(&world, "create a b").exits(2).says("name one topic");
     topics(&world, "create new -X compression.type=zstd").exits(2).says("--config KEY=VALUE");
+    topics(&world, "create new --config compression.type").exits(2).says("expected KEY=VALUE");
     topics(&world, "create new --config compression.type=zstd").ok();
+    assert_eq!(topics(&world, "describe new --json").ok().json()[0]["settings"]["compression.type"]["value"], "zstd");
+}
+
+#[test]
+fn an_old_broker_that_hides_its_defaults_takes_both_counts() {
+    let world = World::new();
+    world.cluster.cap_version(ApiKey::CreateTopics, 3);
+    world.cluster.cap_version(ApiKey::DescribeConfigs, -1);
+    topics(&world, "create new --partitions 2").exits(1).says("give both the number of partitions and of replicas");
+    topics(&world, "create new --partitions 2 --replicas 1").ok();
+    assert_eq!(world.cluster.partition_count("new"), Some(2));
 }
 
 #[test]
