@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use super::key::{self, Name};
-use super::keys::{JAAS, PARTITIONER};
+use super::keys::JAAS;
 use super::providers::Providers;
 use super::{Config, invalid, repeated, unknown};
 use crate::error::{Error, Result};
@@ -142,9 +142,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<Property>> {
     // Files that were joined have a byte-order mark in the middle.
     let lines = || (1..).zip(text.split(['\n', '\r']).map(|line| line.trim_start_matches(BOM).trim()));
     let has = |test: fn(&str) -> bool| lines().any(|(_, line)| test(split(line).0));
-    // `partitioner` is also what people add to a Java file to share topics with librdkafka.
-    let is_kcat = has(|name| key::is_librdkafka_only(name) && !name.eq_ignore_ascii_case(PARTITIONER.name))
-        && !has(|name| name.eq_ignore_ascii_case(JAAS.name));
+    let is_kcat = has(key::shows_librdkafka) && !has(|name| name.eq_ignore_ascii_case(JAAS.name));
 
     let mut properties = Vec::new();
     let mut lines = lines();

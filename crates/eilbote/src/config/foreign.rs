@@ -149,6 +149,24 @@ pub(super) static NOT_IF_REQUIRED: &[Foreign] = &[
     ),
 ];
 
+/// Java's names that librdkafka lacks, whether or not they count here.
+pub(super) const JAVA_ONLY: &str = "bootstrap.controllers bootstrap.resolve.timeout.ms buffer.memory* \
+    compression.gzip.level compression.lz4.level compression.zstd.level config.providers* default.api.timeout.ms \
+    exclude.internal.topics fetch.max.wait.ms interceptor.classes internal.throw.* key.deserializer key.serializer \
+    max.block.ms max.request.size metadata.cluster.check.enable metadata.max.idle.ms metric.reporters metrics.* \
+    partitioner.adaptive.* partitioner.availability.* partitioner.class partitioner.ignore.keys \
+    partitioner.rack.aware receive.buffer.bytes sasl.client.* sasl.jaas.config sasl.kerberos.ticket.* sasl.login.* \
+    sasl.oauthbearer.allow.* sasl.oauthbearer.assertion.template.file sasl.oauthbearer.clock.* \
+    sasl.oauthbearer.expected.* sasl.oauthbearer.header.* sasl.oauthbearer.jwks.* sasl.oauthbearer.jwt.* \
+    sasl.oauthbearer.scope.claim.name security.providers send.buffer.bytes share.acquire.mode \
+    socket.connection.setup.timeout.max.ms ssl.enabled.protocols ssl.engine.factory.class ssl.keymanager.* \
+    ssl.keystore.certificate.chain ssl.keystore.key ssl.keystore.type ssl.protocol ssl.provider ssl.secure.* \
+    ssl.trustmanager.* ssl.truststore.* transaction.two.phase.* value.deserializer value.serializer";
+
+pub(super) fn is_java_only(name: &str) -> bool {
+    JAVA_ONLY.split(' ').any(|pattern| matches(pattern, name))
+}
+
 fn matches(pattern: &str, text: &str) -> bool {
     pattern.strip_suffix('*').map_or(pattern.eq_ignore_ascii_case(text), |prefix| text.starts_with(prefix))
 }

@@ -2,7 +2,7 @@
 
 use super::address::{self, Rewrites};
 use super::foreign::{self, Foreign};
-use super::keys::GROUPS;
+use super::keys::{GROUPS, PARTITIONER};
 use super::{invalid, secrets};
 use crate::error::Result;
 
@@ -106,6 +106,12 @@ pub(super) fn is_librdkafka_only(name: &str) -> bool {
         Name::Foreign(foreign) => foreign.librdkafka_only,
     };
     Name::find(name).is_some_and(|found| is_marked(found) || name.trim().to_ascii_lowercase().starts_with("topic."))
+}
+
+/// Whether the name leaves no doubt. `partitioner` is also what people add to a Java file to share topics with
+/// librdkafka.
+pub(super) fn shows_librdkafka(name: &str) -> bool {
+    is_librdkafka_only(name) && !name.trim().eq_ignore_ascii_case(PARTITIONER.name)
 }
 
 /// The one spelling of another client's key.

@@ -56,7 +56,7 @@ table! {
              that. In librdkafka's settings it only limits the broker's wait for its followers.";
         SOCKET_TIMEOUT "socket.timeout.ms" ["socket.timeout.ms"] (Millis(1)):
             "How long to wait for a reply, in place of request.timeout.ms. In librdkafka's settings that give only \
-             that key, it is at least 60000.";
+             that key, it is at least 60000 or half of a delivery.timeout.ms that is set, whichever is less.";
         RETRY_BACKOFF "retry.backoff.ms" (Millis(0)) = "100": "The first wait before a retry. It doubles each time.";
         RETRY_BACKOFF_MAX "retry.backoff.max.ms" (Millis(0)) = "1000": "The longest wait before a retry.";
         STRICT "enable.strict.mode" ["enable.gapless.guarantee"] (Bool) = "false":

@@ -51,8 +51,10 @@ pub struct Config {
     values: BTreeMap<&'static str, Value>,
     /// Other clients' keys, which change nothing here. Any of them may hold a secret, so none is ever shown.
     ignored: BTreeMap<String, Secret>,
-    /// Whether a name was used that only librdkafka knows.
+    /// Whether a name was used that [shows](key::shows_librdkafka) these to be librdkafka's.
     from_librdkafka: bool,
+    /// Whether a name was used that only Java knows.
+    has_java_name: bool,
     token_provider: Option<TokenProvider>,
     pub(crate) hooks: crate::hooks::Hooks,
 }
@@ -86,7 +88,8 @@ impl Config {
                 self.ignored.insert(name, Secret(value.trim().into()));
             }
         }
-        self.from_librdkafka |= key::is_librdkafka_only(key);
+        self.from_librdkafka |= key::shows_librdkafka(key);
+        self.has_java_name |= foreign::is_java_only(&key::plain(key));
         Ok(self)
     }
 

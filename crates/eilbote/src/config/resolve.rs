@@ -36,11 +36,16 @@ impl Config {
         }
     }
 
+    /// Whether keys that both clients have mean what they mean in librdkafka.
+    fn is_librdkafkas(&self) -> bool {
+        self.from_librdkafka || (self.given(PARTITIONER).is_some() && !self.has_java_name)
+    }
+
     /// The value of an unset key that follows from other keys.
     fn implied(&self, key: &Key) -> Option<String> {
         let is = |other: &Key| key.name == other.name;
         let number = |key| self.parsed::<f64>(key);
-        let in_librdkafka = |key| self.given(key).filter(|_| self.from_librdkafka).and_then(|_| number(key));
+        let in_librdkafka = |key| self.given(key).filter(|_| self.is_librdkafkas()).and_then(|_| number(key));
         let at_least = |floor: f64| Some(floor.max(key.default.parse().ok()?).min(i32::MAX.into()).to_string());
         let growing = [
             (RETRY_BACKOFF, RETRY_BACKOFF_MAX),
@@ -52,18 +57,21 @@ impl Config {
         } else if is(DELIVERY_TIMEOUT) {
             at_least(number(LINGER)? + number(self.reply_timeout_key())?)
         } else if is(SOCKET_TIMEOUT) {
-            in_librdkafka(REQUEST_TIMEOUT).map(|millis| millis.max(LIBRDKAFKA_REPLY_MS).to_string())
+            // librdkafka would wait out the record's whole time. Half of it leaves room for one retry, and no more.
+            let delivery = self.given(DELIVERY_TIMEOUT).and_then(|_| number(DELIVERY_TIMEOUT)).filter(|it| *it > 0.0);
+            let reply = delivery.map_or(LIBRDKAFKA_REPLY_MS, |millis| LIBRDKAFKA_REPLY_MS.min(millis / 2.0));
+            in_librdkafka(REQUEST_TIMEOUT).map(|millis| millis.max(reply).to_string())
         } else if is(METADATA_INTERVAL) {
             // There the age is only that of a cache, and never puts off a refresh.
             in_librdkafka(METADATA_AGE)
                 .filter(|age| *age > LIBRDKAFKA_REFRESH_MS)
                 .map(|_| LIBRDKAFKA_REFRESH_MS.to_string())
-        } else if is(RECONNECT_BACKOFF_MAX) && !self.from_librdkafka {
+        } else if is(RECONNECT_BACKOFF_MAX) && !self.is_librdkafkas() {
             self.given(RECONNECT_BACKOFF).map(Into::into)
         } else if is(BUFFER_MEMORY) {
             Some(self.parsed::<u64>(BUFFER_KIB)?.saturating_mul(1024).to_string())
         } else if is(PARTITIONER) {
-            (self.from_librdkafka && self.given(PARTITIONER_CLASS).is_none()).then(String::new)
+            (self.is_librdkafkas() && self.given(PARTITIONER_CLASS).is_none()).then(String::new)
         } else {
             at_least(number(growing.iter().find(|(_, max)| is(max))?.0)?)
         }
@@ -71,7 +79,7 @@ impl Config {
 
     /// The key that says how long we wait for a reply.
     fn reply_timeout_key(&self) -> &'static Key {
-        let has_own = self.from_librdkafka && !self.effective(SOCKET_TIMEOUT).is_empty();
+        let has_own = self.is_librdkafkas() && !self.effective(SOCKET_TIMEOUT).is_empty();
         if has_own { SOCKET_TIMEOUT } else { REQUEST_TIMEOUT }
     }
 

@@ -20,6 +20,27 @@ fn the_request_timeout_is_the_brokers_alone_in_librdkafkas_settings() {
 }
 
 #[test]
+fn a_partitioner_leaves_javas_settings_javas() {
+    let java = "request.timeout.ms=2000\nreconnect.backoff.ms=20\nmetadata.max.age.ms=900000\n";
+    let meaning = |it: Settings| (it.request_timeout, it.reconnect_backoff.max, it.metadata_max_age);
+    let with = |lines: &str| meaning(settings(&format!("{java}{lines}")));
+    for name in ["max.block.ms=1", "Value.Serializer=org.apache.kafka.common.serialization.StringSerializer"] {
+        assert_eq!(with(&format!("{name}\npartitioner=murmur2_random")), with(""));
+        assert_eq!(with(&format!("partitioner=consistent_random\n{name}")), with(""));
+        assert_eq!(with(&format!("{LIBRDKAFKA}{name}")), with("partitioner=murmur2_random"));
+    }
+    assert_ne!(with("partitioner=murmur2_random"), with(""));
+}
+
+#[test]
+fn librdkafkas_wait_for_a_reply_leaves_room_for_one_retry() {
+    let seconds = |lines: String| settings(&format!("{LIBRDKAFKA}{lines}")).request_timeout.as_secs();
+    let within = |millis| seconds(format!("request.timeout.ms=2000\nmessage.timeout.ms={millis}"));
+    assert_eq!([0, 300_000, 10_000, 3000].map(within), [60, 60, 5, 2]);
+    assert_eq!(seconds("request.timeout.ms=2000\nmessage.timeout.ms=10000\nsocket.timeout.ms=9000".into()), 9);
+}
+
+#[test]
 fn each_client_has_its_own_scale_of_compression_levels() {
     let level = |codec, line: String| settings(&format!("compression.type={codec}\n{line}")).compression_level;
     let librdkafka = |codec| [-1, 0, 2, 3, 9, 12].map(|it| level(codec, format!("compression.level={it}")));

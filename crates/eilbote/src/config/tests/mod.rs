@@ -288,6 +288,7 @@ fn reference() -> Result<String, fmt::Error> {
             writeln!(text, "| {}{mark} | {treatment}: {}. |", quoted(&mut row.names.split(' ')), row.reason)?;
         }
     }
+    writeln!(text, "\n### Names that only Java has\n\n{}.", quoted(&mut foreign::JAVA_ONLY.split(' ')))?;
     Ok(text)
 }
 
