@@ -4,6 +4,7 @@
 use std::fmt;
 
 use super::key::{Key, Kind};
+use super::keys::OAUTH_EXTENSIONS;
 
 const MASK: &str = "[hidden]";
 /// Longer than a name or a path, and shorter than a private key.
@@ -33,10 +34,25 @@ pub(super) fn shown<'a>(key: &Key, text: &'a str) -> &'a str {
         Kind::Secret => MASK,
         // A typed setter has not checked it.
         _ if key.check(key.name, text).is_err() => MASK,
+        Kind::Text if key.name == OAUTH_EXTENSIONS.name && text.split(',').all(is_public_extension) => text,
         Kind::Text => repeated(text),
-        Kind::Rewrites if holds_a_setting(text) => MASK,
+        Kind::Rewrites if text.split(',').any(is_setting_and_no_rule) => MASK,
         _ => text,
     }
+}
+
+/// Confluent Cloud's extensions are ids. Any other may be a credential.
+fn is_public_extension(pair: &str) -> bool {
+    let is_id = |value: &str| value.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    pair.trim()
+        .split_once('=')
+        .is_some_and(|(name, id)| matches!(name, "logicalCluster" | "identityPoolId") && is_id(id))
+}
+
+/// `ssl.key.password=abc` reads as a rule about two hosts.
+fn is_setting_and_no_rule(rule: &str) -> bool {
+    let from = rule.split('=').next().unwrap_or_default().trim().to_ascii_lowercase();
+    from.starts_with("ssl.") || from.starts_with("sasl.") || from.contains("password") || from.contains("secret")
 }
 
 /// A name, path or URL as it may be printed: not with further settings, a key or a password in it.

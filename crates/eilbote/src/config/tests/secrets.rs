@@ -25,6 +25,17 @@ fn secrets_never_show() {
 }
 
 #[test]
+fn pairs_that_hold_no_secret_are_shown() {
+    for (key, value) in [
+        ("broker.address.rewrite", "kafka-ssl.example.com=localhost:1, kafka.sasl.example.com=localhost:2"),
+        ("sasl.oauthbearer.extensions", "logicalCluster=lkc-1, identityPoolId=pool-1"),
+    ] {
+        let entries = Config::new().set(key, value).unwrap().entries();
+        assert_eq!(entries.iter().find(|entry| entry.key == key).unwrap().value, value);
+    }
+}
+
+#[test]
 fn a_slip_in_a_file_does_not_have_the_password_printed() {
     for slip in [
         "sasl.password=\nhunter.two.three",
@@ -36,6 +47,10 @@ fn a_slip_in_a_file_does_not_have_the_password_printed() {
         "acks=all sasl.password hunter2",
         "bootstrap.servers=me:hunter2",
         "broker.address.rewrite=hunter2",
+        "broker.address.rewrite=a=b, sasl.pasword=hunter2",
+        "broker.address.rewrite=a=b,c\\\nSSL.key.password=hunter2",
+        "sasl.oauthbearer.extensions=logicalCluster=a,token=hunter2",
+        "sasl.oauthbearer.extensions=logicalCluster=a password=hunter2",
         "client.id=me\\\nssl.key.password=hunter2",
         "sasl.username=me sasl.pasword=hunter2",
         "sasl.username=me password=hunter2",
