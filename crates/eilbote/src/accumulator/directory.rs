@@ -298,7 +298,7 @@ impl Place {
     /// Ready when nobody is ahead at `slot`, with the priority that those behind lend it.
     pub fn poll_turn(&self, cx: &Context<'_>, slot: &Slot) -> Poll<Priority> {
         let is_first = self.poll(cx, |line| line.is_first(self.turn, slot.partition));
-        is_first.map(|holds_up_callback| if holds_up_callback { Priority::Urgent } else { Priority::Normal })
+        is_first.map(|holds_up_room| if holds_up_room { Priority::Urgent } else { Priority::Normal })
     }
 
     /// When the queue at `slot` last moved: the metadata came, a send got through, or memory came free for the first.

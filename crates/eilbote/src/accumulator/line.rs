@@ -67,8 +67,8 @@ pub(super) struct Waiter {
 #[derive(Default)]
 struct PartitionLine {
     turns: BTreeSet<Turn>,
-    /// How many of them are callbacks.
-    callbacks: usize,
+    /// How many of them are callbacks or staged records, which hold up room while they wait.
+    holders: usize,
     /// When one last got through.
     advanced: Option<Instant>,
 }
@@ -147,15 +147,16 @@ impl Line {
             }
             route => route,
         };
-        let is_callback = self.waiter(turn).kind == Kind::Callback;
+        let holds_room = self.waiter(turn).kind != Kind::Send;
         match &route {
             Route::Partitions(partitions) => {
                 for &partition in partitions {
                     let line = self.partitions.entry(partition).or_default();
                     line.turns.insert(turn);
-                    line.callbacks += usize::from(is_callback);
+                    line.holders += usize::from(holds_room);
+                    let is_first_holder = holds_room && line.holders == 1;
                     self.update_hold(partition);
-                    if is_callback {
+                    if is_first_holder {
                         self.wake_first(partition);
                     }
                 }
@@ -197,7 +198,7 @@ impl Line {
             let Some(line) = self.partitions.get_mut(partition) else { continue };
             let was_first = line.turns.first() == Some(&turn);
             line.turns.remove(&turn);
-            line.callbacks -= usize::from(waiter.kind == Kind::Callback);
+            line.holders -= usize::from(waiter.kind != Kind::Send);
             line.advanced = line.advanced.max(appended);
             if line.turns.is_empty() {
                 self.partitions.remove(partition);
@@ -234,10 +235,10 @@ impl Line {
         (0..self.slots.len() as i32).for_each(|partition| self.update_hold(partition));
     }
 
-    /// If it is this waiter's turn at `partition`: whether a callback waits there.
+    /// If it is this waiter's turn at `partition`: whether a callback or a staged record waits there.
     pub fn is_first(&self, turn: Turn, partition: i32) -> Option<bool> {
         let line = self.partitions.get(&partition).filter(|line| line.turns.first() == Some(&turn))?;
-        self.unplaced.first().is_none_or(|first| turn < *first).then_some(line.callbacks > 0)
+        self.unplaced.first().is_none_or(|first| turn < *first).then_some(line.holders > 0)
     }
 
     /// Whether it is a staged record's turn at `partition`.

@@ -67,9 +67,8 @@ impl<'a> PermitWait<'a> {
         Self { pool, account, position: None }
     }
 
-    pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Permits> {
-        // No callback holds a permit, so one that waits needs no precedence.
-        let claim = Claim { account: self.account, bytes: 1, priority: Priority::Normal };
+    pub fn poll(&mut self, cx: &mut Context<'_>, priority: Priority) -> Poll<Permits> {
+        let claim = Claim { account: self.account, bytes: 1, priority };
         let mut waker = Some(cx.waker().clone());
         let taken = self.pool.with_record_budget(|budget| budget.poll(&mut self.position, claim, &mut waker));
         if taken { Poll::Ready(Permits::one(self.pool, self.account)) } else { Poll::Pending }

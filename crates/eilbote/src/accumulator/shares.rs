@@ -43,7 +43,7 @@ pub(crate) enum Priority {
     Normal,
     /// A `try_` send, which would fail if it were held back on mere suspicion.
     Impatient,
-    /// A callback is waiting for it, so the memory of callbacks and of staged records cannot come free first.
+    /// A callback or a staged record is waiting for it, so the room of such cannot come free first.
     Urgent,
 }
 
@@ -210,7 +210,7 @@ impl Shares {
         let staged = self.used_by(Account::STAGED);
         let behind = match claim.priority {
             Priority::Urgent => staged + self.used_by(Account::OBSERVERS),
-            // Staged records may be waiting for this very claim's send, and nothing else would come free.
+            // Their topic may never come, and nothing else would come free.
             _ if staged == self.used() && claim.account != Account::STAGED => staged,
             _ => 0,
         };

@@ -188,7 +188,7 @@ impl Intake {
             match slot.append(shared, arrival, Standing::First, supplies, watch)? {
                 Appended::Done(output) => return Poll::Ready(Ok(Waited { output, slot: Some(slot.clone()) })),
                 Appended::Lacks(need) => *reserve = Some(shared.pool.reserve(need)),
-                Appended::LacksPermit => supplies.permit = Some(ready!(permit_wait.poll(cx))),
+                Appended::LacksPermit => supplies.permit = Some(ready!(permit_wait.poll(cx, priority))),
                 Appended::Held => unreachable!("only newcomers are held back"),
             }
         }

@@ -50,6 +50,25 @@ fn records_for_a_topic_that_is_not_known_yet_count() {
 }
 
 #[test]
+fn a_send_does_not_wait_for_the_room_of_records_that_wait_for_it() {
+    for limit in [("buffer.memory", "4194304"), (KEY, "50")] {
+        let cluster = cluster(1, 1);
+        cluster.create_topic("stuck", 1);
+        cluster.remove_leader("stuck", 0);
+        let producer = cold_producer(&cluster, &[limit, ("drop.timeout.ms", "0")]);
+        let bytes = |kib: usize| vec![b'x'; kib << 10];
+        (0..3).for_each(|_| drop(finish(producer.send(Record::to("stuck").value(bytes(800)))).unwrap()));
+        let held = cluster.on(ApiKey::Metadata).hold();
+        let first = start(producer.send(Record::to(TOPIC).value(bytes(1000))));
+        let staged = (0..).take_while(|_| producer.try_enqueue(Record::to(TOPIC).value(bytes(0))).is_ok()).count();
+        assert!(staged >= 47);
+        held.release();
+        assert_eq!(finish(async { first.await?.await }).unwrap().offset, Some(0));
+        assert_eq!(deliver(&producer, record("last")).unwrap().offset, Some(staged as i64 + 1));
+    }
+}
+
+#[test]
 fn a_send_waits_for_room_and_ends_the_lingering() {
     let mut rig = Rig::start(2, 3, &[(KEY, "4"), LINGER]);
     (0..200).for_each(|number| _ = rig.send(number % 3));
