@@ -16,6 +16,8 @@ pub const LIST_ENTRIES: usize = 256 << 10;
 pub const CREATED_TOPICS: usize = 10_000;
 /// The memory for all requests above 64 KiB, and as much again for their decoded form. Further ones wait.
 pub const REQUEST_MEMORY_BYTES: usize = 256 << 20;
+/// The memory for all waiting fetches of more than a few hundred partitions. Further ones are answered at once.
+pub const WAITING_MEMORY_BYTES: usize = 256 << 20;
 /// The memory for all replies above 4 KiB, in which fetched records take none. Further ones wait.
 pub const REPLY_MEMORY_BYTES: usize = 128 << 20;
 /// The memory for topics' settings, committed offsets and transactions. More gets `POLICY_VIOLATION`.

@@ -29,6 +29,9 @@ pub(super) struct Call<'a> {
     pub version: i16,
     pub client_id: StrBytes,
     pub trouble: Trouble,
+    pub frame_bytes: usize,
+    /// What decoding and serving it may come to.
+    pub decoded: Cell<Option<Share>>,
     /// What is [reserved](Self::reserve) for its reply.
     pub memory: Cell<Option<Share>>,
 }
@@ -45,6 +48,14 @@ impl Call<'_> {
     /// Waits for room to build a reply of about so many bytes, unless it has some. No lock may be held.
     pub fn reserve(&self, bytes: usize) {
         self.memory.set(self.memory.take().or_else(|| self.resources.reply_share(bytes)));
+    }
+
+    /// Runs `sleep` without the memory for serving the request, which others need meanwhile.
+    pub fn pause(&self, sleep: impl FnOnce()) {
+        match self.decoded.take() {
+            Some(share) => self.decoded.set(Some(share.lend(sleep))),
+            None => sleep(),
+        }
     }
 
     /// Does one part of a request, unless a test has it fail before or after.

@@ -23,6 +23,10 @@ use crate::{limits, millis};
 
 /// A waiting fetch does not notice that its client has left, so this is how long its thread may linger.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// A partition in a waiting fetch: its part of the request, and its subscription.
+const WATCHED_BYTES: usize = size_of::<FetchPartition>() + 56;
+/// A fetch that holds so little may always wait.
+const FREE_WAITING_BYTES: usize = 64 << 10;
 
 struct Found {
     marks: Marks,
@@ -59,7 +63,9 @@ impl Api for FetchRequest {
         if self.session_id != 0 && self.session_epoch > 0 {
             return Fetched { error_code: FetchSessionIdNotFound.code(), ..Fetched::default() };
         }
-        let deadline = Instant::now() + millis(self.max_wait_ms).min(LONGEST_WAIT);
+        let (held, mut room) = (held_bytes(&self, call), call.resources.waiting.none());
+        let may_wait = held <= FREE_WAITING_BYTES || room.try_grow(held);
+        let deadline = Instant::now() + millis(if may_wait { self.max_wait_ms } else { 0 }).min(LONGEST_WAIT);
         if let ControlFlow::Break(fetched) = look(&self, call, deadline) {
             return fetched;
         }
@@ -74,7 +80,7 @@ impl Api for FetchRequest {
         loop {
             match look(&self, call, deadline) {
                 ControlFlow::Break(fetched) => return fetched,
-                ControlFlow::Continue(lacking) => watcher.wait(lacking, deadline),
+                ControlFlow::Continue(lacking) => call.pause(|| watcher.wait(lacking, deadline)),
             }
         }
     }
@@ -83,6 +89,13 @@ impl Api for FetchRequest {
         let topics = self.topics.iter();
         topics.flat_map(|t| t.partitions.iter().map(|wanted| Subject::partition(&t.topic, wanted.partition))).collect()
     }
+}
+
+/// What a fetch holds while it sleeps. The buffer of its frame, up to twice as long, counts double, so that those who
+/// sleep leave half of the memory for requests.
+fn held_bytes(request: &FetchRequest, call: &Call) -> usize {
+    let entries = request.topics.iter().map(|topic| 1 + topic.partitions.len()).sum::<usize>();
+    (entries + request.forgotten_topics_data.len()) * WATCHED_BYTES + 4 * call.frame_bytes
 }
 
 /// The answer if it is due, or else how many bytes it lacks.

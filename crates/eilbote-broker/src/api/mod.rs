@@ -132,12 +132,13 @@ pub(crate) fn serve(peer: &Peer, frame: Bytes) -> Result<Reply, Hangup> {
 }
 
 fn run<R: Api>(peer: &Peer, frame: Bytes, version: i16) -> Result<Reply, Hangup> {
-    let (header, request, _decoded) = body::decode::<R>(&frame, version, &peer.cluster.resources.decoding)?;
+    let (header, request, decoded) = body::decode::<R>(&frame, version, &peer.cluster.resources.decoding)?;
     if request.repeated_bytes() > limits::OFFSET_NAME_BYTES {
         return Err(Hangup::Refused("a request has too many partitions for names of such a length".into()));
     }
     let client_id = header.client_id.unwrap_or_default();
-    let mut call = Call { peer, version, client_id, trouble: Trouble::default(), memory: Cell::default() };
+    let (frame_bytes, decoded, (trouble, memory)) = (frame.len(), Cell::new(decoded), Default::default());
+    let mut call = Call { peer, version, client_id, trouble, frame_bytes, decoded, memory };
     call.trouble = observe(peer, R::KEY, version, &frame, |seen| {
         (seen.client_id, seen.subjects) = (call.client_id.to_string(), request.subjects(&call));
     });

@@ -64,6 +64,14 @@ impl Share {
         is_free
     }
 
+    /// Leaves it to others during `pause`, and then waits for it again.
+    pub fn lend(self, pause: impl FnOnce()) -> Self {
+        let (budget, amount) = (self.budget.clone(), self.amount);
+        drop(self);
+        pause();
+        budget.take(amount)
+    }
+
     pub fn shrink_to(&mut self, amount: usize) {
         if amount < self.amount {
             self.budget.state.lock().taken -= self.amount - amount;

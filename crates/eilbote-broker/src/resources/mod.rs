@@ -26,6 +26,8 @@ pub(crate) struct Resources {
     pub requests: Buffers,
     /// For the structures that they are decoded into.
     pub decoding: Arc<Budget>,
+    /// For fetches while they sleep, in place of that. Nobody waits for it.
+    pub waiting: Arc<Budget>,
     replies: Arc<Budget>,
     pub unpacking: Unpacking,
     /// The segments that replies hold open, beyond one each.
@@ -39,6 +41,7 @@ impl Resources {
         Self {
             requests: Buffers::new(limits::REQUEST_MEMORY_BYTES),
             decoding: Budget::new(limits::REQUEST_MEMORY_BYTES),
+            waiting: Budget::new(limits::WAITING_MEMORY_BYTES),
             replies: Budget::new(limits::REPLY_MEMORY_BYTES),
             unpacking: Unpacking::default(),
             fetched_files: Budget::new(descriptors.fetched_files),

@@ -1,7 +1,9 @@
 //! What wakes a fetch that waits, and what does not.
 
+use std::io::ErrorKind;
+
 use eilbote_broker::ResponseError::*;
-use eilbote_broker::{Broker, Options, TransactionVersion};
+use eilbote_broker::{Broker, Options, TestCluster, TransactionVersion, limits};
 use eilbote_log::storage::MemoryDisk;
 
 use crate::client::*;
@@ -83,4 +85,50 @@ fn a_fetch_learns_at_once_that_its_topic_is_deleted() {
     let mut waiting = Waiting::for_bytes(100, 0);
     waiting.writer.delete_topic(TOPIC).unwrap();
     assert_eq!(verdict(waiting.answer().error_code), Err(UnknownTopicOrPartition));
+}
+
+/// So many clients whose `request` the broker has taken up.
+fn idle_consumers(cluster: &TestCluster, count: usize, request: FetchRequest) -> Vec<Client> {
+    let request = request.with_min_bytes(1).with_max_wait_ms(i32::MAX);
+    let connect = |_| {
+        let mut client = Client::connect(cluster.address(0));
+        cluster.clear_requests();
+        client.send(&request, 11).unwrap();
+        wait_until(|| !cluster.requests_of(ApiKey::Fetch).is_empty());
+        client.0.set_nonblocking(true).unwrap();
+        client
+    };
+    (0..count).map(connect).collect()
+}
+
+fn answered(clients: &[Client]) -> usize {
+    let is_silent = |client: &Client| client.0.peek(&mut [0]).is_err_and(|it| it.kind() == ErrorKind::WouldBlock);
+    clients.iter().filter(|client| !is_silent(client)).count()
+}
+
+#[test]
+fn idle_consumers_of_many_partitions_hold_up_no_producer() {
+    let (cluster, all) = (TestCluster::start(1), Vec::from_iter(0..1000));
+    ["idle", TOPIC].iter().for_each(|topic| cluster.create_topic(topic, 1000));
+    let mut request = fetch_request(0);
+    let (topic, wanted) = (request.topics[0].clone().with_topic(text("idle")), &request.topics[0].partitions[0]);
+    request.topics = vec![topic.with_partitions(all.iter().map(|&it| wanted.clone().with_partition(it)).collect())];
+    let consumers = idle_consumers(&cluster, 200, request);
+    let written = Client::connect(cluster.address(0)).call(&produce_request(&all, batch(&["a"]).finish()), 9);
+    assert!(written.responses[0].partition_responses.iter().all(|partition| partition.error_code == 0));
+    assert_eq!(answered(&consumers), 0);
+    cluster.delete_topic("idle");
+    wait_until(|| answered(&consumers) == 200);
+}
+
+#[test]
+fn fetches_that_have_no_room_to_wait_are_answered_at_once() {
+    let cluster = TestCluster::start(1);
+    cluster.create_topic(TOPIC, 1);
+    let forgotten = fetch_request::ForgottenTopic::default().with_topic(text(&"x".repeat(32_000)));
+    let consumers = idle_consumers(&cluster, 10, fetch_request(0).with_forgotten_topics_data(vec![forgotten; 250]));
+    wait_until(|| answered(&consumers) >= 2);
+    let small = idle_consumers(&cluster, 1, fetch_request(0));
+    Client::connect(cluster.address(0)).produce_bytes(&vec![0; limits::REQUEST_BYTES - 100]);
+    assert_eq!([answered(&consumers), answered(&small)], [2, 0]);
 }
