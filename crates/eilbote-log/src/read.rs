@@ -84,20 +84,26 @@ impl Slice {
 
     /// Writes the batches to a blocking socket; on Linux without copying them through this process. There a
     /// closed socket raises `SIGPIPE`, which a Rust program ignores unless it has asked for it.
-    pub fn send_to(&self, mut socket: &TcpStream) -> io::Result<()> {
+    pub fn send_to(&self, socket: &TcpStream) -> io::Result<()> {
+        self.send_part_to(socket, 0..self.size())
+    }
+
+    /// Like [`send_to`](Self::send_to), for those of its bytes that are in `part`.
+    pub fn send_part_to(&self, mut socket: &TcpStream, part: Range<usize>) -> io::Result<()> {
+        let [start, end] = [part.start, part.end].map(|at| self.bytes.start + at.min(self.size()) as u64);
         #[cfg(target_os = "linux")]
         if let Some(file) = self.file.file.as_std() {
-            let mut position = self.bytes.start;
-            while position < self.bytes.end {
-                let left = (self.bytes.end - position) as usize;
+            let mut position = start;
+            while position < end {
+                let left = (end - position) as usize;
                 let sent = rustix::fs::sendfile(socket, file, Some(&mut position), left);
                 crate::storage::progress(sent.map_err(Into::into), io::ErrorKind::UnexpectedEof)?;
             }
             return Ok(());
         }
-        let mut buffer = vec![0; self.size().min(READ_AHEAD)];
-        for position in self.bytes.clone().step_by(READ_AHEAD) {
-            let piece = &mut buffer[..READ_AHEAD.min((self.bytes.end - position) as usize)];
+        let mut buffer = vec![0; part.len().min(READ_AHEAD)];
+        for position in (start..end).step_by(READ_AHEAD) {
+            let piece = &mut buffer[..READ_AHEAD.min((end - position) as usize)];
             self.file.read_at(position, piece).map_err(io::Error::other)?;
             socket.write_all(piece)?;
         }

@@ -21,7 +21,7 @@ struct Steps {
 }
 
 impl Transfers {
-    /// Runs a `step` that reads or writes up to [`STEP_BYTES`], or one partition's records.
+    /// Runs a `step` that reads or writes up to [`STEP_BYTES`].
     pub fn watch<T>(&self, socket: &Arc<TcpStream>, step: impl FnOnce() -> T) -> T {
         let mut steps = self.0.lock();
         let id = steps.begun;

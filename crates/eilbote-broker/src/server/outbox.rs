@@ -5,10 +5,13 @@
 
 use std::io::{self, Write};
 use std::net::{Shutdown, TcpStream};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::{self, Scope};
+
+use eilbote_log::Slice;
 
 use crate::api::Reply;
 use crate::partition::sync_all;
@@ -81,17 +84,27 @@ struct Output<'a> {
 
 impl Output<'_> {
     fn send(self, reply: &Reply) -> io::Result<()> {
-        let mut sent = 0;
-        for (position, slice) in &reply.slices {
-            self.write(&reply.bytes[sent..*position])?;
-            self.step(|| slice.send_to(self.socket))?;
-            sent = *position;
-        }
-        self.write(&reply.bytes[sent..])
+        let len = reply.bytes.len() + reply.slices.iter().map(|(_, slice)| slice.size()).sum::<usize>();
+        (0..len).step_by(STEP_BYTES).try_for_each(|at| self.step(|| self.send_part(reply, at..at + STEP_BYTES)))
     }
 
-    fn write(self, bytes: &[u8]) -> io::Result<()> {
-        bytes.chunks(STEP_BYTES).try_for_each(|piece| self.step(|| (&**self.socket).write_all(piece)))
+    /// Sends `part` of the reply as it travels, with its records in their places.
+    fn send_part(self, reply: &Reply, mut part: Range<usize>) -> io::Result<()> {
+        let mut overlap_with_next = |len: usize| {
+            let overlap = part.start.min(len)..part.end.min(len);
+            part = part.start - overlap.start..part.end - overlap.end;
+            overlap
+        };
+        let mut write = |bytes: &[u8], slice: Option<&Slice>| {
+            (&**self.socket).write_all(&bytes[overlap_with_next(bytes.len())])?;
+            slice.map_or(Ok(()), |slice| slice.send_part_to(self.socket, overlap_with_next(slice.size())))
+        };
+        let mut passed = 0;
+        for (position, slice) in &reply.slices {
+            write(&reply.bytes[passed..*position], Some(slice))?;
+            passed = *position;
+        }
+        write(&reply.bytes[passed..], None)
     }
 
     fn step(self, step: impl FnOnce() -> io::Result<()>) -> io::Result<()> {

@@ -208,3 +208,19 @@ fn mangled_requests_of_every_kind_cause_no_panic() {
     }
     assert!(!PANICKED.load(std::sync::atomic::Ordering::SeqCst));
 }
+
+#[test]
+fn a_fetch_that_is_sent_in_several_steps_arrives_whole() {
+    let dir = tempfile::tempdir().unwrap();
+    let broker = eilbote_broker::Broker::start(eilbote_broker::Options::new(dir.path())).unwrap();
+    let (mut client, mut request) = (Client::connect(broker.address()), fetch_request(0));
+    client.create_topic(TOPIC, 4, &[("max.message.bytes", "9000000")]).unwrap();
+    let sent = [300_000, 5, 100_000, 5].map(|count| (0..count).map(|it| format!("{it} ")).collect::<String>());
+    let wanted = request.topics[0].partitions.remove(0).with_partition_max_bytes(i32::MAX);
+    for (index, value) in (0..).zip(&sent) {
+        client.call(&produce_request(&[index], batch(&[value]).finish()), 9);
+        request.topics[0].partitions.push(wanted.clone().with_partition(index));
+    }
+    let fetched = client.call(&request, 11).responses.remove(0).partitions;
+    assert!(fetched.into_iter().flat_map(|it| values(&it.records.unwrap()).0).eq(sent));
+}
