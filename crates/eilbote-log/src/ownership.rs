@@ -33,7 +33,7 @@ const KAFKA_PARTITION_FILES: [&str; 2] = ["partition.metadata", "leader-epoch-ch
 #[derive(Clone, Copy, PartialEq)]
 enum Links {
     None,
-    /// A log of ours may have been moved to another disk, or backed up with hard links.
+    /// A log of ours may have been moved to another disk, or backed up with hard links, even if it came from Kafka.
     ToUnclaimed,
 }
 
@@ -70,7 +70,7 @@ impl Folder {
         self.list().is_ok_and(|names| names.iter().any(|name| parse_file_name(name, "log").is_some()))
     }
 
-    /// Checks that a log may be kept in this [`child`](Self::child), and later be destroyed with it: it is missing,
+    /// Checks that a new log may be kept in this [`child`](Self::child), and later be destroyed with it: it is missing,
     /// empty or a log's already, and no link into somebody else's.
     pub fn check_usable_for_log(&self) -> Result<()> {
         let mut names = self.list()?;
@@ -78,7 +78,9 @@ impl Folder {
         if names.is_empty() {
             Ok(())
         } else if names.iter().any(|name| is_log_file(name)) {
-            self.check_links(Links::ToUnclaimed)
+            // A hard link does not tell where it leads, so these files have to.
+            let is_from_kafka = names.iter().any(|name| KAFKA_PARTITION_FILES.contains(&name.as_str()));
+            self.check_links(if is_from_kafka { Links::None } else { Links::ToUnclaimed })
         } else {
             Err(Error::NotEmpty { path: self.path().into(), name: names.swap_remove(0) })
         }
@@ -86,12 +88,9 @@ impl Folder {
 
     fn check_links(&self, allowed: Links) -> Result<()> {
         let names = self.list()?;
-        let is_from_kafka = names.iter().any(|name| KAFKA_PARTITION_FILES.contains(&name.as_str()));
         let files = names.iter().filter(|name| is_log_file(name)).map(|name| self.child(name));
         for entry in [self.clone()].into_iter().chain(files) {
-            if entry.is_link()?
-                && (allowed == Links::None || is_from_kafka || self.is_claimed_elsewhere(entry.path())?)
-            {
+            if entry.is_link()? && (allowed == Links::None || self.is_claimed_elsewhere(entry.path())?) {
                 return Err(Error::Link(entry.path().into()));
             }
         }

@@ -120,6 +120,7 @@ impl Topics {
             let Some((name, index)) = parse_folder_name(&folder) else { continue };
             let known = self.get(name).is_ok_and(|topic| topic.partition(index).is_ok());
             if !known && !name.starts_with("__") && self.folder.child(&folder).holds_log() {
+                self.folder.child(&folder).check_usable_for_log()?;
                 let count = counts.entry(name.to_owned()).or_insert(0);
                 *count = index.saturating_add(1).max(*count);
             }

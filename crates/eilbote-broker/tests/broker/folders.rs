@@ -153,6 +153,18 @@ mod links {
     }
 
     #[test]
+    fn a_partition_that_was_copied_from_kafka_may_be_backed_up_and_moved_like_any_other() {
+        let dir = tempfile::tempdir().unwrap();
+        let [data, disk, backup] = ["data", "disk", "backup"].map(|name| dir.path().join(name));
+        copy_files(&kafka_in(dir.path()).join("t-0"), &data.join("t-0"));
+        drop(start(&data));
+        fs::hard_link(data.join("t-0").join(SEGMENT), backup).unwrap();
+        assert_eq!(start(&data).1.read_from(0), ["kafka's"]);
+        fs::rename(data.join("t-0"), &disk).and_then(|()| symlink(&disk, data.join("t-0"))).unwrap();
+        assert_eq!(start(&data).1.read_from(0), ["kafka's"]);
+    }
+
+    #[test]
     fn a_link_that_appears_beside_a_running_broker_becomes_no_partition() {
         let dir = tempfile::tempdir().unwrap();
         let (kafka, data) = (kafka_in(dir.path()), dir.path().join("data"));
