@@ -10,7 +10,8 @@ use crate::writers::Writers;
 use crate::{Error, Result};
 
 pub(crate) const LOCK_FILE: &str = ".lock";
-pub(crate) const FORMAT_FILE: &str = "eilbote-format";
+/// The file that makes a folder ours, and names its [`Format`].
+pub const FORMAT_FILE: &str = "eilbote-format";
 
 /// What a folder holds. It stands in the file `eilbote-format`, as name and version on one line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

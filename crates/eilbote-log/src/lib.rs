@@ -36,7 +36,7 @@ pub mod storage;
 mod writers;
 
 pub use error::{Error, Result};
-pub use folder::{Folder, Format};
+pub use folder::{FORMAT_FILE, Folder, Format};
 pub use log::{Log, MAX_BATCH_BYTES, Options, Retention};
 pub use read::{Chunk, Slice, Stamp};
 pub use recovery::Finding;

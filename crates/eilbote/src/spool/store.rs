@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
 use eilbote_log::storage::{Disk, Storage};
-use eilbote_log::{Finding, Folder, Format, Log};
+use eilbote_log::{FORMAT_FILE, Finding, Folder, Format, Log};
 
 use super::dead_letters::DeadLetters;
 use super::reserve::Reserve;
 use crate::{Error, ErrorKind, Result};
 
 const FORMAT: Format = Format { name: "eilbote-spool", version: 1 };
-const FORMAT_FILE: &str = "eilbote-format";
 const RECORDS: &str = "records";
 const CLUSTER_ID: &str = "cluster-id";
 const TROUBLE: &str = "trouble";
