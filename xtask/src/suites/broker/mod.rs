@@ -25,6 +25,9 @@ pub fn run(run: &mut Run) -> Result<()> {
 
     let broker = Broker::start(Options::new(folder("clients")))?;
     use_with_each_client(run, "the embedded broker", &broker.address().to_string(), &franz);
+    run.check("Java's consumer is refused aloud with group.protocol=consumer", || {
+        output(java::program("JoinWithNewProtocol")?.arg(broker.address().to_string()), b"").map(drop)
+    });
     drop(broker);
     run.check("DumpLogSegments finds nothing wrong in our files", || segments::dump_ours(&folder("clients")));
     run.check("kcat reads what it wrote before a restart", || restart::run(&folder("restart")));
