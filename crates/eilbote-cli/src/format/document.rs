@@ -13,7 +13,7 @@ pub const SPREAD_JSON: &str = "a JSON value starts here and goes on over several
 
 /// Whether `line` opens a JSON value that later lines go on with, as opposed to one that was cut off.
 /// `None` if that takes more input.
-pub fn opens_json(line: Piece<'_>) -> Option<bool> {
+pub fn opens_json(line: &Piece<'_>) -> Option<bool> {
     let is_open = matches!(line.content.trim_ascii_start().first(), Some(b'{' | b'['))
         && Jiter::new(line.content).next_skip().is_err_and(|error| is_cut_off(&error));
     if !is_open {

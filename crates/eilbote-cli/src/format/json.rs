@@ -67,7 +67,7 @@ impl<'o> Json<'o> {
 
     /// A line's neighbours may be parts of the same value, and must not pass for records.
     #[cold]
-    fn not_json(&self, piece: Piece<'_>, error: JiterError) -> Result<Decoded<'static>, Bad> {
+    fn not_json(&self, piece: &Piece<'_>, error: JiterError) -> Result<Decoded<'static>, Bad> {
         let cause = format!("not one whole JSON value: {} at byte {}", error.error_type, error.index + 1);
         Err(match self.layout {
             JsonLayout::Delimited => Bad::Piece(cause),
@@ -82,7 +82,7 @@ impl<'o> Json<'o> {
 }
 
 impl Decoder for Json<'_> {
-    fn decode<'a>(&'a mut self, piece: Piece<'a>) -> Result<Decoded<'a>, Bad> {
+    fn decode<'a>(&'a mut self, piece: &Piece<'a>) -> Result<Decoded<'a>, Bad> {
         let text = without_bom(piece.content);
         if is_blank(text) {
             return Ok(Decoded::Empty);
@@ -112,7 +112,7 @@ impl Decoder for Json<'_> {
         entry.map(Decoded::Record).map_err(Bad::Piece)
     }
 
-    fn pass_over(&mut self, piece: Piece<'_>) -> Result<Option<super::Heading>, String> {
+    fn pass_over(&mut self, piece: &Piece<'_>) -> Result<Option<super::Heading>, String> {
         self.is_first &= is_blank(piece.content);
         Ok(None)
     }

@@ -51,10 +51,10 @@ pub enum Bad {
 
 /// Reads the pieces of one input after another.
 pub trait Decoder {
-    fn decode<'a>(&'a mut self, piece: Piece<'a>) -> Result<Decoded<'a>, Bad>;
+    fn decode<'a>(&'a mut self, piece: &Piece<'a>) -> Result<Decoded<'a>, Bad>;
 
     /// Takes a piece that is not to be sent, in case later ones depend on it.
-    fn pass_over(&mut self, _piece: Piece<'_>) -> Result<Option<Heading>, String> {
+    fn pass_over(&mut self, _piece: &Piece<'_>) -> Result<Option<Heading>, String> {
         Ok(None)
     }
 
@@ -65,7 +65,7 @@ pub trait Decoder {
 }
 
 impl Decoder for envelope::Reader {
-    fn decode<'a>(&'a mut self, piece: Piece<'a>) -> Result<Decoded<'a>, Bad> {
+    fn decode<'a>(&'a mut self, piece: &Piece<'a>) -> Result<Decoded<'a>, Bad> {
         let line = without_bom(piece.content);
         if is_blank(line) {
             return Ok(Decoded::Empty);

@@ -85,7 +85,7 @@ enum Check {
 }
 
 impl Check {
-    fn after(first_line: Piece<'_>) -> Self {
+    fn after(first_line: &Piece<'_>) -> Self {
         if first_line.is_marked() { Self::Joint } else { Self::Nothing }
     }
 }
@@ -97,7 +97,7 @@ impl<'o> Plain<'o> {
 
     /// Returns false if that takes more input.
     #[inline(never)]
-    fn check(&mut self, line: Piece<'_>) -> Result<bool, Bad> {
+    fn check(&mut self, line: &Piece<'_>) -> Result<bool, Bad> {
         const EXACT: &str = r"-D '\n' sends the lines as they are";
         if self.check == Check::Document {
             match opens_json(line) {
@@ -119,7 +119,7 @@ impl<'o> Plain<'o> {
 
 impl Decoder for Plain<'_> {
     #[inline(always)]
-    fn decode<'a>(&'a mut self, piece: Piece<'a>) -> Result<Decoded<'a>, Bad> {
+    fn decode<'a>(&'a mut self, piece: &Piece<'a>) -> Result<Decoded<'a>, Bad> {
         let options = self.options;
         if options.skips(piece.content) {
             return Ok(Decoded::Empty);
@@ -134,7 +134,7 @@ impl Decoder for Plain<'_> {
         Ok(Decoded::Record(entry(key.filter(is_sent), value.filter(is_sent))))
     }
 
-    fn pass_over(&mut self, piece: Piece<'_>) -> Result<Option<Heading>, String> {
+    fn pass_over(&mut self, piece: &Piece<'_>) -> Result<Option<Heading>, String> {
         if self.check == Check::Document {
             self.check = Check::after(piece);
         }
@@ -189,7 +189,7 @@ fn missing_delimiter(delimiter: &[u8]) -> Bad {
 pub struct LengthPrefixed;
 
 impl Decoder for LengthPrefixed {
-    fn decode<'a>(&'a mut self, piece: Piece<'a>) -> Result<Decoded<'a>, Bad> {
+    fn decode<'a>(&'a mut self, piece: &Piece<'a>) -> Result<Decoded<'a>, Bad> {
         let (len, value) = piece.content.split_first_chunk().ok_or(Bad::Input("the input ends in a length".into()))?;
         match i32::from_be_bytes(*len) {
             -1 => Ok(Decoded::Record(entry(None, None))),

@@ -9,8 +9,8 @@ use super::source::is_idle;
 /// Small enough to stay in the processor's cache between the read and the send.
 const READ_SIZE: usize = 256 << 10;
 
-/// The input for one record.
-#[derive(Debug, Clone, Copy)]
+/// The input for one record. It goes by reference: copying it just after it was written stalls the processor.
+#[derive(Debug)]
 pub struct Piece<'a> {
     /// The line it starts on, or its number if the input is not text. The first is 1.
     pub line: u64,

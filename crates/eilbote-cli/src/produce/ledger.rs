@@ -55,7 +55,7 @@ impl<'a> Ledger<'a> {
 
     /// Comes before a piece is [`taken`](Self::taken) or a [`bad_line`](Self::bad_line).
     #[inline(always)]
-    pub fn make_room(&mut self, piece: Piece<'_>) -> Result<()> {
+    pub fn make_room(&mut self, piece: &Piece<'_>) -> Result<()> {
         match &mut self.bad_lines {
             BadLines::Reject(rejects) if piece.content.len() > HUGE => rejects.make_room(piece),
             _ => Ok(()),
@@ -64,12 +64,16 @@ impl<'a> Ledger<'a> {
 
     /// Notes a record that was taken. `topic` is its index in the tally.
     #[inline(always)]
-    pub fn taken(&mut self, place: Place, piece: Piece<'_>, topic: usize, taken: Taken) {
+    pub fn taken(&mut self, place: Place, piece: &Piece<'_>, topic: usize, taken: Taken) {
         self.tally.taken += 1;
         match taken {
             Taken::Sent(delivery) => {
                 let (input, topic) = (place.input as u32, topic as u32);
-                self.pending.push_back(Pending { delivery, line: place.line, input, topic });
+                // Where the queue is known to have room, the entry is written in place and not copied there.
+                match self.pending.len() == self.pending.capacity() {
+                    true => self.grow_by(delivery, place.line, input, topic),
+                    false => self.pending.push_back(Pending { delivery, line: place.line, input, topic }),
+                }
                 if let BadLines::Reject(rejects) = &mut self.bad_lines {
                     rejects.keep(piece);
                 }
@@ -79,7 +83,13 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    pub fn heading(&mut self, input: usize, heading: &Heading, piece: Piece<'_>) {
+    #[cold]
+    #[inline(never)]
+    fn grow_by(&mut self, delivery: Delivery, line: u64, input: u32, topic: u32) {
+        self.pending.push_back(Pending { delivery, line, input, topic });
+    }
+
+    pub fn heading(&mut self, input: usize, heading: &Heading, piece: &Piece<'_>) {
         if let BadLines::Reject(rejects) = &mut self.bad_lines {
             rejects.add_heading(input, heading, piece);
         }
@@ -87,7 +97,7 @@ impl<'a> Ledger<'a> {
 
     /// Notes a line that cannot be sent.
     #[cold]
-    pub fn bad_line(&mut self, place: Place, piece: Piece<'_>, cause: &str) -> Result<()> {
+    pub fn bad_line(&mut self, place: Place, piece: &Piece<'_>, cause: &str) -> Result<()> {
         self.tally.failed += 1;
         match &mut self.bad_lines {
             BadLines::Stop => return Err(Exit::Input.because(cause)),

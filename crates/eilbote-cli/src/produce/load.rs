@@ -131,7 +131,7 @@ impl<'a, 'l> Load<'a, 'l> {
             }
             self.ledger.tally.bytes_read += filled.map_err(|error| self.unreadable(splitter.line(), error))? as u64;
             while let Some(piece) = splitter.next() {
-                match self.take(decoder, piece) {
+                match self.take(decoder, &piece) {
                     Ok(Next::Piece) => {}
                     Ok(Next::Input) => return Ok(()),
                     Ok(Next::MoreInput) => {
@@ -153,7 +153,7 @@ impl<'a, 'l> Load<'a, 'l> {
     }
 
     #[inline(always)]
-    fn take(&mut self, decoder: &mut impl Decoder, piece: Piece<'_>) -> Stopped<Next> {
+    fn take(&mut self, decoder: &mut impl Decoder, piece: &Piece<'_>) -> Stopped<Next> {
         if piece.line >= self.wanted.end {
             self.select_from(piece.line);
             if self.wanted.is_empty() {
@@ -173,7 +173,7 @@ impl<'a, 'l> Load<'a, 'l> {
     }
 
     #[inline(always)]
-    fn send(&mut self, decoder: &mut impl Decoder, piece: Piece<'_>) -> Result<Next> {
+    fn send(&mut self, decoder: &mut impl Decoder, piece: &Piece<'_>) -> Result<Next> {
         let place = self.place(piece.line);
         self.ledger.make_room(piece)?;
         match decoder.decode(piece) {
@@ -202,7 +202,7 @@ impl<'a, 'l> Load<'a, 'l> {
     }
 
     #[cold]
-    fn heading(&mut self, heading: Heading, piece: Piece<'_>) {
+    fn heading(&mut self, heading: Heading, piece: &Piece<'_>) {
         if let Heading::Header { note: Some(note) } = &heading {
             console::note(format_args!("{}: {note}", self.job.inputs.list[self.input]));
         }

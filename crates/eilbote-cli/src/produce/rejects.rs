@@ -57,7 +57,7 @@ impl Rejects {
         Self { preamble: BOM.into(), ..self }
     }
 
-    pub fn add_heading(&mut self, input: usize, heading: &Heading, piece: Piece<'_>) {
+    pub fn add_heading(&mut self, input: usize, heading: &Heading, piece: &Piece<'_>) {
         let text = parts(&self.framing, piece).concat();
         match heading {
             Heading::Header { .. } if self.headers.back().is_some_and(|(_, last)| *last == text) => {}
@@ -70,13 +70,13 @@ impl Rejects {
     }
 
     /// Lets [`keep`](Self::keep) take `piece` without doubling what it holds, which could exceed a cap on memory.
-    pub fn make_room(&mut self, piece: Piece<'_>) -> Result<()> {
+    pub fn make_room(&mut self, piece: &Piece<'_>) -> Result<()> {
         let len = parts(&self.framing, piece).iter().map(|part| part.len()).sum();
         let lack = |_| Exit::Input.because(format_args!("there is no memory to keep its {len} bytes for --rejects"));
         self.kept.try_reserve_exact(len).map_err(lack)
     }
 
-    pub fn keep(&mut self, piece: Piece<'_>) {
+    pub fn keep(&mut self, piece: &Piece<'_>) {
         let before = self.kept.len();
         parts(&self.framing, piece).iter().for_each(|part| self.kept.extend(*part));
         self.kept_lens.push_back(self.kept.len() - before);
@@ -111,7 +111,7 @@ impl Rejects {
 }
 
 /// What to write so that it reads as `piece` again.
-fn parts<'a>(framing: &'a Framing, piece: Piece<'a>) -> [&'a [u8]; 3] {
+fn parts<'a>(framing: &'a Framing, piece: &Piece<'a>) -> [&'a [u8]; 3] {
     match (framing, piece.terminator()) {
         // On its own, an item that is an array would be cut into its items.
         (Framing::Json, _) if piece.content.starts_with(b"[") => [b"[", piece.content, b"]\n"],

@@ -12,7 +12,7 @@ use crate::input::{CSV_SEPARATORS, Piece};
 impl Csv<'_> {
     /// Takes `piece` if it is a title or a header.
     #[inline]
-    pub(super) fn read_heading(&mut self, piece: Piece<'_>) -> Result<Option<Heading>, String> {
+    pub(super) fn read_heading(&mut self, piece: &Piece<'_>) -> Result<Option<Heading>, String> {
         match &self.input.table {
             Some(table) if table.starts_with_label(piece.content) => self.read_header_again(piece),
             Some(_) => Ok(None),
@@ -20,7 +20,7 @@ impl Csv<'_> {
         }
     }
 
-    fn read_first_heading(&mut self, piece: Piece<'_>) -> Result<Option<Heading>, String> {
+    fn read_first_heading(&mut self, piece: &Piece<'_>) -> Result<Option<Heading>, String> {
         let (options, row) = (self.options, piece.content);
         if piece.line < options.header_line() {
             return Ok(Some(Heading::Title));
@@ -56,7 +56,7 @@ impl Csv<'_> {
 
     /// Files that were joined have their header again, perhaps in another order, and so do rejects.
     #[inline(never)]
-    fn read_header_again(&mut self, piece: Piece<'_>) -> Result<Option<Heading>, String> {
+    fn read_header_again(&mut self, piece: &Piece<'_>) -> Result<Option<Heading>, String> {
         let (Some(table), Some(columns)) = (&self.input.table, &self.columns) else { return Ok(None) };
         // In a single column, a value may well equal the name.
         if self.options.header_line == Some(0) || table.width() == 1 && self.input.has_rows && !piece.is_marked() {

@@ -90,7 +90,7 @@ impl<'o> Csv<'o> {
 }
 
 impl Decoder for Csv<'_> {
-    fn decode<'a>(&'a mut self, piece: Piece<'a>) -> Result<Decoded<'a>, Bad> {
+    fn decode<'a>(&'a mut self, piece: &Piece<'a>) -> Result<Decoded<'a>, Bad> {
         let (options, row) = (self.options, piece.content);
         self.check_line_end(piece).map_err(Bad::Input)?;
         if let Some(heading) = self.read_heading(piece).map_err(Bad::Input)? {
@@ -123,7 +123,7 @@ impl Decoder for Csv<'_> {
         entry.map(Decoded::Record).map_err(Bad::Piece)
     }
 
-    fn pass_over(&mut self, piece: Piece<'_>) -> Result<Option<Heading>, String> {
+    fn pass_over(&mut self, piece: &Piece<'_>) -> Result<Option<Heading>, String> {
         self.input.has_lf |= piece.terminator().ends_with(b"\n");
         let heading = self.read_heading(piece)?;
         self.input.has_rows |= heading.is_none() && self.input.table.is_some();
@@ -140,7 +140,7 @@ impl Decoder for Csv<'_> {
 impl Csv<'_> {
     /// Among rows that end in LF, a CR belongs to a field, and would cut it off.
     #[inline(always)]
-    fn check_line_end(&mut self, piece: Piece<'_>) -> Result<(), String> {
+    fn check_line_end(&mut self, piece: &Piece<'_>) -> Result<(), String> {
         if piece.terminator() != b"\r" {
             self.input.has_lf = true;
         } else if self.input.has_lf && piece.rest().first().is_some_and(|next| *next != b'\r') {

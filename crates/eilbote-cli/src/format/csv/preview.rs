@@ -21,7 +21,7 @@ const SAMPLE_ROWS: usize = 50;
 impl Csv<'_> {
     /// Looks at `first` and the rows behind it. Returns false if more of them must be read for that.
     #[inline(never)]
-    pub(super) fn preview(&mut self, first: Piece<'_>) -> Result<bool, String> {
+    pub(super) fn preview(&mut self, first: &Piece<'_>) -> Result<bool, String> {
         // Below a header in another order, only the columns are new.
         let wanted = if self.input.has_previewed { SAMPLE_ROWS } else { PREVIEW_ROWS };
         let rows = Vec::from_iter(self.inputs.framing.split(first.ahead, first.has_ended).take(wanted));
@@ -108,7 +108,7 @@ impl Csv<'_> {
     pub(super) fn may_be_header(&self, table: &Table, row: &[u8]) -> bool {
         match self.input.numeric.as_deref() {
             Some([column, ..]) => {
-                let initial = table.field(row, *column).and_then(|field| field.text.trim_ascii_start().first());
+                let initial = table.rest_from(row, *column).and_then(|rest| table.behind_marks(rest).first());
                 initial.is_some_and(|byte| *byte > b'9')
             }
             _ => table.starts_with_label(row),

@@ -24,6 +24,8 @@ pub struct Table {
     /// The first word of each label, sorted, and which bytes they start with.
     first_words: Vec<Vec<u8>>,
     initials: Box<[bool; 256]>,
+    /// Quotes, spaces and all that may be a separator.
+    marks: Box<[bool; 256]>,
 }
 
 struct Column {
@@ -54,7 +56,12 @@ impl Table {
         let columns: Vec<_> = names.iter().enumerate().map(column).collect();
         let overhead = columns.iter().map(|column| column.lead_in.len() + "null,".len()).sum();
         let (null, first_words, initials) = (null.map(Into::into), Vec::new(), Box::new([false; 256]));
-        let mut table = Self { header, is_confirmed, null, columns, picked, overhead, first_words, initials };
+        let mut marks = initials.clone();
+        CSV_SEPARATORS
+            .iter()
+            .chain(&[b'"', b' ', header.dialect.separator])
+            .for_each(|it| marks[usize::from(*it)] = true);
+        let mut table = Self { header, is_confirmed, null, columns, picked, overhead, first_words, initials, marks };
         table.first_words = table.header.labels.iter().map(|label| table.first_word(label.as_bytes()).into()).collect();
         table.first_words.sort_unstable();
         table.first_words.iter().filter_map(|word| word.first()).for_each(|it| table.initials[usize::from(*it)] = true);
@@ -65,22 +72,28 @@ impl Table {
         self.columns.len()
     }
 
-    /// Has [`field`](Self::field) know `column` from the next row on.
+    /// Has [`rest_from`](Self::rest_from) know `column` from the next row on.
     pub fn watch(&mut self, column: usize) {
         self.columns[column].is_watched = true;
     }
 
-    /// A watched column's field in `row`, which must be the last that was written. `None` is null.
-    pub fn field<'a>(&self, row: &'a [u8], column: usize) -> Option<Field<'a>> {
-        self.header.dialect.fields(&row[self.columns[column].last?..]).next()?.ok()
+    /// `row`, which must be the last that was written, from a watched column on. `None` if that is null.
+    #[inline]
+    pub fn rest_from<'a>(&self, row: &'a [u8], column: usize) -> Option<&'a [u8]> {
+        Some(&row[self.columns[column].last?..])
     }
 
     pub fn picked_field<'a>(&self, row: &'a [u8], pick: usize) -> Option<Field<'a>> {
-        self.field(row, self.picked[pick])
+        self.header.dialect.fields(self.rest_from(row, self.picked[pick])?).next()?.ok()
     }
 
     /// Spreadsheets export empty rows as separators, which to a database are a row of nulls.
+    #[inline]
     pub fn is_empty(&self, row: &[u8]) -> bool {
+        !self.behind_marks(row).first().is_some_and(u8::is_ascii_alphanumeric) && self.has_only_blanks(row)
+    }
+
+    fn has_only_blanks(&self, row: &[u8]) -> bool {
         match self.null.as_deref() {
             Some([]) => row.is_empty() && self.width() > 1,
             _ => self.header.dialect.fields(row).all(|field| field.is_ok_and(|field| is_blank(field.text))),
@@ -108,7 +121,7 @@ impl Table {
 
     #[inline]
     fn is_mark(&self, byte: &u8) -> bool {
-        matches!(byte, b'"' | b' ') || CSV_SEPARATORS.contains(byte) || *byte == self.header.dialect.separator
+        self.marks[usize::from(*byte)]
     }
 
     /// The fields of `row`, trimmed.
@@ -118,6 +131,7 @@ impl Table {
     }
 
     /// Writes `row` to `out` as JSON.
+    #[inline(always)]
     pub fn write_object(&mut self, row: &[u8], out: &mut Vec<u8>, signs: &mut Signs) -> Result<(), String> {
         require_utf8(row)?;
         // A title of one word passes for the header of one column.
