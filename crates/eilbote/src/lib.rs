@@ -3,55 +3,55 @@
 //! Start with [`Producer`]. [`Config`] takes Java's keys, [`Record`] is what you send and [`Delivery`] its result.
 //! [`admin`] lists, describes and creates topics.
 
-mod accumulator;
-pub mod admin;
-mod auth;
-mod blocking;
-pub mod client;
-mod clock;
-mod config;
-mod driver;
+// The layers, lowest first. Each uses only those before it, which tests/layers.rs checks against this order.
+
 mod error;
-mod fork;
-mod headers;
-mod hooks;
-mod interceptor;
-mod latch;
-#[cfg(all(test, loom))]
-mod models;
-mod monitor;
-mod net;
-mod outcome;
-mod pace;
-mod panics;
-mod partitioner;
-mod producer;
+
+mod util;
+
 mod record;
+
+mod config;
+
+mod stats;
+
+mod memory;
+
+mod delivery;
+
+mod accumulator;
+
+mod net;
+
+mod cluster;
+
 mod sender;
-pub mod serializer;
-#[cfg(all(test, not(loom)))]
-mod simulator;
+
+mod producer;
+
+pub mod client;
+
+pub mod admin;
+
 #[cfg(feature = "spool")]
 pub mod spool;
-mod stats;
-mod sync;
-mod threads;
-mod timer;
-mod trace_context;
-mod transport;
 
-pub use auth::Token;
-pub use config::{Acks, Address, Config, ConfigEntry, Mechanism};
+#[cfg(all(test, loom))]
+mod models;
+
+#[cfg(all(test, not(loom)))]
+mod simulator;
+
+pub use config::{Acks, Address, Config, ConfigEntry, Mechanism, Placement, Token};
+pub use delivery::{Delivery, Failure, Failures, Mark};
 pub use eilbote_wire::codec::Codec;
 pub use error::{BoxError, Error, ErrorKind, Fate, Result};
-pub use headers::Headers;
-pub use interceptor::{Interceptor, Verdict};
-pub use outcome::{Ack, Delivery, Failure, Failures, Mark};
-pub use partitioner::{Partitioner, Partitions, Placement};
-pub use producer::{Entry, Group, Offset, Producer, Topic, Transaction, TransactionalProducer};
-pub use record::{IntoBytes, Record};
-pub use serializer::Serializer;
+pub use producer::{Entry, Producer, Topic, Transaction, TransactionalProducer};
+pub use record::serializer::Serializer;
+pub use record::{
+    Ack, Group, Headers, Interceptor, IntoBytes, Offset, Partitioner, Partitions, Record, SpanContext, TraceContext,
+    Verdict, serializer,
+};
 #[cfg(feature = "spool")]
 pub use spool::Spool;
 pub use stats::{BrokerStats, Latency, Rates, Stats};
-pub use trace_context::{SpanContext, TraceContext};

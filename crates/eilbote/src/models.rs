@@ -20,14 +20,13 @@ use futures_lite::future::poll_once;
 use loom::sync::Notify;
 use loom::thread::JoinHandle;
 
-use crate::accumulator::Shared;
-use crate::blocking::block_on;
-use crate::clock::Clock;
-use crate::config::Settings;
-use crate::hooks::Hooks;
-use crate::latch::Latch;
+use crate::config::{Hooks, Settings};
+use crate::net::transport::{ConnectionId, Event, Frame, Transport, Versions};
+use crate::producer::Core;
 use crate::sender::{Next, Sender};
-use crate::transport::{ConnectionId, Event, Frame, Transport, Versions};
+use crate::util::blocking::block_on;
+use crate::util::clock::Clock;
+use crate::util::latch::Latch;
 use crate::{Address, Config, Error, ErrorKind, Producer, Record};
 
 const TOPIC: &str = "events";
@@ -127,10 +126,12 @@ fn settings(keys: &[(&str, &str)]) -> Arc<Settings> {
 fn with_producer(settings: &Arc<Settings>, scene: impl FnOnce(&Producer)) -> Vec<u8> {
     let (now, bell, stopped) = (Instant::now(), Arc::new(Bell(Notify::new())), Arc::new(Latch::default()));
     let clock = Clock::Virtual(Arc::new((now, 0).into()));
-    let (shared, _reports) = Shared::new(settings.clone(), Hooks::default(), clock, 0, Waker::from(bell.clone()));
-    let producer = Producer::around(shared.clone(), stopped.clone());
-    let mut driver = Driver { sender: Sender::new(shared.clone(), 1).unwrap(), broker: Broker::default(), now };
-    shared.directory.look_up(TOPIC);
+    let (core, _jobs) = Core::new(settings.clone(), Hooks::default(), clock, 0, Waker::from(bell.clone()));
+    let accumulator = core.accumulator.clone();
+    let producer = Producer::around(core.clone(), stopped.clone());
+    let mut driver =
+        Driver { sender: Sender::new(accumulator.clone(), core.meter, 1).unwrap(), broker: Broker::default(), now };
+    accumulator.metadata.look_up(TOPIC);
     driver.work();
     let sender = spawn(move || {
         loop {
@@ -145,7 +146,7 @@ fn with_producer(settings: &Arc<Settings>, scene: impl FnOnce(&Producer)) -> Vec
     scene(&producer);
     producer.close_blocking(Duration::from_secs(1)).unwrap();
     let log = sender.join().unwrap();
-    assert_eq!((shared.pool.used(), shared.results.succeeded()), (0, log.len() as u64));
+    assert_eq!((accumulator.pool.used(), accumulator.results.succeeded()), (0, log.len() as u64));
     log
 }
 

@@ -7,23 +7,24 @@ use eilbote_wire::batch::{Builder, Header};
 use eilbote_wire::codec::Codec;
 use eilbote_wire::record::{MAX_POSITION_LEN, RecordView, Records};
 
-use super::body::Body;
-use super::{Head, Permits};
-use crate::outcome::{Generation, Observers, Outcome, Promise, Promises, Ticket};
+use super::Head;
+use crate::delivery::{Callbacks, FlushGuard, Generation, Outcome, Promise, Promises};
+use crate::memory::BatchBuffer;
+use crate::memory::Permits;
 
 /// What a batch's bookkeeping costs, charged to the budget so that tiny batches cannot exceed it.
 pub(crate) const OVERHEAD: usize = 512;
 
 const OWN: &str = "we can read what we wrote";
 
-/// The header comes first: it is all that an append changes, and shares a cache line with the slot's lock.
+/// The header comes first: it is all that an append changes, and shares a cache line with the queue's lock.
 #[repr(C)]
 pub(crate) struct OpenBatch {
     pub header: Header,
-    pub body: Body,
+    pub body: BatchBuffer,
     pub outcome: Arc<Outcome>,
-    pub observers: Option<Box<Observers>>,
-    pub ticket: Ticket,
+    pub callbacks: Option<Box<Callbacks>>,
+    pub flush_guard: FlushGuard,
     pub created: Instant,
     /// One for each record, if their number is limited.
     pub permits: Option<Permits>,
@@ -31,10 +32,10 @@ pub(crate) struct OpenBatch {
 
 impl OpenBatch {
     pub(super) fn close(self) -> Batch {
-        let Self { header, mut body, outcome, observers, ticket, created, permits } = self;
+        let Self { header, mut body, outcome, callbacks, flush_guard, created, permits } = self;
         body.set_len(header.body_len);
-        let generation = ticket.generation();
-        let promise = Promise::new(outcome, header.count as u32, ticket, observers).holding(permits).into();
+        let generation = flush_guard.generation();
+        let promise = Promise::new(outcome, header.count as u32, flush_guard, callbacks).holding(permits).into();
         Batch { header, body: Arc::new(body), raw_len: header.body_len, created, generation, promise }
     }
 }
@@ -49,7 +50,7 @@ pub(crate) enum Cut {
 pub(crate) struct Batch {
     /// Without producer and sequence, which each attempt stamps on a copy.
     pub header: Header,
-    pub body: Arc<Body>,
+    pub body: Arc<BatchBuffer>,
     /// The body's length before compression.
     pub raw_len: usize,
     /// When its first record was accepted.
@@ -60,11 +61,11 @@ pub(crate) struct Batch {
 
 impl Batch {
     pub fn head(&self) -> Head {
-        Head { created: self.created, ripe: true, generation: self.generation }
+        Head { created: self.created, is_full: true, generation: self.generation }
     }
 
     /// Swaps the body for its compressed form.
-    pub fn seal(&mut self, codec: Codec, body: Body) {
+    pub fn set_compressed(&mut self, codec: Codec, body: BatchBuffer) {
         self.header.attributes = codec as i16;
         self.header.body_len = body.pieces().map(<[u8]>::len).sum();
         self.body = Arc::new(body);

@@ -11,10 +11,9 @@ use std::sync::{Arc, Weak};
 use arc_swap::Cache;
 use spin::mutex::SpinMutex;
 
-use super::{Shared, Slot, Snapshot};
-use crate::clock::TimestampCache;
-use crate::partitioner::Rotation;
-use crate::sync::Mutex;
+use super::{Accumulator, PartitionQueue, Snapshot, StickyPartitioner};
+use crate::util::clock::TimestampCache;
+use crate::util::sync::Mutex;
 
 /// The cursors in all of a producer's tables, at about 200 bytes each. Beyond that a table keeps only a few.
 const MOST_CURSORS: usize = 16 << 10;
@@ -26,21 +25,21 @@ const PROMOTE_EVERY: u32 = 1021;
 /// One thread's view of one topic.
 pub(crate) struct Cursor {
     name: Arc<str>,
-    pub slots: Cache<Snapshot, Arc<Vec<Arc<Slot>>>>,
-    pub rotation: Rotation,
+    pub queues: Cache<Snapshot, Arc<Vec<Arc<PartitionQueue>>>>,
+    pub sticky: StickyPartitioner,
 }
 
 impl Cursor {
     #[cold]
-    fn new(shared: &Shared, topic: &str) -> Option<Self> {
-        let mut slots = Cache::new(shared.directory.get(topic)?);
-        let name = slots.load().first()?.topic.clone();
-        Some(Self { name, slots, rotation: Rotation::new(shared.next_seed()) })
+    fn new(accumulator: &Accumulator, topic: &str) -> Option<Self> {
+        let mut queues = Cache::new(accumulator.metadata.get(topic)?);
+        let name = queues.load().first()?.topic.clone();
+        Some(Self { name, queues, sticky: StickyPartitioner::new(accumulator.seeds.next()) })
     }
 
     #[inline(always)]
     fn is_current(&mut self) -> bool {
-        !self.slots.load().is_empty()
+        !self.queues.load().is_empty()
     }
 }
 
@@ -131,12 +130,12 @@ impl View {
 
     /// Makes `topic` the usual one.
     #[cold]
-    fn promote(&mut self, shared: &Shared, topic: &str) {
+    fn promote(&mut self, accumulator: &Accumulator, topic: &str) {
         self.since_promotion = 0;
         let mut table = self.others.as_ref().map(|table| table.lock());
         let mut cursor = table.as_mut().and_then(|table| table.remove(topic));
         cursor.take_if(|cursor| !cursor.is_current());
-        let before = std::mem::replace(&mut self.usual, cursor.or_else(|| Cursor::new(shared, topic)));
+        let before = std::mem::replace(&mut self.usual, cursor.or_else(|| Cursor::new(accumulator, topic)));
         if let Some((table, mut before)) = table.as_mut().zip(before)
             && before.is_current()
         {
@@ -164,34 +163,39 @@ impl Local {
     }
 
     #[inline(always)]
-    pub fn timestamp(&mut self, shared: &Shared) -> i64 {
-        shared.clock.timestamp(&mut self.time)
+    pub fn timestamp(&mut self, accumulator: &Accumulator) -> i64 {
+        accumulator.clock.timestamp(&mut self.time)
     }
 
     /// Runs `work` with the cursor for `topic`. `None` until the cluster has described the topic.
     #[inline(always)]
-    pub fn with_cursor<T>(&mut self, shared: &Shared, topic: &str, work: impl FnOnce(&mut Cursor) -> T) -> Option<T> {
-        let view = match self.views.iter().position(|view| view.is_of(&shared.cursors)) {
+    pub fn with_cursor<T>(
+        &mut self,
+        accumulator: &Accumulator,
+        topic: &str,
+        work: impl FnOnce(&mut Cursor) -> T,
+    ) -> Option<T> {
+        let view = match self.views.iter().position(|view| view.is_of(&accumulator.cursors)) {
             Some(index) => &mut self.views[index],
-            None => self.add_view(&shared.cursors),
+            None => self.add_view(&accumulator.cursors),
         };
         let mut is_usual = view.usual.as_mut().is_some_and(|cursor| *cursor.name == *topic && cursor.is_current());
         if !is_usual {
             view.since_promotion += 1;
             is_usual = view.since_promotion == PROMOTE_EVERY || view.usual.as_mut().is_none_or(|it| !it.is_current());
             if is_usual {
-                view.promote(shared, topic);
+                view.promote(accumulator, topic);
             }
         }
         let mut table;
         let cursor = if is_usual {
             view.usual.as_mut()?
         } else {
-            table = view.others.get_or_insert_with(|| shared.cursors.new_table()).lock();
+            table = view.others.get_or_insert_with(|| accumulator.cursors.new_table()).lock();
             match table.cursors.get_mut(topic).and_then(|cursor| cursor.is_current().then_some(cursor)) {
                 Some(cursor) => cursor,
                 None => {
-                    table.insert(Cursor::new(shared, topic)?);
+                    table.insert(Cursor::new(accumulator, topic)?);
                     table.cursors.get_mut(topic)?
                 }
             }

@@ -3,38 +3,38 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::Turn;
-use crate::sync::{AtomicBool, Mutex, Ordering};
+use super::Ticket;
+use crate::util::sync::{AtomicBool, Mutex, Ordering};
 use crate::{Error, ErrorKind, Result};
 
 /// The turn of a record that is not accepted yet: behind all that are.
-pub(crate) const LATEST: Turn = Turn::MAX - 1;
+pub(crate) const LATEST: Ticket = Ticket::MAX - 1;
 
 /// Which records are stopped. Staged ones are accepted but in no batch, so they are told apart by their turn: those
 /// ahead of the failure go on, and those behind it fail even after a resume.
 #[derive(Default)]
-pub(super) struct Halt(Option<Box<(Range<Turn>, Error)>>);
+pub(super) struct Halt(Option<Box<(Range<Ticket>, Error)>>);
 
 impl Halt {
-    pub fn begin(&mut self, from: Turn, error: impl FnOnce() -> Error) {
+    pub fn begin(&mut self, from: Ticket, error: impl FnOnce() -> Error) {
         let (from, error) = match self.0.take().map(|halt| *halt) {
-            Some((turns, first)) if turns.end == Turn::MAX => (from.min(turns.start), first),
-            Some((turns, _)) => (from.min(turns.start), error()),
+            Some((tickets, first)) if tickets.end == Ticket::MAX => (from.min(tickets.start), first),
+            Some((tickets, _)) => (from.min(tickets.start), error()),
             None => (from, error()),
         };
-        self.0 = Some(Box::new((from..Turn::MAX, error)));
+        self.0 = Some(Box::new((from..Ticket::MAX, error)));
     }
 
     /// `staged` is the first turn that is yet to be given out, if any record is staged.
-    pub fn lift(&mut self, staged: Option<Turn>) {
+    pub fn lift(&mut self, staged: Option<Ticket>) {
         match (&mut self.0, staged) {
             (Some(halt), Some(end)) => halt.0.end = halt.0.end.min(end),
             _ => self.0 = None,
         }
     }
 
-    pub fn check(&self, turn: Turn) -> Result<()> {
-        self.0.as_ref().filter(|halt| halt.0.contains(&turn)).map_or(Ok(()), |halt| Err(halt.1.clone()))
+    pub fn check(&self, ticket: Ticket) -> Result<()> {
+        self.0.as_ref().filter(|halt| halt.0.contains(&ticket)).map_or(Ok(()), |halt| Err(halt.1.clone()))
     }
 }
 
@@ -47,13 +47,13 @@ pub(crate) struct HaltedTopics {
 
 impl HaltedTopics {
     #[inline]
-    pub fn check(&self, topic: &str, turn: Turn) -> Result<()> {
-        if self.any.load(Ordering::Relaxed) { self.look_up(topic, turn) } else { Ok(()) }
+    pub fn check(&self, topic: &str, ticket: Ticket) -> Result<()> {
+        if self.any.load(Ordering::Relaxed) { self.look_up(topic, ticket) } else { Ok(()) }
     }
 
     #[cold]
-    fn look_up(&self, topic: &str, turn: Turn) -> Result<()> {
-        self.halts.lock().get(topic).map_or(Ok(()), |halt| halt.check(turn))
+    fn look_up(&self, topic: &str, ticket: Ticket) -> Result<()> {
+        self.halts.lock().get(topic).map_or(Ok(()), |halt| halt.check(ticket))
     }
 
     fn change(&self, change: impl FnOnce(&mut HashMap<String, Halt>)) {
@@ -62,7 +62,7 @@ impl HaltedTopics {
         self.any.store(!halts.is_empty(), Ordering::Relaxed);
     }
 
-    pub fn halt(&self, topic: &str, from: Turn, cause: &Error) {
+    pub fn halt(&self, topic: &str, from: Ticket, cause: &Error) {
         let error = || {
             let message = format!("topic {topic:?} is halted behind a refused record");
             Error::new(ErrorKind::Halted, message).caused_by(Some(cause.clone()))
@@ -71,7 +71,7 @@ impl HaltedTopics {
     }
 
     /// See [`Halt::lift`].
-    pub fn resume(&self, topic: &str, staged: Option<Turn>) {
+    pub fn resume(&self, topic: &str, staged: Option<Ticket>) {
         self.change(|halts| halts.get_mut(topic).into_iter().for_each(|halt| halt.lift(staged)));
         if staged.is_none() {
             self.forget_lifted();

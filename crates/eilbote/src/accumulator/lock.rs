@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
-use crate::threads;
+use crate::util::threads;
 
 /// About as long as the holder needs, unless it copies a large record or has lost its processor.
 const SPINS: u32 = 200;

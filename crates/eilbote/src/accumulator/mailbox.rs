@@ -1,35 +1,12 @@
 //! How other threads get the sender's attention, without waking it more often than needed.
 
-use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
 
-use super::{Head, Shortage, SlotId};
-use crate::clock::earliest;
-use crate::outcome::Generation;
-use crate::sender::{Command, Sealed};
-use crate::sync::{Mutex, MutexGuard, Padded};
-
-pub(crate) enum Notice {
-    /// A slot got its first batch, or its first batch became more pressing.
-    Batch(SlotId, Head),
-    /// Somebody needs fresh metadata for this topic.
-    Lookup(Arc<str>),
-    /// A worker has compressed a batch.
-    Sealed(Box<Sealed>),
-    Transaction(Box<Command>),
-    /// The spool wants back what is not on its way.
-    #[cfg(feature = "spool")]
-    Recall,
-    /// Batches before this generation may not linger.
-    Flush(Generation),
-    /// Deliver what can be delivered by then, and stop.
-    Close(Instant),
-    /// A send that does not wait found no memory. As a notice, this cannot overtake the news of the batches that hold it.
-    Declined(Shortage),
-    /// Something changed that the sender can see for itself, such as who waits for memory.
-    Look,
-}
+use super::{Head, Notice};
+use crate::delivery::Generation;
+use crate::util::clock::earliest;
+use crate::util::sync::{Mutex, MutexGuard, Padded};
 
 /// What the sender will do when it has nothing to do.
 #[derive(Debug, Clone, Copy)]
@@ -37,7 +14,7 @@ pub(crate) struct Rest {
     /// When it wakes by itself.
     pub until: Option<Instant>,
     /// It wants to hear at once of batches before this generation, because they may not linger.
-    pub hurry_before: Generation,
+    pub flushing_before: Generation,
 }
 
 #[derive(Default)]
@@ -53,7 +30,7 @@ struct State {
 
 impl State {
     fn due(&self, rest: Rest, at_once: Instant) -> Option<Instant> {
-        if self.oldest.is_some_and(|oldest| oldest < rest.hurry_before) { Some(at_once) } else { self.due }
+        if self.oldest.is_some_and(|oldest| oldest < rest.flushing_before) { Some(at_once) } else { self.due }
     }
 }
 

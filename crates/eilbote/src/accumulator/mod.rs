@@ -1,110 +1,96 @@
-//! All that callers share with each other and with the sender.
+//! Where a record is from its send until the sender takes it: in a batch in its [partition's queue](partition_queue),
+//! or [staged](staging) while its topic is unknown. Sends that have to wait stand in a [line](wait_line).
 //!
-//! Locks nest in one order only: the directory's or the staging area's, then a slot's, then the pool's, the flushes'
-//! or an outcome's. No waker and no user code runs under any of them.
+//! Locks nest in one order only: the metadata cache's or the staging area's, then a partition queue's, then the
+//! pool's, the flushes' or an outcome's. No waker and no user code runs under any of them.
 
 mod batch;
-mod body;
-mod budget;
 mod cursors;
-mod directory;
 mod halt;
-mod line;
 #[cfg(not(loom))]
 mod lock;
 mod mailbox;
-mod pool;
-mod prefetch;
-mod record_limit;
-mod shares;
-mod shelf;
-mod slot;
+mod metadata_cache;
+mod notices;
+mod partition_queue;
 mod staging;
+mod sticky;
+mod wait_line;
+mod watch;
 
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
 pub(crate) use batch::{Batch, Cut, OVERHEAD as BATCH_OVERHEAD, OpenBatch};
-pub(crate) use body::Body;
 pub(crate) use cursors::{Cursor, Cursors, Local};
-pub(crate) use directory::{Destination, Directory, Place, Snapshot};
 pub(crate) use halt::{HaltedTopics, LATEST};
-pub(crate) use line::{Kind, Route, Turn, no_such_partition};
-pub(crate) use mailbox::{Mailbox, Notice, Rest};
-pub(crate) use pool::{Pool, Reserve};
-pub(crate) use record_limit::{PermitWait, Permits};
-pub(crate) use shares::{Account, Allowance, Group, Priority, Shortage};
-pub(crate) use slot::{Appended, Arrival, Head, Slot, SlotId, Standing, Supplies};
+pub(crate) use mailbox::{Mailbox, Rest};
+pub(crate) use metadata_cache::{Destination, MetadataCache, Place, Snapshot};
+pub(crate) use notices::{Command, Compressed, Notice, Order};
+pub(crate) use partition_queue::{Appended, Arrival, Head, PartitionId, PartitionQueue, Standing, Supplies};
 pub(crate) use staging::{NoRoom, Staged, Staging};
+pub(crate) use sticky::StickyPartitioner;
+pub(crate) use wait_line::{Kind, Route, Ticket, no_such_partition};
+pub(crate) use watch::{Callback, Deferred, Unwatched, Watch, WithDelivery};
 
 use crate::Error;
-use crate::clock::Clock;
 use crate::config::Settings;
-use crate::fork::Process;
-use crate::hooks::Hooks;
-use crate::outcome::{Generation, Report, Results};
-use crate::stats::Meter;
-use crate::sync::{AtomicU64, Ordering, Padded};
-use crate::timer::Timer;
+use crate::delivery::{Generation, Results};
+use crate::memory::Pool;
+use crate::util::clock::Clock;
+use crate::util::fork::Process;
+use crate::util::seeds::Seeds;
 
 /// A batch of this length stops lingering, though it keeps growing until the sender takes it.
-pub(crate) const RIPE_BYTES: usize = 512 << 10;
+pub(crate) const FULL_BYTES: usize = 512 << 10;
 
-pub(crate) struct Shared {
+/// What callers append to, and the sender takes from.
+pub(crate) struct Accumulator {
     pub settings: Arc<Settings>,
-    pub hooks: Hooks,
     pub clock: Clock,
-    /// Seeds every random choice, so that the simulator can replay a run.
-    seed: AtomicU64,
+    pub seeds: Seeds,
+    pub process: Process,
+    /// Whether interceptors want to hear of every record's outcome.
+    is_intercepted: bool,
     pub pool: Arc<Pool>,
-    pub directory: Arc<Directory>,
+    pub metadata: Arc<MetadataCache>,
     pub cursors: Cursors,
     pub halted: HaltedTopics,
     pub staging: Arc<Staging>,
-    pub timer: Arc<Timer>,
-    pub process: Process,
-    /// The cluster that the sender has pinned.
-    pub cluster_id: OnceLock<String>,
     pub mailbox: Arc<Mailbox>,
     pub results: Arc<Results>,
-    pub meter: Padded<Meter>,
 }
 
-impl Shared {
-    /// `sender` wakes the sender. Whoever holds the receiver runs the callbacks.
+impl Accumulator {
+    /// `sender` wakes the sender.
     pub fn new(
         settings: Arc<Settings>,
-        hooks: Hooks,
+        results: Arc<Results>,
+        is_intercepted: bool,
         clock: Clock,
         seed: u64,
         sender: Waker,
-    ) -> (Arc<Self>, mpsc::Receiver<Option<Report>>) {
-        let (results, reports) = Results::new(&settings);
+    ) -> Self {
         let mailbox = Arc::new(Mailbox::new(clock.now(), sender));
-        let pool = Pool::new(settings.buffer_memory, settings.buffer_records, Arc::downgrade(&mailbox));
-        let shared = Self {
-            directory: Directory::new(settings.clone(), mailbox.clone(), !seed),
+        // A notice in the mailbox may hold memory of the pool, so a strong reference back would keep both alive.
+        let weak = Arc::downgrade(&mailbox);
+        let wake_sender = move || _ = weak.upgrade().inspect(|mailbox| mailbox.post(Notice::Look));
+        let pool = Pool::new(settings.buffer_memory, settings.buffer_records, wake_sender);
+        Self {
+            metadata: MetadataCache::new(settings.clone(), mailbox.clone(), !seed),
             cursors: Cursors::default(),
             halted: HaltedTopics::default(),
             staging: Staging::new(settings.staging_memory, pool.clone()),
-            timer: Timer::new(clock.clone()),
             process: Process::current(),
+            seeds: Seeds::new(seed),
+            is_intercepted,
             pool,
-            cluster_id: OnceLock::new(),
             mailbox,
-            meter: Padded(Meter::new(clock.now())),
             results,
             settings,
-            hooks,
             clock,
-            seed: AtomicU64::new(seed),
-        };
-        (Arc::new(shared), reports)
-    }
-
-    pub fn next_seed(&self) -> u64 {
-        self.seed.fetch_add(0x9e37_79b9_7f4a_7c15, Ordering::Relaxed)
+        }
     }
 
     /// Begins a flush: all that has been accepted leaves as soon as it can.
@@ -117,17 +103,18 @@ impl Shared {
     /// Accepts no more records, and fails the sends that wait. Of several reasons the first stands.
     pub fn close(&self, reason: Error) {
         self.results.flushes.close(reason);
-        self.directory.wake_all();
+        self.metadata.wake_all();
     }
+}
 
-    /// When a batch wants to leave.
-    pub fn due(&self, head: Head) -> Instant {
-        if head.ripe { head.created } else { head.created + self.linger() }
+impl Head {
+    /// When the batch wants to leave, unless a flush is waiting for it.
+    pub fn due(self, settings: &Settings) -> Instant {
+        if self.is_full { self.created } else { self.created + linger(settings) }
     }
+}
 
-    /// The system rounds a sleep up to whole milliseconds, so we aim that much short of `linger.ms`.
-    pub fn linger(&self) -> Duration {
-        let linger = self.settings.linger;
-        linger - Duration::from_millis(1).min(linger / 2)
-    }
+/// The system rounds a sleep up to whole milliseconds, so we aim that much short of `linger.ms`.
+pub(crate) fn linger(settings: &Settings) -> Duration {
+    settings.linger - Duration::from_millis(1).min(settings.linger / 2)
 }

@@ -1,7 +1,7 @@
 //! Records that are accepted before they can join a batch, because their topic is not known yet.
 //!
-//! Each has a place in its topic's line, like a waiting send, and a ticket that holds back flushes, like a batch. The
-//! [stager](crate::producer::stager) moves them on.
+//! Each has a place in its topic's line, like a waiting send, and a flush_guard that holds back flushes, like a batch. The
+//! [stager](crate::producer::append::stager) moves them on.
 
 use std::collections::HashMap;
 use std::future::poll_fn;
@@ -11,10 +11,11 @@ use std::time::Instant;
 
 use eilbote_wire::record::{Position, RecordView};
 
-use super::shares::{Account, Priority, Shortage};
-use super::{Arrival, Permits, Place, Pool, Turn};
-use crate::outcome::{Deferred, Ticket};
-use crate::sync::Mutex;
+use super::{Arrival, Deferred, Place, Ticket};
+use crate::delivery::FlushGuard;
+use crate::memory::{Account, Priority, Shortage};
+use crate::memory::{Permits, Pool};
+use crate::util::sync::Mutex;
 use crate::{Error, Record};
 
 /// What a staged record costs beyond its bytes: itself, its place in the line, and an outcome or a callback.
@@ -31,7 +32,7 @@ pub(crate) struct Staged {
     has_timestamp: bool,
     pub accepted: Instant,
     pub place: Place,
-    pub ticket: Ticket,
+    pub flush_guard: FlushGuard,
     pub watch: Deferred,
     pub room: Room,
 }
@@ -41,7 +42,7 @@ impl Staged {
         arrival: Arrival<'_>,
         accepted: Instant,
         place: Place,
-        ticket: Ticket,
+        flush_guard: FlushGuard,
         watch: Deferred,
         room: Room,
     ) -> Self {
@@ -51,11 +52,11 @@ impl Staged {
         position.put(&mut bytes);
         record.fields().put(&mut bytes);
         let (partition, has_timestamp) = (record.partition, record.timestamp.is_some());
-        Self { bytes: bytes.into(), partition, timestamp, has_timestamp, accepted, place, ticket, watch, room }
+        Self { bytes: bytes.into(), partition, timestamp, has_timestamp, accepted, place, flush_guard, watch, room }
     }
 
     /// Runs `work` with the record and what goes with it.
-    pub fn open<T>(&mut self, work: impl FnOnce(Arrival<'_>, &Place, &Ticket, &mut Deferred) -> T) -> T {
+    pub fn open<T>(&mut self, work: impl FnOnce(Arrival<'_>, &Place, &FlushGuard, &mut Deferred) -> T) -> T {
         const OWN: &str = "we can read what we wrote";
         let RecordView { position, fields } = RecordView::take(&mut &*self.bytes).expect(OWN);
         let mut record = Record::to(&*self.place.topic);
@@ -65,7 +66,7 @@ impl Staged {
             record.headers.push_nullable(str::from_utf8(name).expect(OWN).into(), value.map(Into::into));
         }
         let arrival = Arrival { record: &record, fields_len: position.fields_len, timestamp: self.timestamp };
-        work(arrival, &self.place, &self.ticket, &mut self.watch)
+        work(arrival, &self.place, &self.flush_guard, &mut self.watch)
     }
 }
 
@@ -91,7 +92,7 @@ struct State {
     /// Those that are accepted and have not joined a batch, and never will if they have failed.
     outside_batches: u64,
     /// The turn before which all fail, and why.
-    cancelled: Option<(Turn, Error)>,
+    cancelled: Option<(Ticket, Error)>,
     stager: Option<Waker>,
     /// How often the stager has turned to a record.
     steps: u64,
@@ -168,18 +169,18 @@ impl Staging {
         });
     }
 
-    /// Fails the records whose turn is before `turn`.
-    pub fn cancel(&self, turn: Turn, reason: Error) {
+    /// Fails the records whose ticket is before `ticket`.
+    pub fn cancel(&self, ticket: Ticket, reason: Error) {
         self.tell_stager(|state| {
-            if state.cancelled.as_ref().is_none_or(|(before, _)| *before < turn) {
-                state.cancelled = Some((turn, reason));
+            if state.cancelled.as_ref().is_none_or(|(before, _)| *before < ticket) {
+                state.cancelled = Some((ticket, reason));
             }
         });
     }
 
-    /// Fails all records, ends the stager, and waits for both. No ticket may be issued any more.
+    /// Fails all records, ends the stager, and waits for both. No flush_guard may be issued any more.
     pub async fn stop(&self, reason: Error) {
-        self.cancel(Turn::MAX, reason);
+        self.cancel(Ticket::MAX, reason);
         poll_fn(|cx| {
             let mut state = self.state.lock();
             state.watcher = Some(cx.waker().clone());
@@ -192,15 +193,15 @@ impl Staging {
     pub fn collect(&self, stager: &Waker) -> Option<Vec<Staged>> {
         let mut state = self.state.lock();
         state.stager = Some(stager.clone());
-        let stopped = state.bytes == 0 && state.cancelled.as_ref().is_some_and(|(before, _)| *before == Turn::MAX);
+        let stopped = state.bytes == 0 && state.cancelled.as_ref().is_some_and(|(before, _)| *before == Ticket::MAX);
         (!stopped).then(|| std::mem::take(&mut state.new))
     }
 
     /// For the stager, as it turns to a record: why that has to fail, if it has.
-    pub fn cancellation(&self, turn: Turn) -> Option<Error> {
+    pub fn cancellation(&self, ticket: Ticket) -> Option<Error> {
         let mut state = self.state.lock();
         state.steps += 1;
-        state.cancelled.as_ref().filter(|(before, _)| turn < *before).map(|(_, reason)| reason.clone())
+        state.cancelled.as_ref().filter(|(before, _)| ticket < *before).map(|(_, reason)| reason.clone())
     }
 
     /// If any record is staged, a number that will soon be another unless the stager is stuck.

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::latch::Latch;
+use crate::util::latch::Latch;
 
 /// Runs `work` on a thread of its own, which goes on if the future is dropped.
 pub(crate) async fn in_background<T: Clone + Send + 'static>(

@@ -13,8 +13,8 @@ use eilbote_wire::protocol::protocol::Request;
 
 use crate::config::{Address, Config, Settings};
 use crate::error::{Error, ErrorKind, Result};
+use crate::net::transport::{ConnectionId, Event, HEAD_START, Transport, Versions};
 use crate::net::{Network, Step, not_kafka};
-use crate::transport::{ConnectionId, Event, HEAD_START, Transport, Versions};
 
 const LONGEST_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
 

@@ -1,6 +1,7 @@
 //! The table of keys. It drives parsing, [`Config::entries`](super::Config::entries) and docs/configuration.md.
 
-use super::key::{Key, Kind::*};
+use super::key::Key;
+use super::key::Kind::*;
 
 /// A row reads `CONSTANT "name" ["librdkafka's own names"] kind = "default": "meaning";`.
 macro_rules! table {

@@ -3,10 +3,12 @@
 mod address;
 pub(crate) mod file;
 mod foreign;
+mod hooks;
 mod jaas;
 mod key;
 mod keys;
 mod listing;
+mod partitioner_keys;
 mod placement;
 mod providers;
 mod resolve;
@@ -17,21 +19,26 @@ mod settings;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tls;
+mod token;
 mod unknown;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 pub use address::Address;
+pub(crate) use hooks::Hooks;
 use key::{Key, Name};
 pub use listing::ConfigEntry;
+pub use placement::Placement;
+pub(crate) use placement::hash_key;
 use secrets::shown;
 pub(crate) use secrets::{Secret, repeated};
 pub use setters::Mechanism;
 pub use settings::Acks;
 pub(crate) use settings::*;
+pub use token::Token;
+pub(crate) use token::TokenProvider;
 
-use crate::auth::TokenProvider;
 use crate::error::{Error, ErrorKind, Result};
 
 /// A producer's settings, under Java's or librdkafka's names.
@@ -56,7 +63,7 @@ pub struct Config {
     /// Whether a name was used that only Java knows.
     has_java_name: bool,
     token_provider: Option<TokenProvider>,
-    pub(crate) hooks: crate::hooks::Hooks,
+    pub(crate) hooks: crate::config::Hooks,
 }
 
 #[derive(Clone)]

@@ -1,56 +1,62 @@
-//! What the keys about partitioners ask for.
+//! Where the built-in partitioner puts a key.
 
-use super::keys::*;
-use super::settings::{KeyHash, Keyless};
-use super::{Config, invalid};
-use crate::error::Result;
+use std::num::NonZeroU32;
 
-impl Config {
-    pub(super) fn placement(&self) -> Result<(KeyHash, Keyless)> {
-        let (class, keyless) = (self.given(PARTITIONER_CLASS), self.keyless()?);
-        let ignore_keys = class.is_none() && self.value::<bool>(IGNORE_KEYS);
-        let java = class.map(|_| PARTITIONER_CLASS).or(ignore_keys.then_some(IGNORE_KEYS));
-        if let (Some(java), Some(_)) = (java, self.given(PARTITIONER)) {
-            return Err(self.contradiction(PARTITIONER, java, "both say how keys are placed"));
-        }
-        match class.map(|class| class.trim_start_matches("org.apache.kafka.clients.producer.")) {
-            Some("RoundRobinPartitioner") => return Ok((KeyHash::Ignore, Keyless::RoundRobin)),
-            Some("UniformStickyPartitioner") => return Ok((KeyHash::Ignore, keyless)),
-            Some("internals.DefaultPartitioner" | "DefaultPartitioner") | None => {}
-            // The user's partitioner does the class's work.
-            Some(_) if self.hooks.partitioner.is_some() => {}
-            Some(_) => {
-                return Err(invalid("partitioner.class: this Java class cannot run here; use Config::partitioner"));
-            }
-        }
-        let name = self.effective(PARTITIONER);
-        let hash = match name.trim_end_matches("_random") {
-            _ if ignore_keys => return Ok((KeyHash::Ignore, keyless)),
-            "" => return Ok((KeyHash::Undecided, keyless)),
-            // librdkafka draws a partition for each record that has a key.
-            "random" if self.given(KEYLESS).is_none() => return Ok((KeyHash::Ignore, Keyless::RoundRobin)),
-            "random" => KeyHash::Ignore,
-            "consistent" => KeyHash::Crc32,
-            "fnv1a" => KeyHash::Fnv1a,
-            _ => KeyHash::Murmur2,
-        };
-        match self.given(KEYLESS) {
-            _ if name.ends_with("random") => Ok((hash, keyless)),
-            Some(_) => Err(self.contradiction(PARTITIONER, KEYLESS, "that partitioner hashes a missing key as empty")),
-            None => Ok((hash, Keyless::HashedAsEmpty)),
-        }
+use super::{Config, KeyHash, Keyless, Settings};
+use crate::record::hash;
+use crate::{Error, ErrorKind, Result};
+
+/// Where a configuration's built-in partitioner puts keys. It needs no cluster, and does not ask a [`Partitioner`](crate::Partitioner).
+///
+/// ```
+/// let mut config = eilbote::Config::new();
+/// config.bootstrap_servers("localhost:9092");
+/// let placement = eilbote::Placement::new(&config)?;
+/// assert_eq!(placement.partition(Some(b"foobar"), 12.try_into().unwrap())?, Some(6));
+/// assert_eq!(placement.partition(None, 12.try_into().unwrap())?, None);
+/// # Ok::<(), eilbote::Error>(())
+/// ```
+pub struct Placement(Settings);
+
+impl Placement {
+    /// Fails as [`Config::validate`] does.
+    pub fn new(config: &Config) -> Result<Self> {
+        config.settings().map(Self)
     }
 
-    fn keyless(&self) -> Result<Keyless> {
-        let time = self.given(STICKY_TIME).map(|_| self.duration(STICKY_TIME));
-        match (self.given(KEYLESS), time) {
-            (Some("round_robin") | None, Some(time)) if time.is_zero() => Ok(Keyless::RoundRobin),
-            (Some("sticky") | None, Some(time)) if !time.is_zero() => Ok(Keyless::StickyFor(time)),
-            (_, Some(_)) => {
-                Err(self.contradiction(KEYLESS, STICKY_TIME, "both say how records without a key are placed"))
-            }
-            (Some("round_robin"), None) => Ok(Keyless::RoundRobin),
-            (_, None) => Ok(if self.value(ADAPTIVE) { Keyless::Adaptive } else { Keyless::Sticky }),
-        }
+    /// The partition of `key` in a topic with that many, or `None` if such a record may go to any.
+    /// It fails as a send would if the configuration leaves the partitioner open.
+    pub fn partition(&self, key: Option<&[u8]>, partitions: NonZeroU32) -> Result<Option<i32>> {
+        Ok(hash_key(&self.0, key)?.map(|hash| (hash % partitions) as i32))
     }
+}
+
+impl std::fmt::Debug for Placement {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Placement").field("key_hash", &self.0.key_hash).finish_non_exhaustive()
+    }
+}
+
+/// The hash that places `key`, or `None` if the record may go to any partition.
+#[inline(always)]
+pub(crate) fn hash_key(settings: &Settings, key: Option<&[u8]>) -> Result<Option<u32>> {
+    let always = matches!(settings.keyless, Keyless::HashedAsEmpty);
+    let Some(key) = key.or(always.then_some(&[])) else { return Ok(None) };
+    Ok(match settings.key_hash {
+        KeyHash::Murmur2 => Some(hash::java(key)),
+        KeyHash::Crc32 => (always || !key.is_empty()).then(|| hash::crc32(key)),
+        KeyHash::Fnv1a => Some(hash::fnv1a(key)),
+        KeyHash::Ignore => None,
+        KeyHash::Undecided => return Err(undecided()),
+    })
+}
+
+#[cold]
+fn undecided() -> Error {
+    Error::new(
+        ErrorKind::Config,
+        "this configuration was written for librdkafka, which places keys on other partitions than Java and eilbote \
+         do: add `partitioner=consistent_random` to keep librdkafka's placement, or `partitioner=murmur2_random` for \
+         Java's",
+    )
 }

@@ -7,8 +7,7 @@ use super::jaas::Jaas;
 use super::key::Key;
 use super::keys::*;
 use super::tls::Store;
-use super::{Config, Secret, invalid, needs_feature, repeated};
-use crate::auth::TokenProvider;
+use super::{Config, Secret, TokenProvider, invalid, needs_feature, repeated};
 use crate::error::Result;
 
 /// JAAS options for Kerberos and logging, and Strimzi's for timing and for reading a token, which the broker does.

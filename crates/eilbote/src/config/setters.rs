@@ -7,8 +7,8 @@ use eilbote_wire::codec::Codec;
 
 use super::key::Key;
 use super::keys::*;
-use super::{Acks, Config, Value};
-use crate::auth::{Token, TokenProvider};
+use super::{Acks, Config, TokenProvider, Value};
+use crate::Token;
 use crate::error::BoxError;
 
 /// A SASL mechanism that takes a user name and a password.

@@ -8,10 +8,10 @@ use eilbote_wire::protocol::ResponseError;
 use eilbote_wire::protocol::messages::*;
 use eilbote_wire::protocol::protocol::{Decodable, HeaderVersion, Request, StrBytes};
 
-use super::channel::not_kafka;
-use crate::auth::{Credentials, Exchange};
+use super::framed::not_kafka;
+use super::sasl::{Credentials, Exchange};
+use super::transport::{GREETING_VERSION, Versions, greeting};
 use crate::error::{Error, ErrorKind, Result};
-use crate::transport::{GREETING_VERSION, Versions, greeting};
 
 const CORRELATION_ID: i32 = -1;
 

@@ -3,15 +3,17 @@
 // A cast that loses nothing here may do so on a 32-bit target.
 #![deny(clippy::cast_possible_truncation)]
 
-mod channel;
-mod conversation;
-mod errand;
+mod attempt;
+mod blocking_tasks;
+mod framed;
 mod handshake;
-mod link;
 mod outbox;
+pub(crate) mod sasl;
+mod session;
 mod socket;
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
 pub(crate) mod tls;
+pub(crate) mod transport;
 
 use std::collections::{BTreeMap, HashSet};
 use std::net::IpAddr;
@@ -23,14 +25,14 @@ use std::{fmt, io};
 
 use eilbote_wire::protocol::protocol::StrBytes;
 
-pub(crate) use channel::not_kafka;
-use errand::{Done, Errands};
-use link::{Link, broken};
+use attempt::{Attempt, broken};
+use blocking_tasks::{BlockingTasks, Done};
+pub(crate) use framed::not_kafka;
 
-use crate::auth::Credentials;
 use crate::config::{Address, Settings};
 use crate::error::{Error, Result};
-use crate::transport::{ConnectionId, Event, Frame, Transport};
+use sasl::Credentials;
+use transport::{ConnectionId, Event, Frame, Transport};
 
 const WAKER: mio::Token = mio::Token(0);
 
@@ -63,19 +65,19 @@ impl fmt::Display for Step {
 pub(crate) struct Network {
     poll: mio::Poll,
     ready: mio::Events,
-    links: BTreeMap<ConnectionId, Link>,
+    attempts: BTreeMap<ConnectionId, Attempt>,
     /// Links that failed and whose caller may not know yet: how far each came, and how many frames had left.
     failed: BTreeMap<ConnectionId, (Step, u64)>,
-    /// No link gives an address up before this.
+    /// No attempt gives an address up before this.
     next_deadline: Option<Instant>,
     skipped_sockets: bool,
-    errands: Errands,
+    tasks: BlockingTasks,
     done: Receiver<Done>,
     tls: Option<tls::Loader>,
     context: Context,
 }
 
-/// What the links share.
+/// What the attempts share.
 struct Context {
     settings: Arc<Settings>,
     client_id: StrBytes,
@@ -96,7 +98,7 @@ impl Wake for Interrupt {
 
     fn wake_by_ref(self: &Arc<Self>) {
         if let Err(error) = self.0.wake() {
-            crate::monitor::log(move || tracing::error!(%error, "cannot wake the network thread"));
+            crate::util::monitor::log(move || tracing::error!(%error, "cannot wake the network thread"));
         }
     }
 }
@@ -119,11 +121,11 @@ impl Network {
         Ok(Self {
             poll,
             ready: mio::Events::with_capacity(256),
-            links: BTreeMap::new(),
+            attempts: BTreeMap::new(),
             failed: BTreeMap::new(),
             next_deadline: None,
             skipped_sockets: false,
-            errands: Errands { done: sender, waker: Arc::new(Interrupt(waker)).into() },
+            tasks: BlockingTasks { done: sender, waker: Arc::new(Interrupt(waker)).into() },
             done,
             tls: settings.tls.clone().map(tls::Loader::new).transpose()?,
             context: Context {
@@ -140,7 +142,7 @@ impl Network {
 
     /// Interrupts [`poll`](Self::poll) from any thread.
     pub fn waker(&self) -> Waker {
-        self.errands.waker.clone()
+        self.tasks.waker.clone()
     }
 
     /// Appends what has happened to `events`. With nothing to report it waits up to `timeout`, and may return early.
@@ -169,7 +171,7 @@ impl Network {
 
     /// What a connection is doing, or was doing when the last poll reported it closed.
     pub fn step(&self, id: ConnectionId) -> Option<Step> {
-        self.links.get(&id).map(Link::step).or_else(|| Some(self.failed.get(&id)?.0))
+        self.attempts.get(&id).map(Attempt::step).or_else(|| Some(self.failed.get(&id)?.0))
     }
 
     /// Whether a new connection to `address` may tell why the last one was closed.
@@ -181,10 +183,10 @@ impl Network {
         let ready = std::mem::replace(&mut self.ready, mio::Events::with_capacity(0));
         for event in &ready {
             match event.token() {
-                WAKER => self.finish_errands(),
+                WAKER => self.finish_tasks(),
                 token => {
                     if let Some(id) = self.connection_of(token) {
-                        self.drive(id, |link, context| link.on_ready(event, context));
+                        self.drive(id, |attempt, context| attempt.on_ready(event, context));
                     }
                 }
             }
@@ -194,84 +196,89 @@ impl Network {
 
     fn connection_of(&self, token: mio::Token) -> Option<ConnectionId> {
         let number = u32::try_from(token.0).ok()?;
-        let (id, _) = self.links.range(ConnectionId { number, owner: 0 }..).next()?;
+        let (id, _) = self.attempts.range(ConnectionId { number, owner: 0 }..).next()?;
         Some(*id).filter(|id| id.number == number)
     }
 
-    /// Lets a link act, and ends it if that fails.
-    fn drive(&mut self, id: ConnectionId, act: impl FnOnce(&mut Link, &mut Context) -> Result<()>) {
-        let Some(link) = self.links.get_mut(&id) else { return };
-        match act(link, &mut self.context) {
-            Ok(()) => self.next_deadline = self.next_deadline.into_iter().chain(link.deadline()).min(),
+    /// Lets a attempt act, and ends it if that fails.
+    fn drive(&mut self, id: ConnectionId, act: impl FnOnce(&mut Attempt, &mut Context) -> Result<()>) {
+        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        match act(attempt, &mut self.context) {
+            Ok(()) => self.next_deadline = self.next_deadline.into_iter().chain(attempt.deadline()).min(),
             Err(cause) => {
-                self.failed.insert(id, (link.step(), written(link)));
-                self.context.events.push(Event::Closed(id, link.blame(cause)));
-                self.links.remove(&id);
+                self.failed.insert(id, (attempt.step(), written(attempt)));
+                self.context.events.push(Event::Closed(id, attempt.blame(cause)));
+                self.attempts.remove(&id);
             }
         }
     }
 
-    fn ids_where(&self, test: impl Fn(&Link) -> bool) -> Vec<ConnectionId> {
-        self.links.iter().filter(|(_, link)| test(link)).map(|(id, _)| *id).collect()
+    fn ids_where(&self, test: impl Fn(&Attempt) -> bool) -> Vec<ConnectionId> {
+        self.attempts.iter().filter(|(_, attempt)| test(attempt)).map(|(id, _)| *id).collect()
     }
 
     fn leave_silent_addresses(&mut self) {
         let Some(now) = self.next_deadline.map(|_| Instant::now()) else { return };
-        for id in self.ids_where(|link| link.deadline().is_some_and(|at| at <= now)) {
-            self.drive(id, |link, context| link.dial_next(io::ErrorKind::TimedOut.into(), context));
+        for id in self.ids_where(|attempt| attempt.deadline().is_some_and(|at| at <= now)) {
+            self.drive(id, |attempt, context| attempt.dial_next(io::ErrorKind::TimedOut.into(), context));
         }
-        self.next_deadline = self.links.values().filter_map(Link::deadline).min();
+        self.next_deadline = self.attempts.values().filter_map(Attempt::deadline).min();
     }
 
     fn fetch_token_if_wanted(&mut self) {
         let Some(fetch) = self.context.credentials.as_mut().and_then(Credentials::take_fetch) else { return };
-        if let Err(error) = self.errands.run(move || Done::Token(fetch())) {
+        if let Err(error) = self.tasks.run(move || Done::Token(fetch())) {
             self.on_token(Err(error));
         }
     }
 
-    fn finish_errands(&mut self) {
+    fn finish_tasks(&mut self) {
         while let Ok(done) = self.done.try_recv() {
             match done {
-                Done::Prepared(id, peers, tls) => self.drive(id, |link, context| link.start(peers?, tls, context)),
+                Done::Prepared(id, peers, tls) => {
+                    self.drive(id, |attempt, context| attempt.start(peers?, tls, context))
+                }
                 Done::Token(token) => self.on_token(token),
             }
         }
     }
 
-    fn on_token(&mut self, token: Result<crate::auth::Token>) {
+    fn on_token(&mut self, token: Result<crate::Token>) {
         let Some(credentials) = &mut self.context.credentials else { return };
         let failure: Option<Error> = credentials.on_token(token).err();
-        for id in self.ids_where(|link| link.conversation().is_some_and(|it| it.awaits_credentials())) {
-            self.drive(id, |link, context| failure.clone().map_or_else(|| link.advance(context), Err));
+        for id in self.ids_where(|attempt| attempt.session().is_some_and(|it| it.awaits_credentials())) {
+            self.drive(id, |attempt, context| failure.clone().map_or_else(|| attempt.advance(context), Err));
         }
     }
 }
 
-fn written(link: &Link) -> u64 {
-    link.conversation().map_or(0, |conversation| conversation.written)
+fn written(attempt: &Attempt) -> u64 {
+    attempt.session().map_or(0, |session| session.written)
 }
 
 impl Transport for Network {
     fn connect(&mut self, id: ConnectionId, address: &Address) {
         let Settings { rewrites, ip_version, .. } = &*self.context.settings;
         let (target, ip_version) = (rewrites.apply(address), *ip_version);
-        self.links.insert(id, Link::new(id, address.clone(), target.clone()));
+        self.attempts.insert(id, Attempt::new(id, address.clone(), target.clone()));
         if self.tls.is_none() && target.host.parse::<IpAddr>().is_ok() {
-            return self.drive(id, |link, context| link.start(errand::resolve(&target, ip_version)?, None, context));
+            return self.drive(id, |attempt, context| {
+                attempt.start(blocking_tasks::resolve(&target, ip_version)?, None, context)
+            });
         }
         let tls = self.tls.clone();
-        let prepare = move || Done::Prepared(id, errand::resolve(&target, ip_version), tls.map(|tls| tls.current()));
-        let started = self.errands.run(prepare);
+        let prepare =
+            move || Done::Prepared(id, blocking_tasks::resolve(&target, ip_version), tls.map(|tls| tls.current()));
+        let started = self.tasks.run(prepare);
         self.drive(id, |_, _| started);
     }
 
     fn send(&mut self, id: ConnectionId, frame: Frame) {
-        self.drive(id, |link, context| link.send(frame, context));
+        self.drive(id, |attempt, context| attempt.send(frame, context));
     }
 
     fn close(&mut self, id: ConnectionId) -> u64 {
-        let open = self.links.remove(&id).as_ref().map(written);
+        let open = self.attempts.remove(&id).as_ref().map(written);
         open.or_else(|| Some(self.failed.remove(&id)?.1)).unwrap_or(0)
     }
 }
@@ -286,7 +293,7 @@ mod tests {
         let mut network = Network::new(Arc::new(settings)).unwrap();
         let address = network.context.settings.bootstrap[0].clone();
         let ids = [(1, 7), (2, 7), (3, 0), (u32::MAX, u32::MAX)].map(|(number, owner)| ConnectionId { number, owner });
-        network.links.extend(ids.map(|id| (id, Link::new(id, address.clone(), address.clone()))));
+        network.attempts.extend(ids.map(|id| (id, Attempt::new(id, address.clone(), address.clone()))));
         for id in ids {
             let narrow = u32::try_from(mio::Token::from(id).0).expect("a 32-bit target would cut the token");
             assert_eq!(network.connection_of(mio::Token(narrow as usize)), Some(id));

@@ -1,13 +1,14 @@
 //! Stands in for TLS in a build without it. None of these types has a value.
 
 use super::socket::Socket;
-use crate::config::{needs_feature, tls::Tls};
+use crate::config::needs_feature;
+use crate::config::tls::Tls;
 use crate::error::Result;
 
 #[derive(Clone)]
 pub(crate) enum Loader {}
 pub(crate) enum Connector {}
-pub(super) enum Session {}
+pub(super) enum Encryption {}
 
 impl Loader {
     pub fn new(_: Tls) -> Result<Self> {
@@ -20,12 +21,12 @@ impl Loader {
 }
 
 impl Connector {
-    pub(super) fn session(&self, _: &str) -> Result<Session> {
+    pub(super) fn encryption(&self, _: &str) -> Result<Encryption> {
         match *self {}
     }
 }
 
-impl Session {
+impl Encryption {
     pub fn is_handshaking(&self) -> bool {
         match *self {}
     }

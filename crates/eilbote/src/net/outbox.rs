@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, IoSlice, Write};
 
-use crate::transport::Frame;
+use super::transport::Frame;
 
 /// `IOV_MAX` on Linux, macOS and the BSDs.
 const MAX_SLICES: usize = 1024;
@@ -55,7 +55,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::transport::Payload;
+    use crate::net::transport::Payload;
 
     struct Pieces(Vec<Vec<u8>>);
 

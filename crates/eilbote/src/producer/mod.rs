@@ -1,32 +1,27 @@
-//! The handles that users send through.
+//! The handles that users send through. They [append](append) records, and the [runtime] drives the sender.
 
-mod causes;
-mod detour;
-mod engine;
-mod intake;
-mod refusals;
-mod routes;
+pub(crate) mod append;
+mod core;
+mod runtime;
 mod sends;
 #[cfg(feature = "spool")]
-mod spooling;
-pub(crate) mod stager;
+mod spool_seam;
+mod topic;
 mod transaction;
-mod tries;
-mod typed;
-mod waits;
 
 use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use engine::Engine;
-pub(crate) use intake::Intake;
+use append::Appender;
+use runtime::Runtime;
 use sends::sends;
-pub use transaction::{Group, Offset, Transaction, TransactionalProducer};
-pub use typed::{Entry, Topic};
+pub use topic::{Entry, Topic};
+pub use transaction::{Transaction, TransactionalProducer};
 
-use crate::blocking::block_on;
+pub(crate) use self::core::Core;
+use crate::util::blocking::block_on;
 use crate::{Config, Error, ErrorKind, Failures, Mark, Record, Result, Stats};
 
 /// Sends records to Kafka. Clones are cheap and share everything, so one producer serves a whole program.
@@ -57,7 +52,7 @@ use crate::{Config, Error, ErrorKind, Failures, Mark, Record, Result, Stats};
 /// # Forking
 /// A producer's threads stay in the parent. In the child its calls fail at once, and a new producer works.
 #[derive(Clone)]
-pub struct Producer(Arc<Engine>);
+pub struct Producer(Arc<Runtime>);
 
 impl Producer {
     /// Checks `config` and starts the producer. It does not touch the network until the first send.
@@ -67,18 +62,18 @@ impl Producer {
             let message = "transactional.id is set: use a TransactionalProducer, or remove the key";
             return Err(Error::new(ErrorKind::Config, message));
         }
-        Ok(Self(Arc::new(Engine::start(settings, config.hooks)?)))
+        Ok(Self(Arc::new(Runtime::start(settings, config.hooks)?)))
     }
 
     /// A producer without threads, whose sender the simulator drives.
     #[cfg(test)]
-    pub(crate) fn around(shared: Arc<crate::accumulator::Shared>, stopped: Arc<crate::latch::Latch<()>>) -> Self {
-        Self(Arc::new(Engine::around(shared, stopped)))
+    pub(crate) fn around(core: Core, stopped: Arc<crate::util::latch::Latch<()>>) -> Self {
+        Self(Arc::new(Runtime::around(core, stopped)))
     }
 
     #[inline]
-    fn outlet(&self) -> &Intake {
-        &self.0.intake
+    fn outlet(&self) -> &Appender {
+        &self.0.appender
     }
 
     sends!('a, impl Borrow<Record<'a>>, |record| record.borrow());
@@ -91,8 +86,8 @@ impl Producer {
     /// # Cancelling
     /// The records are still sent, and their failures stay for the next flush.
     pub async fn flush(&self) -> Result<()> {
-        let (shared, drained) = (self.0.reachable()?, self.0.drain().await);
-        shared.results.failures.check().and(drained)
+        let (accumulator, drained) = (self.0.reachable()?, self.0.drain().await);
+        accumulator.results.failures.check().and(drained)
     }
 
     /// [`flush`](Self::flush) for code that is not async.
@@ -102,14 +97,14 @@ impl Producer {
 
     /// The present moment, for [`flush_since`](Self::flush_since).
     pub fn mark(&self) -> Mark {
-        self.0.reachable().map(|shared| shared.results.failures.mark()).unwrap_or_default()
+        self.0.reachable().map(|accumulator| accumulator.results.failures.mark()).unwrap_or_default()
     }
 
     /// Like [`flush`](Self::flush), but fails if and only if a record failed after `mark`, reported or not. Use it for
     /// checkpoints: mark, send, and commit your position only if this succeeds. Another producer's mark is an error.
     pub async fn flush_since(&self, mark: Mark) -> Result<()> {
-        let (shared, drained) = (self.0.reachable()?, self.0.drain().await);
-        shared.results.failures.check_since(mark).and(drained)
+        let (accumulator, drained) = (self.0.reachable()?, self.0.drain().await);
+        accumulator.results.failures.check_since(mark).and(drained)
     }
 
     /// [`flush_since`](Self::flush_since) for code that is not async.
@@ -119,7 +114,7 @@ impl Producer {
 
     /// Collects the failures that no delivery or callback has reported, so that they no longer fail a flush or close.
     pub fn take_failures(&self) -> Failures {
-        self.0.reachable().map(|shared| shared.results.failures.take()).unwrap_or_default()
+        self.0.reachable().map(|accumulator| accumulator.results.failures.take()).unwrap_or_default()
     }
 
     /// Closes every clone: refuses further records, delivers for up to `timeout`, and fails what is left.
@@ -168,6 +163,6 @@ impl Producer {
 
 impl fmt::Debug for Producer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Producer").field("client_id", &self.0.shared().settings.client_id).finish_non_exhaustive()
+        f.debug_struct("Producer").field("client_id", &self.0.accumulator().settings.client_id).finish_non_exhaustive()
     }
 }

@@ -17,13 +17,13 @@ macro_rules! sends {
         /// polled holds up later sends to its partition.
         #[inline]
         pub fn send<$lifetime>(&self, $record: $arg) -> impl Future<Output = $crate::Result<$crate::Delivery>> {
-            async move { self.outlet().put($view, $crate::outcome::WithDelivery).await }
+            async move { self.outlet().put($view, $crate::accumulator::WithDelivery).await }
         }
 
         /// [`send`](Self::send) for code that is not async.
         #[inline]
         pub fn send_blocking<$lifetime>(&self, $record: $arg) -> $crate::Result<$crate::Delivery> {
-            self.outlet().put_blocking($view, $crate::outcome::WithDelivery)
+            self.outlet().put_blocking($view, $crate::accumulator::WithDelivery)
         }
 
         /// [`send`](Self::send) without ever waiting: it fails with [`BufferFull`](crate::ErrorKind::BufferFull)
@@ -32,25 +32,25 @@ macro_rules! sends {
         /// Records for a topic that is not known yet are accepted, into at most a quarter of `buffer.memory`.
         #[inline]
         pub fn try_send<$lifetime>(&self, $record: $arg) -> $crate::Result<$crate::Delivery> {
-            self.outlet().try_put($view, $crate::outcome::WithDelivery)
+            self.outlet().try_put($view, $crate::accumulator::WithDelivery)
         }
 
         /// [`send`](Self::send) without a delivery. If the record fails, the next flush, close or commit says so.
         #[inline]
         pub fn enqueue<$lifetime>(&self, $record: $arg) -> impl Future<Output = $crate::Result<()>> {
-            async move { self.outlet().put($view, $crate::outcome::Unwatched).await }
+            async move { self.outlet().put($view, $crate::accumulator::Unwatched).await }
         }
 
         /// [`enqueue`](Self::enqueue) for code that is not async.
         #[inline]
         pub fn enqueue_blocking<$lifetime>(&self, $record: $arg) -> $crate::Result<()> {
-            self.outlet().put_blocking($view, $crate::outcome::Unwatched)
+            self.outlet().put_blocking($view, $crate::accumulator::Unwatched)
         }
 
         /// [`enqueue`](Self::enqueue) without ever waiting, like [`try_send`](Self::try_send).
         #[inline]
         pub fn try_enqueue<$lifetime>(&self, $record: $arg) -> $crate::Result<()> {
-            self.outlet().try_put($view, $crate::outcome::Unwatched)
+            self.outlet().try_put($view, $crate::accumulator::Unwatched)
         }
 
         /// [`send`](Self::send) with a callback in place of the delivery. It runs once if this returns `Ok`, and
@@ -66,7 +66,7 @@ macro_rules! sends {
             $record: $arg,
             callback: impl FnOnce($crate::Result<$crate::Ack>) + Send + 'static,
         ) -> impl Future<Output = $crate::Result<()>> {
-            async move { self.outlet().put($view, $crate::outcome::Callback(Some(callback))).await }
+            async move { self.outlet().put($view, $crate::accumulator::Callback(Some(callback))).await }
         }
 
         /// [`send_with`](Self::send_with) for code that is not async.
@@ -76,7 +76,7 @@ macro_rules! sends {
             $record: $arg,
             callback: impl FnOnce($crate::Result<$crate::Ack>) + Send + 'static,
         ) -> $crate::Result<()> {
-            self.outlet().put_blocking($view, $crate::outcome::Callback(Some(callback)))
+            self.outlet().put_blocking($view, $crate::accumulator::Callback(Some(callback)))
         }
 
         /// [`send_with`](Self::send_with) without ever waiting, like [`try_send`](Self::try_send).
@@ -86,7 +86,7 @@ macro_rules! sends {
             $record: $arg,
             callback: impl FnOnce($crate::Result<$crate::Ack>) + Send + 'static,
         ) -> $crate::Result<()> {
-            self.outlet().try_put($view, $crate::outcome::Callback(Some(callback)))
+            self.outlet().try_put($view, $crate::accumulator::Callback(Some(callback)))
         }
     };
 }

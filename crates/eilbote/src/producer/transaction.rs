@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use futures_lite::future::or;
 
-use super::engine::{Engine, SENDER_GRACE};
-use super::intake::Intake;
+use super::append::Appender;
+use super::runtime::{Runtime, SENDER_GRACE};
 use super::sends::sends;
-use crate::accumulator::Notice;
-use crate::blocking::block_on;
+use crate::accumulator::{Command, Notice, Order};
 use crate::config::{AfterFailure, Settings};
-use crate::latch::Latch;
-use crate::panics::shielded;
-use crate::sender::{Command, Order};
+use crate::util::blocking::block_on;
+use crate::util::latch::Latch;
+use crate::util::panics::shielded;
 use crate::{Config, Error, ErrorKind, Fate, Record, Result, Stats};
+use crate::{Group, Offset};
 
 /// A producer that sends only inside transactions, one at a time. Its configuration needs a `transactional.id`.
 ///
@@ -71,7 +71,7 @@ use crate::{Config, Error, ErrorKind, Fate, Record, Result, Stats};
 /// # }
 /// ```
 pub struct TransactionalProducer {
-    engine: Engine,
+    runtime: Runtime,
     /// Whether the last transaction has yet to be told to end.
     open: bool,
     /// The latest commit, if its caller stopped waiting.
@@ -89,13 +89,13 @@ impl TransactionalProducer {
         }
         // A failure ends the whole transaction, so there is nothing for strict mode to hold.
         let settings = Settings { after_failure: AfterFailure::Continue, ..settings };
-        Ok(Self { engine: Engine::start(settings, config.hooks)?, open: false, cancelled_commit: None })
+        Ok(Self { runtime: Runtime::start(settings, config.hooks)?, open: false, cancelled_commit: None })
     }
 
     /// A producer without threads, whose sender the simulator drives.
     #[cfg(all(test, not(loom)))]
-    pub(crate) fn around(shared: Arc<crate::accumulator::Shared>, stopped: Arc<Latch<()>>) -> Self {
-        Self { engine: Engine::around(shared, stopped), open: false, cancelled_commit: None }
+    pub(crate) fn around(core: super::Core, stopped: Arc<Latch<()>>) -> Self {
+        Self { runtime: Runtime::around(core, stopped), open: false, cancelled_commit: None }
     }
 
     /// Begins a transaction, within `max.block.ms`. The first one fences earlier producers with the same id and
@@ -105,10 +105,10 @@ impl TransactionalProducer {
     /// No transaction is open afterwards.
     pub async fn begin(&mut self) -> Result<Transaction<'_>> {
         self.abort_if_open();
-        self.engine.reachable()?.results.flushes.ensure_open()?;
+        self.runtime.reachable()?.results.flushes.ensure_open()?;
         self.answer(self.order(Order::Begin)).await?;
         self.cancelled_commit.take().and_then(|commit| commit.get()).unwrap_or(Ok(()))?;
-        *self.engine.intake.refused.lock() = None;
+        *self.runtime.appender.refused.lock() = None;
         self.open = true;
         Ok(Transaction(self))
     }
@@ -120,7 +120,7 @@ impl TransactionalProducer {
 
     /// Like [`Producer::partition_count`](crate::Producer::partition_count).
     pub async fn partition_count(&self, topic: &str) -> Result<usize> {
-        self.engine.intake.await_partitions(topic).await
+        self.runtime.appender.await_partitions(topic).await
     }
 
     /// [`partition_count`](Self::partition_count) for code that is not async.
@@ -134,7 +134,7 @@ impl TransactionalProducer {
     /// # Cancelling
     /// Once the future has been polled, the producer closes whether or not anybody waits.
     pub async fn close(&self, timeout: Duration) -> Result<()> {
-        self.engine.close(timeout).await?;
+        self.runtime.close(timeout).await?;
         match self.cancelled_commit.clone() {
             Some(commit) => self.answer(commit).await,
             None => Ok(()),
@@ -148,47 +148,48 @@ impl TransactionalProducer {
 
     /// What the producer has done so far. Records of aborted transactions count as written.
     pub fn stats(&self) -> Stats {
-        self.engine.stats()
+        self.runtime.stats()
     }
 
     fn order(&self, order: Order) -> Answer {
         let command = Command::new(order);
         let answer = command.answer.clone();
-        self.engine.shared().mailbox.post(Notice::Transaction(Box::new(command)));
+        self.runtime.accumulator().mailbox.post(Notice::Transaction(Box::new(command)));
         answer
     }
 
     /// Orders the end of the open transaction.
     fn end(&mut self, order: Order) -> Answer {
         self.open = false;
-        let shared = self.engine.shared();
+        let accumulator = self.runtime.accumulator();
         if !matches!(order, Order::Commit { refused: None }) {
-            shared
-                .staging
-                .cancel(shared.directory.next_turn(), Error::new(ErrorKind::Aborted, "the transaction is aborted"));
+            accumulator.staging.cancel(
+                accumulator.metadata.next_ticket(),
+                Error::new(ErrorKind::Aborted, "the transaction is aborted"),
+            );
         }
         let answer = self.order(order);
-        shared.end_lingering();
+        accumulator.end_lingering();
         answer
     }
 
     fn abort_if_open(&mut self) {
-        if self.open && self.engine.reachable().is_ok() {
+        if self.open && self.runtime.reachable().is_ok() {
             self.end(Order::Abort);
         }
     }
 
     /// The answer to an order whose `max.block.ms` starts now.
     async fn answer(&self, answer: Answer) -> Result<()> {
-        let shared = self.engine.shared();
+        let accumulator = self.runtime.accumulator();
         let stopped = async {
-            self.engine.stopped.wait().await;
-            let closed = || shared.results.flushes.ensure_open().map_err(|it| it.with_fate(Fate::PossiblyWritten));
+            self.runtime.stopped.wait().await;
+            let closed = || accumulator.results.flushes.ensure_open().map_err(|it| it.with_fate(Fate::PossiblyWritten));
             answer.get().unwrap_or_else(closed)
         };
-        let deadline = shared.clock.now() + shared.settings.max_block.duration() + SENDER_GRACE;
-        shared.timer.until(deadline, shielded(or(answer.wait(), stopped))).await.unwrap_or_else(|| {
-            let stuck = self.engine.stuck();
+        let deadline = accumulator.clock.now() + accumulator.settings.max_block.duration() + SENDER_GRACE;
+        self.runtime.core().timer.until(deadline, shielded(or(answer.wait(), stopped))).await.unwrap_or_else(|| {
+            let stuck = self.runtime.stuck();
             answer.set(Err(stuck.clone()));
             Err(stuck)
         })
@@ -196,16 +197,16 @@ impl TransactionalProducer {
 
     /// The answer to a commit or abort, whose time starts when the transaction's records are settled.
     async fn ending(&self, answer: Answer) -> Result<()> {
-        let flushes = &self.engine.shared().results.flushes;
-        let stopped = or(self.engine.stopped.wait(), async { _ = answer.wait().await });
-        self.engine.unless_stuck(or(flushes.finished(flushes.begin()), stopped)).await?;
+        let flushes = &self.runtime.accumulator().results.flushes;
+        let stopped = or(self.runtime.stopped.wait(), async { _ = answer.wait().await });
+        self.runtime.unless_stuck(or(flushes.finished(flushes.begin()), stopped)).await?;
         self.answer(answer).await
     }
 }
 
 impl fmt::Debug for TransactionalProducer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let id = self.engine.shared().settings.transactional.as_ref().map(|it| &it.id);
+        let id = self.runtime.accumulator().settings.transactional.as_ref().map(|it| &it.id);
         f.debug_struct("TransactionalProducer").field("id", &id).finish_non_exhaustive()
     }
 }
@@ -219,8 +220,8 @@ pub struct Transaction<'p>(&'p mut TransactionalProducer);
 
 impl Transaction<'_> {
     #[inline]
-    fn outlet(&self) -> &Intake {
-        &self.0.engine.intake
+    fn outlet(&self) -> &Appender {
+        &self.0.runtime.appender
     }
 
     sends!('a, impl Borrow<Record<'a>>, |record| record.borrow());
@@ -230,7 +231,7 @@ impl Transaction<'_> {
     /// # Cancelling
     /// Once the future has been polled, the offsets belong to the transaction: if they fail, so does the commit.
     pub async fn send_offsets(&self, group: &Group, offsets: &[Offset]) -> Result<()> {
-        self.0.engine.reachable()?;
+        self.0.runtime.reachable()?;
         let result = self.0.answer(self.0.order(Order::Offsets(group.clone(), offsets.into()))).await;
         // The sender may yet get to them, and the caller must not commit what it was told had failed.
         result.inspect_err(|error| _ = self.outlet().refused.lock().get_or_insert_with(|| error.clone()))
@@ -250,7 +251,7 @@ impl Transaction<'_> {
     /// Once the future has been polled the commit goes on, and if it fails, the producer's next
     /// [`begin`](TransactionalProducer::begin) or [`close`](TransactionalProducer::close) says so. Before that, it aborts.
     pub async fn commit(self) -> Result<()> {
-        self.0.engine.reachable()?;
+        self.0.runtime.reachable()?;
         let refused = self.outlet().refused.lock().take();
         let answer = self.0.end(Order::Commit { refused });
         self.0.cancelled_commit = Some(answer.clone());
@@ -269,7 +270,7 @@ impl Transaction<'_> {
     /// # Cancelling
     /// The abort goes on.
     pub async fn abort(self) -> Result<()> {
-        self.0.engine.reachable()?;
+        self.0.runtime.reachable()?;
         let answer = self.0.end(Order::Abort);
         self.0.ending(answer).await
     }
@@ -288,55 +289,5 @@ impl Transaction<'_> {
 impl Drop for Transaction<'_> {
     fn drop(&mut self) {
         self.0.abort_if_open();
-    }
-}
-
-/// A consumer group, and the membership of the consumer that read the records. Any consumer library has these values.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Group {
-    /// The `group.id`.
-    pub id: String,
-    /// The generation or member epoch; -1 for a consumer that assigns itself partitions.
-    pub generation: i32,
-    /// The member id; empty for a consumer that assigns itself partitions.
-    pub member_id: String,
-    /// The `group.instance.id`, if there is one.
-    pub instance_id: Option<String>,
-}
-
-impl Group {
-    /// A group whose consumer assigns itself partitions.
-    pub fn new(id: impl Into<String>) -> Self {
-        Self { id: id.into(), generation: -1, member_id: String::new(), instance_id: None }
-    }
-
-    /// Adds the membership of a consumer that subscribes, so that the broker refuses its offsets after a rebalance.
-    #[must_use]
-    pub fn member(self, member_id: impl Into<String>, generation: i32) -> Self {
-        Self { member_id: member_id.into(), generation, ..self }
-    }
-}
-
-/// A consumer's position in one partition.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Offset {
-    /// The topic that was read.
-    pub topic: String,
-    /// The partition that was read.
-    pub partition: i32,
-    /// The next offset to read: one more than the last that was processed.
-    pub next: i64,
-    /// The leader epoch of the last record that was processed, if the consumer knows it.
-    pub leader_epoch: Option<i32>,
-    /// Text that is stored with the offset.
-    pub metadata: Option<String>,
-}
-
-impl Offset {
-    /// The position at which reading goes on with offset `next`.
-    pub fn new(topic: impl Into<String>, partition: i32, next: i64) -> Self {
-        Self { topic: topic.into(), partition, next, leader_epoch: None, metadata: None }
     }
 }

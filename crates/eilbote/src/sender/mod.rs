@@ -1,64 +1,64 @@
 //! The sender: a state machine that turns batches into requests and replies into results.
 //!
 //! It has no socket, thread or sleep of its own. Each [turn](Sender::turn) is told the time and what the network did,
-//! and says when it wants the next. The [driver](crate::driver) runs it in earnest, the simulator under faults.
+//! and says when it wants the next. A producer's thread runs it in earnest, the simulator under faults.
+//!
+//! Its parts own their state, and [`Sender`] passes what one of them has found out to the others:
+//! - [`Topics`] knows the topics and each partition's leader.
+//! - [`Scheduler`] holds every [partition]'s batches, and decides what each waits for.
+//! - [`Brokers`] has the connections that carry records, and decides when each takes a request.
+//! - [`ProducerIds`] and [`Compression`] give a batch what it needs before it can leave.
 
-mod admission;
-mod answer;
-mod backoff;
-mod broker;
-mod channels;
-mod cluster;
-mod control;
-mod expiry;
-mod identity;
-mod lane;
-mod lanes;
-mod link;
+mod brokers;
+mod compression;
+mod partition;
 mod produce;
-mod refresh;
-mod request;
-mod schedule;
-mod sealing;
-mod sequence;
-mod sweep;
+mod producer_id;
+mod scheduler;
+mod topics;
 mod transaction;
-mod window;
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use eilbote_wire::protocol::protocol::StrBytes;
-use identity::Identity;
-pub(crate) use sealing::{SealJob, Sealed, compressor};
+use brokers::Brokers;
+use compression::Compression;
+pub(crate) use compression::{CompressionJob, compressor};
 #[cfg(all(test, not(loom)))]
-pub(crate) use sequence::FIRST_SEQUENCE;
-use slab::Slab;
-pub(crate) use transaction::{Command, Order};
+pub(crate) use partition::FIRST_SEQUENCE;
+use producer_id::ProducerIds;
+use scheduler::{Scheduler, Suspects};
+use topics::Topics;
 
-use crate::accumulator::{Group, Notice, Rest, Shared, Shortage, SlotId};
-use crate::clock::{OVERSLEPT, TimestampCache, earliest};
-use crate::outcome::Generation;
-use crate::transport::{Event, Transport};
+use crate::accumulator::{Accumulator, Notice, Rest, linger};
+use crate::cluster::{
+    CONTROL_KEY, Connector, ControlConnection, ControlEvent, ControlFailure, Delays, FIRST_BROKER_KEY, MetadataUpdate,
+};
+use crate::config::Settings;
+use crate::delivery::Generation;
+use crate::memory::Shortage;
+use crate::net::transport::{Event, Transport};
+use crate::stats::Meter;
+use crate::util::clock::{OVERSLEPT, TimestampCache, earliest};
 use crate::{Error, Result};
 
-const SHORT_LINGER: Duration = Duration::from_millis(5);
+/// Sweeps are a quarter of `metadata.max.idle.ms` apart, within these bounds.
+const LEAST_SWEEP_INTERVAL: Duration = Duration::from_millis(250);
+const GREATEST_SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
-/// A macro, so that it borrows only the fields that it reads.
-macro_rules! moment {
-    ($sender:ident) => {
-        $crate::sender::lane::Moment {
-            now: $sender.now,
-            timestamp: $sender.timestamp,
-            settings: &$sender.shared.settings,
-        }
-    };
+/// What holds throughout one turn.
+#[derive(Clone, Copy)]
+struct Turn<'a> {
+    now: Instant,
+    /// The same moment, in milliseconds since 1970.
+    timestamp: i64,
+    settings: &'a Settings,
+    /// Whether callers have told of new batches.
+    has_new_batches: bool,
 }
-use moment;
 
-/// What the driver does after a turn.
+/// What the thread does after a turn.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Next {
     /// Waits until then, an event or a wake-up.
@@ -68,221 +68,338 @@ pub(crate) enum Next {
 }
 
 pub(crate) struct Sender {
-    shared: Arc<Shared>,
-    now: Instant,
-    timestamp: i64,
+    accumulator: Arc<Accumulator>,
+    meter: Arc<Meter>,
+    control: ControlConnection,
+    topics: Topics,
+    scheduler: Scheduler,
+    brokers: Brokers,
+    producer_ids: ProducerIds,
+    compression: Compression,
+    delays: Delays,
+    /// The settings again, for a turn to borrow while it changes the sender.
+    settings: Arc<Settings>,
     wall_clock: TimestampCache,
-    delays: backoff::Delays,
-    /// The bytes that one request has for batches.
-    capacity: usize,
+    /// Kept for its capacity.
     notices: Vec<Notice>,
-    /// What sends that do not wait were short of, by this turn's notices.
-    declined: Vec<Shortage>,
-    /// Whether this turn brought news of batches.
-    saw_batches: bool,
-    /// Batches before this generation may not linger.
-    flushed: Generation,
-    close_by: Option<Instant>,
     /// When the last turn wanted the next.
     planned: Option<Instant>,
-    suspension: Option<expiry::Suspension>,
     next_sweep: Option<Instant>,
-
-    cluster_id: Option<StrBytes>,
-    brokers: Slab<broker::Broker>,
-    broker_ids: HashMap<i32, usize>,
-    topics: cluster::Topics,
-    lanes: lanes::Lanes,
-    timers: BinaryHeap<Reverse<(Instant, SlotId)>>,
-
-    control: control::Control,
-    refresh: refresh::Refresh,
-    identity: Identity,
-    awaiting_identity: Vec<SlotId>,
-    sealing: sealing::Sealing,
+    close_by: Option<Instant>,
 }
 
 impl Sender {
-    /// `workers` is how many [seal jobs](Self::seal_jobs) can run at once.
-    pub fn new(shared: Arc<Shared>, workers: usize) -> Result<Self> {
+    /// `workers` is how many [compression jobs](Self::compression_jobs) can run at once.
+    pub fn new(accumulator: Arc<Accumulator>, meter: Arc<Meter>, workers: usize) -> Result<Self> {
+        let Accumulator { settings, clock, seeds, pool, metadata, .. } = &*accumulator;
+        let connector = Connector { settings: settings.clone(), clock: clock.clone(), seeds: seeds.clone() };
         Ok(Self {
-            now: shared.clock.now(),
-            timestamp: 0,
+            delays: Delays::new(seeds),
+            control: ControlConnection::new(connector.clone(), metadata.clone()),
+            producer_ids: ProducerIds::new(&connector, &accumulator),
+            topics: Topics::new(metadata.clone(), pool.clone()),
+            scheduler: Scheduler::new(pool.clone(), metadata.clone()),
+            brokers: Brokers::new(connector, pool.clone(), meter.clone()),
+            compression: Compression::new(settings, workers)?,
+            settings: settings.clone(),
             wall_clock: TimestampCache::default(),
-            delays: backoff::Delays::new(&shared),
-            capacity: request::capacity(&shared.settings),
             notices: Vec::new(),
-            declined: Vec::new(),
-            saw_batches: false,
-            flushed: 0,
-            close_by: None,
             planned: None,
-            suspension: None,
             next_sweep: None,
-            cluster_id: shared.settings.cluster_id.clone().map(StrBytes::from_string),
-            brokers: Slab::new(),
-            broker_ids: HashMap::new(),
-            topics: cluster::Topics::default(),
-            lanes: lanes::Lanes::default(),
-            timers: BinaryHeap::new(),
-            control: control::Control::new(&shared),
-            refresh: refresh::Refresh::default(),
-            identity: Identity::new(&shared),
-            awaiting_identity: Vec::new(),
-            sealing: sealing::Sealing::new(&shared.settings, workers)?,
-            shared,
+            close_by: None,
+            accumulator,
+            meter,
         })
     }
 
     pub fn turn(&mut self, now: Instant, events: impl Iterator<Item = Event>, io: &mut dyn Transport) -> Next {
-        (self.now, self.timestamp) = (now, self.shared.clock.timestamp(&mut self.wall_clock));
-        let overslept = self.notice_suspension();
-        self.read_notices();
-        for event in events {
-            match event.connection().owner {
-                control::KEY => self.on_control_event(event, io),
-                key @ broker::FIRST_KEY.. => self.on_channel_event(key, event, io),
-                key => self.on_coordinator_event(key, event, io),
-            }
-        }
+        let settings = self.settings.clone();
+        let mut turn = self.begin_turn(now, &settings);
+        let overslept = self.notice_suspension(now);
+        let declined = self.read_notices(&mut turn);
+        events.for_each(|event| self.on_event(event, turn, io));
         if overslept {
             // The replies that came meanwhile have yet to be read, and nothing may expire before they are.
             return Next::SleepUntil(Some(now));
         }
-        self.run_timers();
-        let brokers: smallvec::SmallVec<[usize; 8]> = self.brokers.iter().map(|(index, _)| index).collect();
-        brokers.iter().for_each(|&index| self.watch_broker(index, io));
-        self.feed_sealers();
-        self.schedule_changed();
-        let (offer_lapses, all_hurried) = self.serve_memory();
-        brokers.iter().for_each(|&index| self.serve_broker(index, io));
-        self.schedule_changed();
-        self.serve_transaction(io);
-        self.serve_control(io);
-        self.sweep_if_due(io);
+        self.check_deadlines(turn, io);
+        self.feed_compressors(turn);
+        self.schedule(turn);
+        let (offer_lapses, nothing_lingers) = self.serve_memory(declined, turn);
+        self.send_requests(turn, io);
+        self.schedule(turn);
+        self.serve_transaction(turn, io);
+        self.serve_control(turn, io);
+        self.sweep_if_due(turn, io);
         if self.close_by.is_some_and(|time| time <= now || self.has_nothing_left()) {
             return Next::Stop;
         }
-        let hurry_before = if all_hurried { Generation::MAX } else { self.flushed };
-        self.planned = self.shared.mailbox.rest(Rest { until: earliest(self.deadline(), offer_lapses), hurry_before });
-        self.planned = self.planned.map(|planned| planned.max(now));
+        let flushing_before = if nothing_lingers { Generation::MAX } else { self.scheduler.flushed() };
+        let rest = Rest { until: earliest(self.deadline(turn), offer_lapses), flushing_before };
+        self.planned = self.accumulator.mailbox.rest(rest).map(|planned| planned.max(now));
         Next::SleepUntil(self.planned)
     }
 
-    /// Batches to compress. Each comes back as a [`Notice::Sealed`].
-    pub fn seal_jobs(&mut self) -> impl Iterator<Item = SealJob> {
-        self.sealing.jobs.drain(..)
+    /// Batches to compress. Each comes back as a [`Notice::Compressed`].
+    pub fn compression_jobs(&mut self) -> impl Iterator<Item = CompressionJob> {
+        self.compression.take_jobs()
     }
 
     /// Fails all that is in batches with `reason`. The producer must be closed, and nothing staged any more.
     pub fn abandon(mut self, reason: Error) {
-        for id in self.lanes.ids_where(|_| true) {
-            let cause = self.lanes[id].oldest().and_then(|_| self.holdup(id));
-            let error = cause.map_or_else(|| reason.clone(), |cause| reason.clone().caused_by(Some(cause)));
-            self.lanes[id].fail_all(&error, moment!(self));
+        let settings = self.settings.clone();
+        let turn = self.begin_turn(self.accumulator.clock.now(), &settings);
+        let (scheduler, suspects) = self.scheduler_and_suspects();
+        scheduler.abandon(&reason, turn, suspects);
+        self.accumulator.results.failures.log_the_rest();
+    }
+
+    fn begin_turn<'a>(&mut self, now: Instant, settings: &'a Settings) -> Turn<'a> {
+        Turn {
+            now,
+            timestamp: self.accumulator.clock.timestamp(&mut self.wall_clock),
+            settings,
+            has_new_batches: false,
         }
-        self.shared.results.failures.log_the_rest();
+    }
+
+    fn scheduler_and_suspects(&mut self) -> (&mut Scheduler, Suspects<'_>) {
+        let Self { scheduler, brokers, producer_ids, control, .. } = self;
+        (scheduler, Suspects { brokers, producer_ids, control })
     }
 
     /// Returns whether this turn is the first after one. No broker is to blame for that time.
-    fn notice_suspension(&mut self) -> bool {
-        let length = self.planned.take().map(|planned| self.now.saturating_duration_since(planned));
+    fn notice_suspension(&mut self, now: Instant) -> bool {
+        let length = self.planned.take().map(|planned| now.saturating_duration_since(planned));
         let Some(length) = length.filter(|length| *length > OVERSLEPT) else { return false };
-        self.suspension = Some(expiry::Suspension { length, ended: self.now });
-        let channels = self.brokers.iter_mut().flat_map(|(_, broker)| &mut broker.channels);
-        channels.for_each(|channel| channel.link.excuse(self.now, length));
-        self.control.link.excuse(self.now, length);
+        self.scheduler.note_suspension(length, now);
+        self.brokers.excuse(now, length);
+        self.control.excuse(now, length);
+        self.producer_ids.transactions_mut().into_iter().for_each(|transactions| transactions.excuse(now, length));
         true
     }
 
-    fn read_notices(&mut self) {
-        let mut notices = std::mem::take(&mut self.notices);
-        self.shared.mailbox.collect(&mut notices);
-        self.saw_batches = false;
+    /// Returns what sends that do not wait have been short of.
+    fn read_notices(&mut self, turn: &mut Turn<'_>) -> Vec<Shortage> {
+        let (mut notices, mut declined) = (std::mem::take(&mut self.notices), Vec::new());
+        self.accumulator.mailbox.collect(&mut notices);
         for notice in notices.drain(..) {
             match notice {
-                // A notice may be slow enough to find its lane forgotten, or its id another's. That one then looks at
-                // its slot and finds nothing.
-                Notice::Batch(id, _) if self.lanes.get(id).is_none() => {}
+                // A notice may be slow enough to find its partition forgotten, or its id given to another. That one
+                // then looks into its queue and finds nothing.
+                Notice::Batch(id, _) if self.scheduler.partitions.get(id).is_none() => {}
                 Notice::Batch(id, head) => {
-                    self.lanes[id].hear_of(head);
-                    self.saw_batches = true;
-                    self.topics.all[self.lanes[id].topic].last_used = self.now;
+                    let partition = &mut self.scheduler.partitions[id];
+                    partition.hear_of(head);
+                    self.topics.note_use(partition.topic, turn.now);
+                    turn.has_new_batches = true;
                 }
                 Notice::Lookup(topic) => {
-                    match self.shared.directory.was_answered(&topic) {
-                        true => self.refresh.look_up_again(topic),
-                        false => self.refresh.look_up(topic),
+                    match self.accumulator.metadata.was_answered(&topic) {
+                        true => self.control.updater.look_up_again(topic),
+                        false => self.control.updater.look_up(topic),
                     }
-                    self.identity.prefetch();
+                    self.producer_ids.prefetch();
                 }
-                Notice::Sealed(sealed) => self.on_sealed(*sealed),
-                Notice::Transaction(command) => self.on_command(*command),
-                Notice::Flush(generation) => self.flush(generation),
+                Notice::Compressed(batch) => self.compression.on_compressed(*batch, &mut self.scheduler.partitions),
+                Notice::Transaction(command) => {
+                    if let Some(transactions) = self.producer_ids.transactions_mut() {
+                        transactions.on_command(*command, *turn);
+                    }
+                }
+                Notice::Flush(generation) => self.scheduler.flush(generation, &mut self.brokers, turn.now),
                 Notice::Close(time) => {
                     self.close_by = earliest(self.close_by, Some(time));
-                    self.flush(Generation::MAX);
+                    self.scheduler.flush(Generation::MAX, &mut self.brokers, turn.now);
                 }
-                #[cfg(feature = "spool")]
-                Notice::Recall => self.recall(),
-                Notice::Declined(shortage) => self.declined.push(shortage),
+                Notice::Purge(reason) => {
+                    let (scheduler, suspects) = self.scheduler_and_suspects();
+                    scheduler.purge(&reason, *turn, suspects);
+                }
+                Notice::Declined(shortage) => declined.push(shortage),
                 // It may follow losses, of which the sweep logs the rest.
-                Notice::Look => self.plan_sweep(),
+                Notice::Look => self.plan_sweep(*turn),
             }
         }
         notices.shrink_to(1024);
         self.notices = notices;
+        declined
     }
 
-    fn flush(&mut self, before: Generation) {
-        if before > self.flushed {
-            self.flushed = before;
-            self.brokers.iter_mut().for_each(|(_, broker)| broker.hurry(self.now));
+    fn on_event(&mut self, event: Event, turn: Turn<'_>, io: &mut dyn Transport) {
+        match event.connection().owner {
+            CONTROL_KEY => self.on_control_event(event, turn, io),
+            FIRST_BROKER_KEY.. => {
+                if let Some(event) = self.brokers.on_event(event, turn, &mut self.scheduler.partitions, io) {
+                    self.on_broker_event(event, turn);
+                }
+            }
+            _ => {
+                if let Some(transactions) = self.producer_ids.transactions_mut() {
+                    transactions.on_event(turn.now, event, io);
+                }
+            }
         }
+    }
+
+    /// Fails the batches and closes the connections whose time is up.
+    fn check_deadlines(&mut self, turn: Turn<'_>, io: &mut dyn Transport) {
+        let (scheduler, suspects) = self.scheduler_and_suspects();
+        scheduler.run_timers(turn, suspects);
+        for index in self.broker_indexes() {
+            let lost = self.brokers.check(index, turn, &mut self.scheduler.partitions, &mut self.control.updater, io);
+            lost.into_iter().for_each(|lost| self.on_lost(lost, turn));
+        }
+    }
+
+    fn broker_indexes(&self) -> smallvec::SmallVec<[usize; 8]> {
+        self.brokers.indexes().collect()
+    }
+
+    /// Gives idle workers the partitions that waited for them.
+    fn feed_compressors(&mut self, turn: Turn<'_>) {
+        self.compression.begin_turn();
+        while let Some(id) = self.compression.next_waiting(&mut self.scheduler.partitions) {
+            self.prepare(id, turn);
+        }
+    }
+
+    fn schedule(&mut self, turn: Turn<'_>) {
+        let failure = self.producer_ids.failure();
+        self.scheduler.schedule_changed(turn, &mut self.brokers, &mut self.control.updater, failure);
     }
 
     /// Offers memory to those who wait, and ends the lingering of batches that hold what they lack. Returns when an
     /// offer lapses, and whether no batch at all may linger.
-    fn serve_memory(&mut self) -> (Option<Instant>, bool) {
-        let served = self.shared.pool.serve(self.now);
-        // While replies are about to free some, a short linger goes on: cutting it would use up each partition's five
-        // batches in flight on crumbs.
-        let is_short = self.shared.settings.linger <= SHORT_LINGER;
-        let replies_come =
-            |broker: &broker::Broker| is_short && broker.has_in_flight() && broker.health == broker::Health::Up;
-        let mut all_hurried = false;
-        for shortage in served.shortages.into_iter().chain(self.declined.drain(..)) {
-            let only = match shortage {
-                Shortage::Group(Group::Stuck) => continue,
-                Shortage::Group(Group::Broker(index)) | Shortage::Rate(index) => Some(index),
-                Shortage::Total | Shortage::Topic(_) | Shortage::Records => None,
-            };
-            let concerns = |index: usize| only.is_none_or(|only| only == index);
-            let hurry = !self.brokers.iter().any(|(index, broker)| concerns(index) && replies_come(broker));
-            all_hurried |= hurry && only.is_none();
-            for (_, broker) in self.brokers.iter_mut().filter(|(index, _)| concerns(*index)) {
-                broker.press(self.now);
-                if hurry {
-                    broker.hurry(self.now);
+    fn serve_memory(&mut self, declined: Vec<Shortage>, turn: Turn<'_>) -> (Option<Instant>, bool) {
+        let served = self.accumulator.pool.serve(turn.now);
+        let shortages = served.shortages.into_iter().chain(declined);
+        (served.again_at, shortages.fold(false, |any, shortage| self.brokers.relieve(shortage, turn) | any))
+    }
+
+    /// Connects where there is something to send, and sends where it is due.
+    fn send_requests(&mut self, turn: Turn<'_>, io: &mut dyn Transport) {
+        for index in self.broker_indexes() {
+            let round = self.brokers.begin_round(index, turn);
+            for &key in &round.keys {
+                if self.brokers.open(key, &round, turn, self.control.cluster_id(), io) {
+                    self.send_request(key, turn, io);
                 }
             }
         }
-        (served.again_at, all_hurried)
+    }
+
+    fn serve_transaction(&mut self, turn: Turn<'_>, io: &mut dyn Transport) {
+        if self.producer_ids.transactions_mut().is_some_and(|transactions| transactions.check(turn, io)) {
+            self.producer_ids.release(&mut self.scheduler.partitions);
+            if self.producer_ids.failure().is_some() {
+                self.scheduler.partitions.touch_where(|partition| partition.oldest().is_some());
+            }
+            self.schedule(turn);
+        }
+        if let Some(transactions) = self.producer_ids.transactions_mut() {
+            transactions.advance(turn, &self.scheduler.partitions, self.control.cluster_id(), io);
+        }
+    }
+
+    fn serve_control(&mut self, turn: Turn<'_>, io: &mut dyn Transport) {
+        let now = turn.now;
+        let failure = self.control.check(now, io);
+        self.on_control_failure(failure, now);
+        self.control.connect_if_due(now, self.producer_ids.request_due(now), self.brokers.listed_addresses(), io);
+        let failure = self.control.ask_for_metadata(now, || self.topics.names(), &mut self.delays, io);
+        self.on_control_failure(failure, now);
+        self.producer_ids.ask(turn, &mut self.control, &mut self.scheduler.partitions, &mut self.delays, io);
+    }
+
+    fn on_control_event(&mut self, event: Event, turn: Turn<'_>, io: &mut dyn Transport) {
+        let failure = match self.control.on_event(turn.now, event, io) {
+            None => return,
+            Some(ControlEvent::Metadata(update)) => return self.on_metadata(&update, turn, io),
+            Some(ControlEvent::Reply(reply)) => {
+                let partitions = &mut self.scheduler.partitions;
+                let read = self.producer_ids.on_reply(turn, &reply, &self.control, partitions, &mut self.delays);
+                read.err().and_then(|error| self.control.reject_reply(turn.now, error, io))
+            }
+            Some(ControlEvent::Failed(failure)) => Some(failure),
+        };
+        self.on_control_failure(failure, turn.now);
+    }
+
+    fn on_control_failure(&mut self, failure: Option<ControlFailure>, now: Instant) {
+        if let Some(failure) = failure {
+            self.producer_ids.on_control_failure(&failure);
+            self.topics.on_control_failure(&failure, now, &self.scheduler.partitions, &mut self.control.updater);
+        }
+    }
+
+    fn on_metadata(&mut self, update: &MetadataUpdate, turn: Turn<'_>, io: &mut dyn Transport) {
+        let MetadataUpdate { response, version, names, is_lookup } = update;
+        let lost = self.brokers.update(&response.brokers, turn, &mut self.scheduler.partitions, io);
+        lost.into_iter().for_each(|lost| self.on_lost(lost, turn));
+        self.plan_sweep(turn);
+        let described = response.topics.iter().filter_map(|topic| Some((topic.name.as_ref()?.as_str(), topic)));
+        let described: HashMap<_, _> = described.collect();
+        for name in names {
+            // A topic that was forgotten since we asked stays so.
+            if !is_lookup && self.topics.index_of(name).is_none() {
+                continue;
+            }
+            let (answer, partitions) = ((described.get(&**name).copied(), *version), &mut self.scheduler.partitions);
+            let updated =
+                self.topics.update(name, answer, turn, partitions, &mut self.brokers, &mut self.control.updater);
+            if let Ok(index) = updated {
+                self.schedule(turn);
+                self.topics.publish(index, turn.now, &self.scheduler.partitions);
+            }
+            if self.accumulator.metadata.answer(name, updated.err(), turn.now) {
+                self.control.updater.look_up_again(name.clone());
+            }
+        }
+    }
+
+    /// Makes sure that a sweep comes, since there is something that may fall idle.
+    fn plan_sweep(&mut self, turn: Turn<'_>) {
+        let interval = (turn.settings.metadata_max_idle / 4).clamp(LEAST_SWEEP_INTERVAL, GREATEST_SWEEP_INTERVAL);
+        self.next_sweep.get_or_insert(turn.now + interval);
+    }
+
+    /// Gives back what is no longer used: topics, brokers, threads' cursors and the pool's pages.
+    fn sweep_if_due(&mut self, turn: Turn<'_>, io: &mut dyn Transport) {
+        if self.next_sweep.take_if(|time| *time <= turn.now).is_none() {
+            return;
+        }
+        let Accumulator { results, cursors, pool, .. } = &*self.accumulator;
+        results.failures.log_the_rest();
+        let idle_since = turn.now.checked_sub(turn.settings.metadata_max_idle.max(LEAST_SWEEP_INTERVAL));
+        let forgot_topics = self.topics.forget_idle(idle_since, &mut self.scheduler.partitions, &mut self.producer_ids);
+        if forgot_topics {
+            self.scheduler.shrink_to_fit();
+        }
+        if forgot_topics || cursors.is_crowded() {
+            cursors.clear();
+        }
+        self.brokers.forget_unlisted(idle_since, &self.scheduler.partitions, io);
+        if pool.give_back_pages() || !self.topics.is_empty() || !self.brokers.are_all_listed() {
+            self.plan_sweep(turn);
+        }
     }
 
     fn has_nothing_left(&self) -> bool {
-        self.shared.results.flushes.is_idle() && !self.is_ending_transaction()
+        self.accumulator.results.flushes.is_idle() && !self.producer_ids.transactions().is_some_and(|it| it.is_ending())
     }
 
-    fn deadline(&self) -> Option<Instant> {
-        if self.lanes.have_changed() {
-            return Some(self.now);
-        }
+    fn deadline(&self, Turn { now, settings, has_new_batches, .. }: Turn<'_>) -> Option<Instant> {
         // While batches keep coming we look again within the linger time, so that no caller has to wake us.
-        let linger = self.shared.linger();
-        let next_batches = (self.saw_batches && !linger.is_zero()).then(|| self.now + linger);
-        let brokers = self.brokers.iter().map(|(index, _)| self.broker_deadline(index));
-        let others = [self.next_timer(), self.control_deadline(), self.transaction_deadline(), self.next_sweep];
-        brokers.chain(others).chain([self.close_by]).fold(next_batches, earliest)
+        let next_batches = (has_new_batches && !linger(settings).is_zero()).then(|| now + linger(settings));
+        let deadlines = [
+            self.scheduler.deadline(now),
+            self.brokers.deadline(now),
+            self.control.deadline(now, self.producer_ids.request_due(now)),
+            self.producer_ids.transactions().and_then(|transactions| transactions.deadline(now)),
+            self.next_sweep,
+            self.close_by,
+        ];
+        deadlines.into_iter().fold(next_batches, earliest)
     }
 }

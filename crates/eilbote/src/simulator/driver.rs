@@ -13,20 +13,21 @@ use super::World;
 use super::faults::Fault;
 use super::scenario::{one_in, up_to};
 use super::tasks::{self, Queue, now, sleep, sleep_until, spawn};
-use crate::accumulator::{Notice, Shared};
-use crate::clock::Clock;
-use crate::hooks::Hooks;
-use crate::latch::Latch;
-use crate::outcome::Report;
-use crate::producer::stager;
+use crate::accumulator::{Accumulator, Notice};
+use crate::config::Hooks;
+use crate::delivery::CallbackJob;
+use crate::producer::Core;
+use crate::producer::append::stager;
 use crate::sender::{self, Next, Sender};
+use crate::util::clock::Clock;
+use crate::util::latch::Latch;
 use crate::{Error, ErrorKind};
 
 /// How many turns in a row may do nothing at all and ask for the next at once.
 const IDLE_TURNS_AT_ONCE: u32 = 20;
 
 pub struct Driver {
-    pub shared: Arc<Shared>,
+    pub core: Core,
     pub stopped: Arc<Latch<()>>,
     pub turns: Cell<u64>,
 }
@@ -57,33 +58,35 @@ impl Bell {
 
 pub fn start(world: &Rc<World>, clock: Clock) -> Rc<Driver> {
     let (settings, bell) = (world.scenario.settings.clone(), Arc::new(Bell::default()));
-    let (shared, reports) = Shared::new(settings, Hooks::default(), clock, fastrand::u64(..), bell.clone().into());
-    let driver = Rc::new(Driver { shared, stopped: Arc::default(), turns: Cell::new(0) });
-    let shared = &driver.shared;
-    spawn(drive(world.clone(), driver.clone(), bell, reports));
-    spawn(stager::run(shared.clone()));
-    spawn(ring(shared.clone()));
-    LATE_NOTICES.set(world.scenario.shape.late_notices.then(|| Arc::downgrade(shared)));
+    let (core, jobs) = Core::new(settings, Hooks::default(), clock, fastrand::u64(..), bell.clone().into());
+    let driver = Rc::new(Driver { core, stopped: Arc::default(), turns: Cell::new(0) });
+    let core = &driver.core;
+    spawn(drive(world.clone(), driver.clone(), bell, jobs));
+    spawn(stager::run(core.clone()));
+    spawn(ring(core.clone()));
+    LATE_NOTICES.set(world.scenario.shape.late_notices.then(|| Arc::downgrade(&core.accumulator)));
     driver
 }
 
-thread_local!(static LATE_NOTICES: RefCell<Option<Weak<Shared>>> = const { RefCell::new(None) });
+thread_local!(static LATE_NOTICES: RefCell<Option<Weak<Accumulator>>> = const { RefCell::new(None) });
 
 /// Holds some notices of batches back for a moment, as when a caller loses its processor just before it posts one.
 pub(crate) fn delay_notice(notice: Notice, due: Instant) -> Option<Notice> {
-    let shared = LATE_NOTICES.with_borrow(|shared| shared.as_ref()?.upgrade());
-    let Some(shared) = shared.filter(|_| matches!(notice, Notice::Batch(..)) && one_in(4)) else { return Some(notice) };
+    let accumulator = LATE_NOTICES.with_borrow(|accumulator| accumulator.as_ref()?.upgrade());
+    let Some(accumulator) = accumulator.filter(|_| matches!(notice, Notice::Batch(..)) && one_in(4)) else {
+        return Some(notice);
+    };
     spawn(async move {
         sleep(up_to(Duration::from_millis(20))).await;
-        shared.mailbox.post_by(notice, due);
+        accumulator.mailbox.post_by(notice, due);
     });
     None
 }
 
-async fn ring(shared: Arc<Shared>) {
+async fn ring(core: Core) {
     let bell = Arc::new(Bell::default());
     loop {
-        let next = shared.timer.ring(&bell.clone().into());
+        let next = core.timer.ring(&bell.clone().into());
         or(bell.rings(), sleep_until_or_never(next)).await;
     }
 }
@@ -107,27 +110,27 @@ impl Driver {
     }
 }
 
-async fn drive(world: Rc<World>, driver: Rc<Driver>, bell: Arc<Bell>, reports: mpsc::Receiver<Option<Report>>) {
-    let (shared, network) = (&driver.shared, &world.network);
-    let mut sender = Sender::new(shared.clone(), fastrand::usize(1..3)).unwrap();
-    let (reporter, mut pace) = (Rc::new(Queue::default()), Pace::new());
-    spawn(report(world.clone(), driver.clone(), reporter.clone()));
+async fn drive(world: Rc<World>, driver: Rc<Driver>, bell: Arc<Bell>, jobs: mpsc::Receiver<Option<CallbackJob>>) {
+    let (accumulator, network) = (&driver.core.accumulator, &world.network);
+    let mut sender = Sender::new(accumulator.clone(), driver.core.meter.clone(), fastrand::usize(1..3)).unwrap();
+    let (callbacks, mut spin) = (Rc::new(Queue::default()), Spin::new());
+    spawn(run_callbacks(world.clone(), driver.clone(), callbacks.clone()));
     loop {
-        let progress = || (network.calls.get(), shared.pool.used());
+        let progress = || (network.calls.get(), accumulator.pool.used());
         let (events, before) = (network.events.items.take(), progress());
         let had_events = !events.is_empty();
         let next = sender.turn(now(), events.into_iter(), &mut world.clone());
         driver.turns.update(|turns| turns + 1);
         let will_sleep = !matches!(next, Next::SleepUntil(Some(time)) if time <= now());
-        pace.check(&world, had_events || will_sleep || progress() != before);
-        world.journal.check_memory(shared);
-        reports.try_iter().for_each(|report| reporter.push(report));
-        sender.seal_jobs().for_each(|job| spawn(seal(shared.clone(), job)));
+        spin.check(&world, had_events || will_sleep || progress() != before);
+        world.journal.check_memory(accumulator);
+        jobs.try_iter().for_each(|job| callbacks.push(job));
+        sender.compression_jobs().for_each(|job| spawn(compress(accumulator.clone(), job)));
         let Next::SleepUntil(deadline) = next else { break };
         let alarm = sleep_until_or_never(deadline);
         let rung = async {
             bell.rings().await;
-            pace.idle_turns = 0;
+            spin.idle_turns = 0;
         };
         or(or(rung, network.events.filled()), alarm).await;
         // The thread does not always get a core at once, so news piles up and goes stale.
@@ -137,41 +140,42 @@ async fn drive(world: Rc<World>, driver: Rc<Driver>, bell: Arc<Bell>, reports: m
     }
     network.close_all();
     let reason = Error::new(ErrorKind::Closed, "the producer closed before the broker acknowledged");
-    shared.staging.stop(reason.clone()).await;
+    accumulator.staging.stop(reason.clone()).await;
     sender.abandon(reason);
-    shared.results.end_reports();
-    reports.try_iter().for_each(|report| reporter.push(report));
+    accumulator.results.end_callbacks();
+    jobs.try_iter().for_each(|job| callbacks.push(job));
 }
 
-async fn report(world: Rc<World>, driver: Rc<Driver>, reports: Rc<Queue<Option<Report>>>) {
-    while let Some(report) = reports.pop().await {
+async fn run_callbacks(world: Rc<World>, driver: Rc<Driver>, jobs: Rc<Queue<Option<CallbackJob>>>) {
+    while let Some(job) = jobs.pop().await {
         if world.faults.strikes(Fault::SlowCallback) {
             sleep(up_to(Duration::from_millis(20))).await;
         }
-        report.run(&[], || ());
-        if driver.shared.results.flushes.is_idle() {
-            driver.shared.mailbox.post(Notice::Look);
+        job.run(&[], || ());
+        if driver.core.accumulator.results.flushes.is_idle() {
+            driver.core.accumulator.mailbox.post(Notice::Look);
         }
     }
     driver.stopped.set(());
 }
 
 /// Jobs take different times, so they come back out of order.
-async fn seal(shared: Arc<Shared>, job: sender::SealJob) {
+async fn compress(accumulator: Arc<Accumulator>, job: sender::CompressionJob) {
     sleep(up_to(Duration::from_millis(20))).await;
-    let sealed = if one_in(20) { job.skip() } else { job.run(&mut sender::compressor(&shared.settings).unwrap()) };
+    let compressed =
+        if one_in(20) { job.skip() } else { job.run(&mut sender::compressor(&accumulator.settings).unwrap()) };
     drop(job);
-    shared.mailbox.post(Notice::Sealed(Box::new(sealed)));
+    accumulator.mailbox.post(Notice::Compressed(Box::new(compressed)));
 }
 
 /// Catches busy loops, on the spot and through the network.
-struct Pace {
+struct Spin {
     idle_turns: u32,
     second: Instant,
     turns_this_second: usize,
 }
 
-impl Pace {
+impl Spin {
     fn new() -> Self {
         Self { idle_turns: 0, second: now(), turns_this_second: 0 }
     }

@@ -10,7 +10,7 @@ use eilbote_wire::batch::Batch;
 use super::cluster::{Cluster, topic_name};
 use super::scenario::{Shape, one_in};
 use super::tasks::{now, wall_clock};
-use crate::accumulator::{BATCH_OVERHEAD, Shared};
+use crate::accumulator::{Accumulator, BATCH_OVERHEAD};
 use crate::{Ack, Error, Record, Result};
 
 /// A record's index in the journal, which its value starts with.
@@ -219,8 +219,8 @@ impl Journal {
 
     /// Sends never overdraw the budget. What may is a callback's storage, and the copy that compressing or splitting
     /// makes of a batch: in chunks of up to twice its length, and at worst as one batch per record.
-    pub fn check_memory(&self, shared: &Shared) {
-        let (used, limit) = (shared.pool.used(), shared.settings.buffer_memory);
+    pub fn check_memory(&self, accumulator: &Accumulator) {
+        let (used, limit) = (accumulator.pool.used(), accumulator.settings.buffer_memory);
         if used > limit + self.overdraft.get() {
             let (entries, mut pending) = (self.entries.borrow(), self.pending.borrow_mut());
             pending.retain(|id| entries[*id].result.get().is_none());

@@ -27,8 +27,7 @@ pub(crate) use driver::delay_notice;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::fmt::format::Writer;
 
-use crate::Producer;
-use crate::TransactionalProducer;
+use crate::{Producer, TransactionalProducer};
 
 const DEFAULT_SEEDS: Range<u64> = 0..2000;
 const FAILURES_SHOWN: usize = 20;
@@ -53,15 +52,15 @@ fn simulate(seed: u64) {
     let world = Rc::new(World { scenario, faults, cluster, network: Default::default(), journal: Default::default() });
     let driver = driver::start(&world, clock);
     tasks::spawn(faults::disturb(world.clone()));
-    let (shared, stopped) = (driver.shared.clone(), driver.stopped.clone());
+    let (core, stopped) = (driver.core.clone(), driver.stopped.clone());
     if world.scenario.is_transactional() {
-        let mut producer = TransactionalProducer::around(shared, stopped);
+        let mut producer = TransactionalProducer::around(core, stopped);
         driver.run(workload::transact(&world, &driver, &mut producer));
     } else {
-        let producer = Producer::around(shared, stopped);
+        let producer = Producer::around(core, stopped);
         driver.run(workload::produce(&world, &driver, &producer));
     }
-    verdict::judge(&world, &driver.shared);
+    verdict::judge(&world, &driver.core);
     progress::judge(&world);
 }
 

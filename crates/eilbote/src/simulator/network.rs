@@ -13,7 +13,7 @@ use super::faults::Fault;
 use super::scenario::{Speed, one_in, pick, up_to};
 use super::tasks::{Queue, now, sleep, sleep_until, spawn};
 use crate::config::Address;
-use crate::transport::{ConnectionId, Event, Frame, Transport};
+use crate::net::transport::{ConnectionId, Event, Frame, Transport};
 use crate::{Error, ErrorKind};
 
 /// Bytes per second.

@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::World;
-use super::faults::Fault::{self, *};
+use super::faults::Fault;
+use super::faults::Fault::*;
 use super::journal::{Admission, Entry, Form, RecordId, TransactionEnding};
 use super::scenario::{Ending, Speed};
 use crate::{Error, ErrorKind, Fate};

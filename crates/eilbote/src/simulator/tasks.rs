@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use crate::clock::Clock;
+use crate::util::clock::Clock;
 
 /// No scenario comes near this unless something waits for ever.
 const TIME_LIMIT: Duration = Duration::from_secs(4 * 3600);

@@ -3,8 +3,8 @@
 use super::World;
 use super::cluster::{Log, Stored, Visibility};
 use super::journal::{Admission, Entry, Form, RecordId, Step, TransactionEnding};
-use crate::accumulator::Shared;
 use crate::config::Acks;
+use crate::producer::Core;
 use crate::{Ack, Fate, Stats};
 
 struct Evidence<'a> {
@@ -15,7 +15,8 @@ struct Evidence<'a> {
     copies: Vec<Vec<(&'a Log, &'a Stored)>>,
 }
 
-pub fn judge(world: &World, shared: &Shared) {
+pub fn judge(world: &World, core: &Core) {
+    let accumulator = &core.accumulator;
     let cluster = &mut *world.cluster.borrow_mut();
     cluster.coordinator.write_markers(&mut cluster.logs);
     let entries = world.journal.entries.borrow();
@@ -29,15 +30,15 @@ pub fn judge(world: &World, shared: &Shared) {
         evidence.check_copies(id);
     }
     evidence.check_order();
-    evidence.check_counts(&Stats::of(shared));
+    evidence.check_counts(&core.stats());
     evidence.check_flushes();
     evidence.check_transactions();
     if world.scenario.is_strict() {
         evidence.check_strict_mode();
     }
     // A compression that ends after the close waits in the mailbox.
-    shared.mailbox.collect(&mut Vec::new());
-    assert_eq!(shared.pool.used(), 0, "memory was not given back");
+    accumulator.mailbox.collect(&mut Vec::new());
+    assert_eq!(accumulator.pool.used(), 0, "memory was not given back");
 }
 
 impl Evidence<'_> {

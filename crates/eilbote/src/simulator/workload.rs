@@ -100,7 +100,7 @@ impl App<'_> {
     }
 
     async fn send(&self, outlet: Outlet<'_>, id: RecordId, form: Form) {
-        let (journal, shared) = (&self.world.journal, &self.driver.shared);
+        let (journal, accumulator) = (&self.world.journal, &self.driver.core.accumulator);
         let (record, start) = (journal.record(id), now());
         let mut send = pin!(async {
             match form {
@@ -111,11 +111,11 @@ impl App<'_> {
         });
         let mut send = poll_fn(|cx| {
             // Staged records may be waiting behind this send, and so cannot make room for it.
-            let staged = if shared.staging.is_empty() { 0 } else { shared.settings.staging_memory };
-            let allowed = shared.pool.used().max(shared.settings.buffer_memory + staged);
+            let staged = if accumulator.staging.is_empty() { 0 } else { accumulator.settings.staging_memory };
+            let allowed = accumulator.pool.used().max(accumulator.settings.buffer_memory + staged);
             let poll = send.as_mut().poll(cx);
             let storage = if form == Form::Callback { CALLBACK_STORAGE + allowed / 2 } else { 0 };
-            assert!(shared.pool.used() <= allowed + storage, "a send overdraws buffer.memory");
+            assert!(accumulator.pool.used() <= allowed + storage, "a send overdraws buffer.memory");
             poll
         });
         journal.begin(id, &self.world.cluster.borrow());
@@ -205,16 +205,17 @@ impl App<'_> {
 
     /// An idle producer holds no memory, and hardly wakes but to refresh its metadata.
     async fn rest(&self) {
-        let (shared, span) = (&self.driver.shared, Duration::from_secs(10));
+        let (accumulator, span) = (&self.driver.core.accumulator, Duration::from_secs(10));
         sleep(self.world.scenario.settings.request_timeout + span).await;
-        assert_eq!(shared.pool.used(), 0, "an idle producer holds memory");
+        assert_eq!(accumulator.pool.used(), 0, "an idle producer holds memory");
         let before = self.driver.turns.get();
         sleep(span).await;
         assert!(self.driver.turns.get() - before <= 100, "an idle producer keeps waking");
         let scenario = &self.world.scenario;
         // An old broker cannot renew a transactional producer's epoch, and recovery may leave a partition halted.
         if scenario.settings.metadata_max_idle < span && !scenario.is_transactional() && !scenario.is_strict() {
-            let known = (0..scenario.shape.topics.len()).find(|it| shared.directory.count(topic_name(*it)).is_some());
+            let known =
+                (0..scenario.shape.topics.len()).find(|it| accumulator.metadata.count(topic_name(*it)).is_some());
             assert_eq!(known, None, "an idle producer remembers a topic");
         }
     }

@@ -4,13 +4,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::courier::{Courier, PATIENCE};
+use super::forwarder::{Forwarder, PATIENCE};
 use super::pass::Holdup;
 use super::round::{self, Round, Stage};
 use super::shared::{Shared, State, TICK};
 use super::store::{Store, failed};
-use crate::blocking::within;
-use crate::monitor::{self, log_loss};
+use crate::util::blocking::within;
+use crate::util::monitor::{self, log_loss};
 use crate::{Error, ErrorKind, Failure, Result};
 
 /// The least time from one attempt that met trouble to the next.
@@ -23,7 +23,7 @@ const PACED_ROUNDS: u64 = 10;
 pub(super) struct Drainer {
     shared: Arc<Shared>,
     store: Arc<Store>,
-    courier: Courier,
+    forwarder: Forwarder,
     /// Offsets that an earlier run settled out of turn.
     recorded: Vec<i64>,
     last_logged: Option<Instant>,
@@ -31,8 +31,8 @@ pub(super) struct Drainer {
 
 impl Drainer {
     pub fn new(shared: Arc<Shared>, store: Arc<Store>) -> Result<Self> {
-        let (courier, recorded) = (Courier::new(shared.clone(), store.clone())?, store.settled()?);
-        let drainer = Self { shared, store, courier, recorded, last_logged: None };
+        let (forwarder, recorded) = (Forwarder::new(shared.clone(), store.clone())?, store.settled()?);
+        let drainer = Self { shared, store, forwarder, recorded, last_logged: None };
         drainer.report_damage(0);
         Ok(drainer)
     }
@@ -70,9 +70,9 @@ impl Drainer {
             let (began, stopping) = (Instant::now(), self.shared.stop.get().is_some());
             let mut step = Ok(());
             if stopping {
-                self.courier.finish(round);
+                self.forwarder.finish(round);
             } else if round.first_open().is_some() {
-                step = self.courier.advance(round);
+                step = self.forwarder.advance(round);
             }
             let last = stopping || round.first_open().is_none();
             if last || step.is_err() || last_recorded.elapsed() >= PATIENCE {
@@ -92,7 +92,7 @@ impl Drainer {
 
     /// Puts the round's new results on disk, and only then lets anybody know.
     fn record(&mut self, round: &mut Round<'_>) -> Result<()> {
-        let buried = self.bury(round);
+        let buried = self.dead_letter(round);
         self.advance(round).and(buried)
     }
 
@@ -123,7 +123,7 @@ impl Drainer {
     }
 
     /// Writes the round's new dead letters.
-    fn bury(&mut self, round: &mut Round<'_>) -> Result<()> {
+    fn dead_letter(&mut self, round: &mut Round<'_>) -> Result<()> {
         let letters = round.items.iter().filter_map(|item| match &item.stage {
             Stage::Settled(Err(error)) => Some((item.entry, error)),
             _ => None,

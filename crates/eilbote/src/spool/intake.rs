@@ -13,10 +13,11 @@ use super::dead_letters::in_the_way;
 use super::line::Place;
 use super::shared::{Shared, State, TICK};
 use super::{Receipt, entry};
-use crate::blocking::{self, block_on};
-use crate::clock::Clock;
+use crate::config::hash_key;
 use crate::config::{KeyHash, Timeout};
-use crate::{Ack, Error, ErrorKind, Fate, Record, Result, Verdict, partitioner};
+use crate::util::blocking::{self, block_on};
+use crate::util::clock::Clock;
+use crate::{Ack, Error, ErrorKind, Fate, Record, Result, Verdict};
 
 /// The most that a record takes beyond its fields.
 pub(super) const OVERHEAD: usize = HEADER_LEN + MAX_POSITION_LEN;
@@ -120,7 +121,7 @@ impl Shared {
         }
         if self.settings.key_hash == KeyHash::Undecided && self.hooks.partitioner.is_none() {
             let key = record.key.as_deref().filter(|_| record.partition.is_none());
-            partitioner::hash_key(&self.settings, key).map_err(|error| self.refuse(record, error))?;
+            hash_key(&self.settings, key).map_err(|error| self.refuse(record, error))?;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::task::{Poll, Waker};
 use std::time::Instant;
 
 use super::shared::Shared;
-use crate::panics::wake_all;
+use crate::util::panics::wake_all;
 
 #[derive(Default)]
 pub(super) struct Line {

@@ -5,10 +5,10 @@
 //! what Kafka has acknowledged.
 
 mod buffer;
-mod courier;
 mod dead_letters;
 mod drainer;
 mod entry;
+mod forwarder;
 mod intake;
 mod line;
 mod missing;
@@ -37,9 +37,9 @@ pub use status::{Stats, Status};
 use self::intake::Unwatched;
 use self::shared::Shared;
 use self::store::Store;
-use crate::blocking::block_on;
 use crate::config::Timeout;
-use crate::monitor;
+use crate::util::blocking::block_on;
+use crate::util::monitor;
 use crate::{Config, ErrorKind, Failures, Record, Result};
 
 /// Sends records to Kafka by way of a folder on disk. Clones are cheap and share everything.

@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::shared::{Shared, ensure_not_our_thread};
-use crate::blocking::block_on;
-use crate::sync::Mutex;
+use crate::util::blocking::block_on;
+use crate::util::sync::Mutex;
 use crate::{Ack, Error, ErrorKind, Fate, Result};
 
 const PAGE_RECORDS: i64 = 1024;

@@ -11,20 +11,19 @@ use event_listener::Event;
 use futures_lite::future::or;
 
 use super::buffer::Buffer;
-use super::courier::PATIENCE;
+use super::forwarder::PATIENCE;
 use super::line::Line;
 use super::receipt::Pages;
 use super::store::{Size, Store};
 use super::{Options, entry};
-use crate::blocking::within;
-use crate::clock::{Clock, TimestampCache, earliest};
-use crate::config::Settings;
-use crate::fork::Process;
-use crate::hooks::Hooks;
-use crate::latch::Latch;
-use crate::monitor::Monitor;
-use crate::sync::{Mutex, MutexGuard};
-use crate::timer::Timer;
+use crate::config::{Hooks, Settings};
+use crate::util::blocking::within;
+use crate::util::clock::{Clock, TimestampCache, earliest};
+use crate::util::fork::Process;
+use crate::util::latch::Latch;
+use crate::util::monitor::Monitor;
+use crate::util::sync::{Mutex, MutexGuard};
+use crate::util::timer::Timer;
 use crate::{Error, ErrorKind, Failures, Fate, Result};
 
 /// While anybody waits for room or for a full disk, the writer looks this often whether there is some.
@@ -144,7 +143,7 @@ impl Shared {
     }
 
     pub async fn wait_for<T>(&self, event: &Event, mut condition: impl FnMut(&mut State) -> Option<T>) -> T {
-        crate::sync::wait_for(event, || condition(&mut self.lock())).await
+        crate::util::sync::wait_for(event, || condition(&mut self.lock())).await
     }
 
     /// Spares the records before `end` the rest of `linger.ms`.

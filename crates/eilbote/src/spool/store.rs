@@ -76,7 +76,7 @@ impl Store {
         if self.log.start_offset() == end
             && let Err(error) = self.log.roll().and_then(|()| self.log.delete_before(end))
         {
-            crate::monitor::log(move || tracing::debug!(%error, "delivered records stay on disk for now"));
+            crate::util::monitor::log(move || tracing::debug!(%error, "delivered records stay on disk for now"));
         }
     }
 

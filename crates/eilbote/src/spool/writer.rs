@@ -7,7 +7,7 @@ use super::buffer::Buffer;
 use super::drainer::Drainer;
 use super::shared::{Shared, State, TICK};
 use super::store::Store;
-use crate::blocking::within;
+use crate::util::blocking::within;
 use crate::{ErrorKind, Result};
 
 /// Starts both of the spool's threads.

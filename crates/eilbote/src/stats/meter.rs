@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use hdrhistogram::Histogram;
 
 use super::{BrokerStats, Latency};
-use crate::sync::{AtomicU64, Mutex};
+use crate::util::sync::{AtomicU64, Mutex};
 
 /// Latencies are kept for the current period and the one before.
 const PERIOD: Duration = Duration::from_secs(30);
@@ -69,7 +69,7 @@ impl Meter {
         samples.get_or_insert_with(|| Samples::new(now)).record(now, latency);
     }
 
-    pub(super) fn brokers(&self) -> Vec<BrokerStats> {
+    pub fn brokers(&self) -> Vec<BrokerStats> {
         let snapshot = |(stats, samples): &(BrokerStats, Option<Samples>)| BrokerStats {
             latency: samples.as_ref().map(Samples::latency).unwrap_or_default(),
             ..stats.clone()

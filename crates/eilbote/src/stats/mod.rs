@@ -1,17 +1,10 @@
 //! Seeing inside a producer. Everything is counted per batch or request, never per record.
 
 mod meter;
-#[cfg(feature = "metrics")]
-mod publisher;
 
 use std::time::Duration;
 
 pub(crate) use meter::Meter;
-#[cfg(feature = "metrics")]
-pub(crate) use publisher::Publisher;
-
-use crate::accumulator::Shared;
-use crate::sync::Ordering;
 
 /// What a producer has done since it started. From [`Producer::stats`](crate::Producer::stats).
 #[derive(Debug, Clone, Default)]
@@ -91,31 +84,13 @@ pub struct Rates {
 
 impl BrokerStats {
     /// How much a counter has grown. That of a broker which was forgotten and has come back starts again at 0.
-    fn growth_since(&self, earlier: &Stats, count: fn(&Self) -> u64) -> u64 {
+    pub(crate) fn growth_since(&self, earlier: &Stats, count: fn(&Self) -> u64) -> u64 {
         let before = earlier.brokers.iter().find(|broker| broker.id == self.id).map_or(0, count);
         count(self).checked_sub(before).unwrap_or(count(self))
     }
 }
 
 impl Stats {
-    pub(crate) fn of(shared: &Shared) -> Self {
-        // Read before what was accepted, so that no record counts as settled without counting as accepted.
-        let (written, failed) = (shared.results.succeeded(), shared.results.failures.total());
-        let settled = written + failed.not_written + failed.possibly_written;
-        Self {
-            uptime: shared.clock.now() - shared.meter.started,
-            written,
-            filtered: shared.meter.filtered.load(Ordering::Relaxed),
-            not_written: failed.not_written,
-            possibly_written: failed.possibly_written,
-            pending: (shared.staging.outside_batches() + shared.directory.appended()).saturating_sub(settled),
-            retries: shared.meter.retries.load(Ordering::Relaxed),
-            memory_used: shared.pool.used(),
-            memory_limit: shared.settings.buffer_memory,
-            brokers: shared.meter.brokers(),
-        }
-    }
-
     /// The rates since an `earlier` snapshot. Pass `&Stats::default()` for the averages since the start.
     pub fn rates_since(&self, earlier: &Self) -> Rates {
         let seconds = self.uptime.saturating_sub(earlier.uptime).as_secs_f64().max(1e-9);

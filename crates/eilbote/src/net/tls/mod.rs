@@ -2,8 +2,8 @@
 
 #[cfg(feature = "keystores")]
 mod jks;
-mod session;
 mod store;
+mod stream;
 mod verify;
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -13,8 +13,8 @@ use rustls::pki_types::ServerName;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, ClientConnection, InconsistentKeys};
 
-pub(super) use session::Session;
 use store::Contents;
+pub(super) use stream::Encryption;
 use verify::Verifier;
 #[cfg(feature = "oidc")]
 pub(crate) use verify::trusted_certificates;
@@ -47,7 +47,9 @@ impl Loader {
     pub fn current(&self) -> Connector {
         let mut loaded = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Err(error) = loaded.refresh() {
-            crate::monitor::log(move || tracing::warn!(%error, "keeping the certificates that were loaded before"));
+            crate::util::monitor::log(
+                move || tracing::warn!(%error, "keeping the certificates that were loaded before"),
+            );
         }
         loaded.connector.clone()
     }
@@ -64,10 +66,10 @@ impl Loaded {
 }
 
 impl Connector {
-    pub(super) fn session(&self, host: &str) -> Result<Session> {
+    pub(super) fn encryption(&self, host: &str) -> Result<Encryption> {
         let failed = |cause: String| Error::new(ErrorKind::Tls, format!("cannot start TLS: {cause}"));
         let name = ServerName::try_from(host.to_owned()).map_err(|cause| failed(cause.to_string()))?;
-        ClientConnection::new(self.0.clone(), name).map(Session::new).map_err(|cause| failed(cause.to_string()))
+        ClientConnection::new(self.0.clone(), name).map(Encryption::new).map_err(|cause| failed(cause.to_string()))
     }
 }
 

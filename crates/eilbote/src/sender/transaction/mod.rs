@@ -4,7 +4,7 @@
 //! one transaction to the next, so there a request whose fate is unknown could strike a later transaction; after any
 //! such request, and after any abort, we take a new epoch. The second generation (KIP-890) does that by itself.
 
-mod coordinator;
+mod connections;
 mod requests;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -12,50 +12,20 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Instant;
 
-use coordinator::Coordinators;
-
-use super::Sender;
-use super::identity::Identity;
-use super::sequence::ProducerId;
-use crate::accumulator::{Shared, SlotId};
-use crate::clock::earliest;
+use super::Turn;
+use super::partition::ProducerId;
+use crate::accumulator::{Command, MetadataCache, Order, PartitionId};
+use crate::cluster::{Connector, Coordinators};
 use crate::config::Transactional;
-use crate::latch::Latch;
-use crate::transport::Transport;
-use crate::{Error, ErrorKind, Fate, Group, Mark, Offset, Result};
-
-pub(crate) enum Order {
-    Begin,
-    Offsets(Group, Vec<Offset>),
-    /// `refused` is the error of a record that a send did not accept.
-    Commit {
-        refused: Option<Error>,
-    },
-    Abort,
-}
-
-pub(crate) struct Command {
-    order: Order,
-    pub answer: Arc<Latch<Result<()>>>,
-    /// When its caller stops waiting. For a commit or abort that time starts when the records are settled.
-    deadline: Option<Instant>,
-}
-
-impl Command {
-    pub fn new(order: Order) -> Self {
-        Self { order, answer: Arc::default(), deadline: None }
-    }
-
-    fn ends_transaction(&self) -> bool {
-        matches!(self.order, Order::Commit { .. } | Order::Abort)
-    }
-}
+use crate::delivery::Results;
+use crate::util::clock::earliest;
+use crate::{Error, ErrorKind, Fate, Mark, Result};
 
 /// A request to a coordinator.
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum Step {
     Init,
-    AddPartitions(Vec<SlotId>),
+    AddPartitions(Vec<PartitionId>),
     AddOffsets,
     CommitOffsets,
     Commit,
@@ -83,8 +53,8 @@ enum Renewal {
 struct Current {
     is_open: bool,
     mark: Mark,
-    joined: BTreeSet<SlotId>,
-    joining: BTreeSet<SlotId>,
+    joined: BTreeSet<PartitionId>,
+    joining: BTreeSet<PartitionId>,
     /// Whether the group of the oldest `Offsets` command has been added.
     group_added: bool,
     /// Whether the coordinator may know of it.
@@ -97,7 +67,9 @@ struct Current {
 
 pub(super) struct Transactions {
     config: Transactional,
-    coordinators: Coordinators,
+    results: Arc<Results>,
+    cache: Arc<MetadataCache>,
+    coordinators: Coordinators<Step>,
     commands: VecDeque<Command>,
     producer: Option<ProducerId>,
     protocol: Protocol,
@@ -107,15 +79,22 @@ pub(super) struct Transactions {
     current: Current,
     /// Why no transaction can ever follow.
     fatal: Option<Error>,
-    /// Whether lanes that were held back have to be looked at.
-    lanes_affected: bool,
+    /// Whether partitions that were held back have to be looked at.
+    partitions_affected: bool,
 }
 
 impl Transactions {
-    pub fn new(shared: &Shared, config: &Transactional) -> Self {
+    pub fn new(
+        config: &Transactional,
+        connector: &Connector,
+        results: Arc<Results>,
+        cache: Arc<MetadataCache>,
+    ) -> Self {
         Self {
             config: config.clone(),
-            coordinators: Coordinators::new(shared),
+            results,
+            cache,
+            coordinators: Coordinators::new(connector),
             commands: VecDeque::new(),
             producer: None,
             protocol: Protocol::V1,
@@ -123,7 +102,7 @@ impl Transactions {
             renews_safely: false,
             current: Current::default(),
             fatal: None,
-            lanes_affected: false,
+            partitions_affected: false,
         }
     }
 
@@ -139,26 +118,26 @@ impl Transactions {
         self.fatal.as_ref().or(self.current.failure.as_ref())
     }
 
-    /// The id to send the lane's batches under, once its partition is part of the transaction.
-    pub fn join(&mut self, lane: SlotId) -> Option<ProducerId> {
+    /// The id to send the partition's batches under, once its partition is part of the transaction.
+    pub fn join(&mut self, partition: PartitionId) -> Option<ProducerId> {
         if self.failure().is_some() {
-            self.lanes_affected = true;
+            self.partitions_affected = true;
             return None;
         }
-        if self.protocol == Protocol::V1 && !self.current.joined.contains(&lane) {
-            self.current.joining.insert(lane);
+        if self.protocol == Protocol::V1 && !self.current.joined.contains(&partition) {
+            self.current.joining.insert(partition);
             return None;
         }
         self.current.started = true;
         self.producer
     }
 
-    /// Whether a lane whose last batch carried `used` may lose its sequence numbers: only outside the open transaction,
+    /// Whether a partition whose last batch carried `used` may lose its sequence numbers: only outside the open transaction,
     /// and if its next batch is sure to carry a newer epoch. If it is the epoch that is in the way, asks for another.
-    pub fn may_forget(&mut self, lane: SlotId, used: Option<ProducerId>) -> bool {
+    pub fn may_forget(&mut self, partition: PartitionId, used: Option<ProducerId>) -> bool {
         let Current { is_open, joined, joining, .. } = &self.current;
         if used.is_none() || used != self.producer {
-            return !(*is_open && (joined.contains(&lane) || joining.contains(&lane)));
+            return !(*is_open && (joined.contains(&partition) || joining.contains(&partition)));
         }
         if self.protocol == Protocol::V1 && self.renews_safely && self.renewal == Renewal::NotNeeded {
             self.renewal = if *is_open { Renewal::AfterEnd } else { Renewal::OnBegin };
@@ -166,9 +145,29 @@ impl Transactions {
         !is_open && self.renewal != Renewal::NotNeeded
     }
 
-    /// Why the coordinator has not let lanes join.
-    pub fn holdup(&self) -> Option<Error> {
-        self.coordinators.trouble.clone().or_else(|| self.coordinators.silence())
+    /// Why the coordinator has not let partitions join.
+    pub fn delay_cause(&self) -> Option<Error> {
+        self.coordinators.delay_cause()
+    }
+
+    pub fn on_command(&mut self, mut command: Command, turn: Turn<'_>) {
+        match &mut command.order {
+            Order::Begin | Order::Offsets(..) => command.deadline = Some(turn.now + turn.settings.max_block.duration()),
+            Order::Commit { refused: None } => {}
+            Order::Commit { refused } => self.fail(refused.take()),
+            Order::Abort => self.fail(None),
+        }
+        self.commands.push_back(command);
+    }
+
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        let at_once = self.partitions_affected.then_some(now);
+        self.commands.iter().map(|it| it.deadline).fold(earliest(at_once, self.coordinators.deadline(now)), earliest)
+    }
+
+    /// Whether a commit or abort is under way.
+    pub fn is_ending(&self) -> bool {
+        self.commands.iter().any(Command::ends_transaction)
     }
 
     /// Fails the transaction that is waiting to begin.
@@ -182,7 +181,7 @@ impl Transactions {
         if self.current.failure.is_none() {
             let error = Error::new(ErrorKind::Aborted, "the transaction is aborted").caused_by(cause);
             self.current.failure = Some(error.with_fate(Fate::NotWritten));
-            self.lanes_affected = true;
+            self.partitions_affected = true;
         }
     }
 
@@ -204,7 +203,7 @@ impl Transactions {
     }
 
     /// Carries out the commands that need no request, and returns the request that is due.
-    fn next_step(&mut self, shared: &Shared) -> Option<Step> {
+    fn next_step(&mut self) -> Option<Step> {
         loop {
             if let Some(fatal) = self.fatal.clone() {
                 self.commands.front()?;
@@ -220,16 +219,15 @@ impl Transactions {
             }
             self.commands.front()?;
             // In this order: the stager may fail the last record at any moment, and notes that before it lets go.
-            let is_settled = shared.results.flushes.is_idle();
-            self.heed_failures(shared);
+            let is_settled = self.results.flushes.is_idle();
+            self.heed_failures();
             let command = &self.commands[0];
             let expired = command.answer.get().is_some();
             match (&command.order, self.current.failure.clone()) {
                 (Order::Begin, _) if expired => self.finish(Ok(())),
                 (Order::Begin, _) if self.renewal != Renewal::NotNeeded => return Some(Step::Init),
                 (Order::Begin, _) => {
-                    self.current =
-                        Current { is_open: true, mark: shared.results.failures.mark(), ..Current::default() };
+                    self.current = Current { is_open: true, mark: self.results.failures.mark(), ..Current::default() };
                     self.finish(Ok(()));
                 }
                 (Order::Offsets(..), Some(failure)) => self.finish(Err(failure)),
@@ -246,35 +244,33 @@ impl Transactions {
         }
     }
 
-    fn heed_failures(&mut self, shared: &Shared) {
+    fn heed_failures(&mut self) {
         if self.current.failure.is_none()
-            && let Err(error) = shared.results.failures.check_since(self.current.mark)
+            && let Err(error) = self.results.failures.check_since(self.current.mark)
         {
             self.fail(Some(error));
         }
     }
 
     /// The time of a commit or abort starts when the records are settled, whatever the coordinator is busy with.
-    fn start_clocks(&mut self, now: Instant, shared: &Shared) {
+    fn start_clocks(&mut self, Turn { now, settings, .. }: Turn<'_>) {
         for command in self.commands.iter_mut().filter(|command| command.deadline.is_none()) {
-            if command.ends_transaction() && command.answer.get().is_none() && shared.results.flushes.is_idle() {
-                command.deadline = Some(now + shared.settings.max_block.duration());
+            if command.ends_transaction() && command.answer.get().is_none() && self.results.flushes.is_idle() {
+                command.deadline = Some(now + settings.max_block.duration());
             }
         }
     }
 
     /// Tells callers whose time is up. A commit or abort goes on all the same, and nothing overtakes it.
-    fn expire_commands(&mut self, now: Instant, shared: &Shared) {
+    fn expire_commands(&mut self, Turn { now, settings, .. }: Turn<'_>) {
         for index in 0..self.commands.len() {
             let command = &mut self.commands[index];
             if command.deadline.take_if(|deadline| *deadline <= now).is_none() {
                 continue;
             }
-            let message = format!(
-                "the transaction's coordinator gave no verdict within {:?}",
-                shared.settings.max_block.duration()
-            );
-            let cause = self.coordinators.trouble.clone().or_else(|| shared.directory.trouble(""));
+            let message =
+                format!("the transaction's coordinator gave no verdict within {:?}", settings.max_block.duration());
+            let cause = self.coordinators.last_error().or_else(|| self.cache.last_error(""));
             let error = Error::new(ErrorKind::Connection, message).caused_by(cause);
             command.answer.set(Err(match (&command.order, &self.current.failure) {
                 (Order::Commit { .. }, None) => error.clone().with_fate(Fate::PossiblyWritten),
@@ -285,52 +281,5 @@ impl Transactions {
                 self.fail(Some(error));
             }
         }
-    }
-}
-
-impl Sender {
-    pub(super) fn on_command(&mut self, mut command: Command) {
-        let Identity::Transactional(transactions) = &mut self.identity else { return };
-        match &mut command.order {
-            Order::Begin | Order::Offsets(..) => {
-                command.deadline = Some(self.now + self.shared.settings.max_block.duration())
-            }
-            Order::Commit { refused: None } => {}
-            Order::Commit { refused } => transactions.fail(refused.take()),
-            Order::Abort => transactions.fail(None),
-        }
-        transactions.commands.push_back(command);
-    }
-
-    pub(super) fn serve_transaction(&mut self, io: &mut dyn Transport) {
-        let Identity::Transactional(transactions) = &mut self.identity else { return };
-        transactions.watch_links(self.now, io);
-        transactions.expire_commands(self.now, &self.shared);
-        transactions.heed_failures(&self.shared);
-        if std::mem::take(&mut transactions.lanes_affected) {
-            let failed = transactions.failure().is_some();
-            self.release_lanes();
-            if failed {
-                self.lanes.ids_where(|lane| lane.oldest().is_some()).into_iter().for_each(|id| self.lanes.touch(id));
-            }
-            self.schedule_changed();
-        }
-        let Identity::Transactional(transactions) = &mut self.identity else { return };
-        if !transactions.coordinators.is_asking() {
-            let step = transactions.next_step(&self.shared);
-            transactions.pursue(self.now, step, &self.lanes, self.cluster_id.as_ref(), io);
-        }
-        transactions.start_clocks(self.now, &self.shared);
-    }
-
-    pub(super) fn transaction_deadline(&self) -> Option<Instant> {
-        let Identity::Transactional(transactions) = &self.identity else { return None };
-        let commands = transactions.commands.iter().map(|command| command.deadline);
-        let at_once = transactions.lanes_affected.then_some(self.now);
-        commands.fold(earliest(at_once, transactions.coordinators.deadline(self.now)), earliest)
-    }
-
-    pub(super) fn is_ending_transaction(&self) -> bool {
-        matches!(&self.identity, Identity::Transactional(it) if it.commands.iter().any(Command::ends_transaction))
     }
 }

@@ -14,13 +14,12 @@ use eilbote_wire::protocol::messages::{
     TxnOffsetCommitRequest, TxnOffsetCommitResponse,
 };
 
-use super::{Order, Protocol, Renewal, Step, Transactions};
-use crate::accumulator::SlotId;
-use crate::sender::control::topic_name;
-use crate::sender::lanes::Lanes;
-use crate::sender::link::Reply;
-use crate::sender::sequence::ProducerId;
-use crate::transport::Transport;
+use super::{Protocol, Renewal, Step, Transactions};
+use crate::accumulator::{Order, PartitionId};
+use crate::cluster::{Reply, topic_name};
+use crate::net::transport::Transport;
+use crate::sender::partition::ProducerId;
+use crate::sender::scheduler::Partitions;
 use crate::{Error, ErrorKind, Group, Offset, Result};
 
 /// The first versions of InitProducerId that can renew an epoch, and of TxnOffsetCommit that can name a member.
@@ -30,11 +29,17 @@ const WITH_MEMBER: i16 = 3;
 const SECOND_GENERATION: i16 = 5;
 
 impl Transactions {
-    pub(super) fn send(&mut self, now: Instant, step: Step, lanes: &Lanes, io: &mut dyn Transport) -> Result<()> {
+    pub(super) fn send(
+        &mut self,
+        now: Instant,
+        step: Step,
+        partitions: &Partitions,
+        io: &mut dyn Transport,
+    ) -> Result<()> {
         let id = TransactionalId(self.config.id.clone().into());
         let ProducerId { id: producer, epoch } = self.producer.unwrap_or(ProducerId { id: -1, epoch: -1 });
-        let link = self.coordinators.link(&step);
-        let versions = link.ready(now).ok_or_else(|| link.holdup())?;
+        let connection = self.coordinators.connection(step.coordinator());
+        let versions = connection.ready(now).ok_or_else(|| connection.delay_cause())?;
         let generation = match self.protocol {
             Protocol::V1 => 0..=SECOND_GENERATION - 1,
             Protocol::V2 => SECOND_GENERATION..=SECOND_GENERATION,
@@ -51,15 +56,15 @@ impl Transactions {
                 if self.renews_safely {
                     (request.producer_id, request.producer_epoch) = (producer.into(), epoch);
                 }
-                link.request(now, &request, version, step, io)
+                connection.request(now, &request, version, step, io)
             }
             (Step::AddPartitions(joining), _) => {
                 let request = AddPartitionsToTxnRequest::default()
                     .with_v3_and_below_transactional_id(id)
                     .with_v3_and_below_producer_id(producer.into())
                     .with_v3_and_below_producer_epoch(epoch)
-                    .with_v3_and_below_topics(partitions(joining, lanes));
-                link.request(now, &request, versions.pick::<AddPartitionsToTxnRequest>(0..=3)?, step, io)
+                    .with_v3_and_below_topics(topics_of(joining, partitions));
+                connection.request(now, &request, versions.pick::<AddPartitionsToTxnRequest>(0..=3)?, step, io)
             }
             (Step::AddOffsets, Some(Order::Offsets(group, _))) => {
                 let request = AddOffsetsToTxnRequest::default()
@@ -67,7 +72,7 @@ impl Transactions {
                     .with_producer_id(producer.into())
                     .with_producer_epoch(epoch)
                     .with_group_id(GroupId(group.id.clone().into()));
-                link.request(now, &request, versions.pick::<AddOffsetsToTxnRequest>(0..=4)?, step, io)
+                connection.request(now, &request, versions.pick::<AddOffsetsToTxnRequest>(0..=4)?, step, io)
             }
             (Step::CommitOffsets, Some(Order::Offsets(group, offsets))) => {
                 let oldest = if *group == Group::new(&group.id) { 2 } else { WITH_MEMBER };
@@ -77,7 +82,7 @@ impl Transactions {
                     .with_transactional_id(id)
                     .with_producer_id(producer.into())
                     .with_producer_epoch(epoch);
-                link.request(now, &request, version, step, io)
+                connection.request(now, &request, version, step, io)
             }
             (Step::AddOffsets | Step::CommitOffsets, _) => Ok(()),
             (Step::Commit | Step::Abort, _) => {
@@ -86,17 +91,17 @@ impl Transactions {
                     .with_producer_id(producer.into())
                     .with_producer_epoch(epoch)
                     .with_committed(step == Step::Commit);
-                link.request(now, &request, versions.pick::<EndTxnRequest>(generation)?, step, io)
+                connection.request(now, &request, versions.pick::<EndTxnRequest>(generation)?, step, io)
             }
         }
     }
 
     /// An error means that the reply could not be read.
     pub(super) fn on_reply(&mut self, now: Instant, step: &Step, reply: &Reply) -> Result<()> {
-        let link = self.coordinators.link(step);
+        let connection = self.coordinators.connection(step.coordinator());
         let (throttle, code, producer) = match step {
             Step::Init => {
-                let it: InitProducerIdResponse = link.decode(reply)?;
+                let it: InitProducerIdResponse = connection.decode(reply)?;
                 (
                     it.throttle_time_ms,
                     it.error_code,
@@ -104,21 +109,21 @@ impl Transactions {
                 )
             }
             Step::AddPartitions(_) => {
-                let it: AddPartitionsToTxnResponse = link.decode(reply)?;
+                let it: AddPartitionsToTxnResponse = connection.decode(reply)?;
                 let partitions = it.results_by_topic_v3_and_below.iter().flat_map(|topic| &topic.results_by_partition);
                 (it.throttle_time_ms, gravest(partitions.map(|partition| partition.partition_error_code)), None)
             }
             Step::AddOffsets => {
-                let it: AddOffsetsToTxnResponse = link.decode(reply)?;
+                let it: AddOffsetsToTxnResponse = connection.decode(reply)?;
                 (it.throttle_time_ms, it.error_code, None)
             }
             Step::CommitOffsets => {
-                let it: TxnOffsetCommitResponse = link.decode(reply)?;
+                let it: TxnOffsetCommitResponse = connection.decode(reply)?;
                 let partitions = it.topics.iter().flat_map(|topic| &topic.partitions);
                 (it.throttle_time_ms, gravest(partitions.map(|partition| partition.error_code)), None)
             }
             Step::Commit | Step::Abort => {
-                let it: EndTxnResponse = link.decode(reply)?;
+                let it: EndTxnResponse = connection.decode(reply)?;
                 (
                     it.throttle_time_ms,
                     it.error_code,
@@ -128,9 +133,9 @@ impl Transactions {
         };
         let producer = producer.filter(|producer| producer.id >= 0 && producer.epoch >= 0);
         if *step == Step::Init && code == 0 && producer.is_none() {
-            return Err(link.error("handed out a negative producer id"));
+            return Err(connection.error("handed out a negative producer id"));
         }
-        link.throttle(now, throttle);
+        connection.throttle(now, throttle);
         match ResponseError::try_from_code(code) {
             None => self.on_success(step, producer),
             Some(error) => self.on_error(now, step, error),
@@ -143,10 +148,10 @@ impl Transactions {
         self.producer = producer.or(self.producer);
         match step {
             Step::Init => self.renewal = Renewal::NotNeeded,
-            Step::AddPartitions(lanes) => {
-                self.current.joined.extend(lanes);
-                self.current.joining.retain(|lane| !self.current.joined.contains(lane));
-                self.lanes_affected = true;
+            Step::AddPartitions(partitions) => {
+                self.current.joined.extend(partitions);
+                self.current.joining.retain(|partition| !self.current.joined.contains(partition));
+                self.partitions_affected = true;
             }
             Step::AddOffsets => self.current.group_added = true,
             Step::CommitOffsets => self.finish(Ok(())),
@@ -171,7 +176,7 @@ impl Transactions {
         let error = Error::from_broker(format_args!("{} of transactional.id {id:?}", step.name()), code.code(), detail);
         match code {
             CoordinatorNotAvailable | NotCoordinator | RequestTimedOut => {
-                self.coordinators.lose(step);
+                self.coordinators.lose(step.coordinator());
                 self.on_unknown_fate(step);
                 self.coordinators.retry(now, error);
             }
@@ -199,7 +204,7 @@ impl Transactions {
 
     /// A request failed in a way that repeating it will not mend.
     pub(super) fn on_refusal(&mut self, step: &Step, error: Error) {
-        self.lanes_affected = true;
+        self.partitions_affected = true;
         match step {
             Step::Init => {
                 self.renewal = Renewal::OnBegin;
@@ -226,7 +231,7 @@ impl Transactions {
 
     fn die(&mut self, error: Error) {
         self.fatal.get_or_insert(error);
-        self.lanes_affected = true;
+        self.partitions_affected = true;
     }
 }
 
@@ -254,10 +259,10 @@ fn by_topic<'a, T>(items: impl Iterator<Item = (&'a str, T)>) -> BTreeMap<&'a st
     topics
 }
 
-fn partitions(joining: &[SlotId], lanes: &Lanes) -> Vec<AddPartitionsToTxnTopic> {
-    let slots = joining.iter().map(|&id| (&*lanes[id].slot.topic, lanes[id].slot.partition));
+fn topics_of(joining: &[PartitionId], partitions: &Partitions) -> Vec<AddPartitionsToTxnTopic> {
+    let named = joining.iter().map(|&id| (&*partitions[id].queue.topic, partitions[id].queue.partition));
     let topic = |(name, all)| AddPartitionsToTxnTopic::default().with_name(topic_name(name)).with_partitions(all);
-    by_topic(slots).into_iter().map(topic).collect()
+    by_topic(named).into_iter().map(topic).collect()
 }
 
 fn offset_commit(group: &Group, offsets: &[Offset]) -> TxnOffsetCommitRequest {

@@ -23,7 +23,7 @@ use super::faults::Fault;
 use super::scenario::{Release, Scenario, one_in, pick};
 use super::tasks::now;
 use crate::config::Address;
-use crate::transport::Versions;
+use crate::net::transport::Versions;
 
 /// The newest version of each request, by release.
 const NEWEST: [(ApiKey, [i16; 4]); 9] = [

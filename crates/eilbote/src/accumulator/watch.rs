@@ -1,0 +1,134 @@
+//! The three ways to hear of one record. The send path is compiled for each, so none pays for another.
+
+use std::sync::Arc;
+
+use super::{Accumulator, Arrival, OpenBatch, PartitionQueue, Standing};
+use crate::delivery::{Callbacks, Delivery, FlushGuard, Outcome, Promise};
+use crate::{Ack, Error, Fate, Result};
+
+pub(crate) trait Watch {
+    /// What the send returns.
+    type Output;
+    /// Whether the batch needs its callbacks.
+    const HAS_CALLBACK: bool = false;
+
+    /// Runs under the partition's lock, when the record has become number `index` of `batch`.
+    fn attach(&mut self, batch: &mut OpenBatch, index: u32, timestamp: i64) -> Self::Output;
+
+    /// Runs instead if an interceptor filtered the record.
+    fn filtered(&mut self) -> Self::Output;
+
+    /// Runs instead if the record is staged. `outcome` makes one for this record alone.
+    fn defer(&mut self, outcome: impl FnOnce() -> Arc<Outcome>) -> (Self::Output, Deferred);
+}
+
+pub(crate) struct Unwatched;
+
+impl Watch for Unwatched {
+    type Output = ();
+
+    #[inline(always)]
+    fn attach(&mut self, _: &mut OpenBatch, _: u32, _: i64) {}
+
+    fn filtered(&mut self) {}
+
+    fn defer(&mut self, _: impl FnOnce() -> Arc<Outcome>) -> ((), Deferred) {
+        ((), Deferred::Unwatched)
+    }
+}
+
+pub(crate) struct WithDelivery;
+
+impl Watch for WithDelivery {
+    type Output = Delivery;
+
+    #[inline(always)]
+    fn attach(&mut self, batch: &mut OpenBatch, index: u32, timestamp: i64) -> Delivery {
+        Delivery::new(batch.outcome.clone(), index, timestamp)
+    }
+
+    fn filtered(&mut self) -> Delivery {
+        Delivery::FILTERED
+    }
+
+    fn defer(&mut self, outcome: impl FnOnce() -> Arc<Outcome>) -> (Delivery, Deferred) {
+        let outcome = outcome();
+        (Delivery::new(outcome.clone(), 0, -1), Deferred::Delivery(outcome))
+    }
+}
+
+pub(crate) struct Callback<F>(pub Option<F>);
+
+impl<F: FnOnce(Result<Ack>) + Send + 'static> Watch for Callback<F> {
+    type Output = ();
+    const HAS_CALLBACK: bool = true;
+
+    #[inline(always)]
+    fn attach(&mut self, batch: &mut OpenBatch, index: u32, _: i64) {
+        if let Some(callbacks) = &mut batch.callbacks
+            && let Some(callback) = self.0.take()
+        {
+            callbacks.push(index, callback);
+        }
+    }
+
+    fn filtered(&mut self) {
+        if let Some(callback) = self.0.take() {
+            callback(Ok(Ack::FILTERED));
+        }
+    }
+
+    fn defer(&mut self, _: impl FnOnce() -> Arc<Outcome>) -> ((), Deferred) {
+        ((), Deferred::Callback(Callback(self.0.take().map(|callback| Box::new(callback) as _))))
+    }
+}
+
+type AnyCallback = Box<dyn FnOnce(Result<Ack>) + Send>;
+
+/// The watch of a record that was accepted before it could join a batch.
+pub(crate) enum Deferred {
+    Unwatched,
+    Delivery(Arc<Outcome>),
+    Callback(Callback<AnyCallback>),
+}
+
+impl Deferred {
+    /// Appends the record, and from then on its batch answers for it.
+    pub fn append(
+        &mut self,
+        accumulator: &Accumulator,
+        queue: &PartitionQueue,
+        arrival: Arrival<'_>,
+        standing: Standing<'_>,
+    ) -> Result<()> {
+        match self {
+            Self::Unwatched => queue.append_staged(accumulator, arrival, standing, &mut Unwatched),
+            Self::Callback(callback) => queue.append_staged(accumulator, arrival, standing, callback),
+            Self::Delivery(outcome) => {
+                queue.append_staged(accumulator, arrival, standing, &mut WithDelivery).map(|it| outcome.move_to(it))
+            }
+        }
+    }
+
+    /// Fails the record as a batch of its own. `outcome` makes one if it has none.
+    pub fn fail(
+        self,
+        accumulator: &Accumulator,
+        outcome: impl FnOnce() -> Arc<Outcome>,
+        flush_guard: FlushGuard,
+        error: Error,
+    ) {
+        let observed = matches!(self, Self::Callback(_)) || accumulator.is_intercepted;
+        let mut callbacks = observed.then(|| Callbacks::new(&accumulator.pool));
+        callbacks.iter_mut().for_each(|callbacks| callbacks.note(0, -1));
+        let outcome = match (self, &mut callbacks) {
+            (Self::Delivery(outcome), _) => outcome,
+            (Self::Callback(Callback(Some(callback))), Some(callbacks)) => {
+                callbacks.push(0, callback);
+                outcome()
+            }
+            _ => outcome(),
+        };
+        Promise::new(outcome, 1, flush_guard, callbacks).settle(Err(error.with_fate(Fate::NotWritten)));
+    }
+}

@@ -1,0 +1,115 @@
+//! When to ask for metadata.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::backoff::Delays;
+use crate::config::Settings;
+use crate::util::clock::earliest;
+
+/// What a Metadata request is for.
+pub(crate) enum Question {
+    /// Topics that records wait for. Asking may create them.
+    Lookup(BTreeSet<Arc<str>>),
+    /// Keeping all known topics fresh, which creates none.
+    Refresh,
+}
+
+#[derive(Default)]
+pub(crate) struct MetadataUpdater {
+    /// Topics that nobody has asked for lately. They skip the backoff.
+    new: BTreeSet<Arc<str>>,
+    /// Topics that the last answer did not settle.
+    again: BTreeSet<Arc<str>>,
+    /// Whether something went wrong that fresh metadata may mend.
+    stale: bool,
+    stale_at: Option<Instant>,
+    not_before: Option<Instant>,
+    /// Answers in a row after which we had to ask again.
+    streak: u32,
+    /// The questions that are out.
+    asking: usize,
+}
+
+impl MetadataUpdater {
+    pub fn look_up(&mut self, topic: Arc<str>) {
+        self.new.insert(topic);
+    }
+
+    /// Like [`look_up`](Self::look_up), but after the backoff.
+    pub fn look_up_again(&mut self, topic: Arc<str>) {
+        self.again.insert(topic);
+    }
+
+    pub fn invalidate(&mut self) {
+        self.stale = true;
+    }
+
+    /// Makes sure that something is asked at once.
+    pub fn invalidate_urgently(&mut self) {
+        (self.stale, self.not_before) = (self.stale || self.new.is_empty() && self.again.is_empty(), None);
+    }
+
+    pub fn invalidate_at(&mut self, time: Instant) {
+        self.stale_at = earliest(self.stale_at, Some(time));
+    }
+
+    /// When the next request is due.
+    pub fn due(&self, now: Instant) -> Option<Instant> {
+        if self.asking > 0 {
+            None
+        } else if !self.new.is_empty() {
+            Some(now)
+        } else {
+            let wanted = if self.stale || !self.again.is_empty() { Some(now) } else { self.stale_at };
+            wanted.map(|wanted| self.not_before.map_or(wanted, |time| time.max(wanted)))
+        }
+    }
+
+    pub fn ask(&mut self, now: Instant, settings: &Settings, delays: &mut Delays) -> Vec<Question> {
+        let (mut lookups, mut all) = (std::mem::take(&mut self.new), false);
+        if self.not_before.is_none_or(|time| time <= now) {
+            all = std::mem::take(&mut self.stale) | self.stale_at.take_if(|time| *time <= now).is_some();
+            if all || !self.again.is_empty() {
+                lookups.append(&mut self.again);
+                let calm = self.not_before.is_none_or(|time| now > time + 2 * settings.retry_backoff.max);
+                self.streak = if calm { 0 } else { self.streak.saturating_add(1) };
+                self.not_before = Some(now + delays.after(settings.retry_backoff, self.streak));
+            }
+        }
+        let lookup = (!lookups.is_empty()).then_some(Question::Lookup(lookups));
+        let questions: Vec<_> = lookup.into_iter().chain(all.then_some(Question::Refresh)).collect();
+        self.asking = questions.len();
+        questions
+    }
+
+    pub fn answered(&mut self, now: Instant, settings: &Settings) {
+        self.asking -= 1;
+        if let Some(max_age) = settings.metadata_max_age {
+            self.invalidate_at(now + max_age);
+        }
+    }
+
+    /// Whether `answers` in a row have mended nothing, since this last said so.
+    pub fn has_asked_in_vain(&mut self, answers: u32) -> bool {
+        let is_time = self.streak % answers == answers - 1;
+        self.streak += u32::from(is_time);
+        is_time
+    }
+
+    /// Puts back a question that got no usable answer.
+    pub fn unanswered(&mut self, question: Question) {
+        self.asking = 0;
+        match question {
+            Question::Lookup(mut topics) => self.again.append(&mut topics),
+            Question::Refresh => self.stale = true,
+        }
+    }
+
+    /// Takes the topics that are to be looked up.
+    pub fn take_lookups(&mut self) -> BTreeSet<Arc<str>> {
+        self.new.append(&mut self.again);
+        std::mem::take(&mut self.new)
+    }
+}

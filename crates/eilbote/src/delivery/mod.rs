@@ -1,0 +1,94 @@
+//! What becomes of records, and the ways in which callers learn of it: deliveries, callbacks, flushes and the log.
+
+mod callbacks;
+mod failures;
+mod flushes;
+mod handle;
+mod promise;
+
+use std::sync::{Arc, mpsc};
+
+pub(crate) use callbacks::{CallbackJob, Callbacks};
+pub use failures::{Failure, Failures, Mark};
+pub(crate) use flushes::Generation;
+pub use handle::Delivery;
+pub(crate) use promise::{Outcome, Placed, Promise, Promises};
+
+use crate::config::Settings;
+use crate::util::sync::{AtomicU64, Ordering, Padded};
+use crate::{Interceptor, Result};
+
+/// Where all of a producer's outcomes meet.
+pub(crate) struct Results {
+    pub flushes: flushes::Flushes,
+    pub failures: failures::Ledger,
+    /// Records that were written, or sent with `acks=0`.
+    succeeded: Padded<AtomicU64>,
+    /// Another number for each record whose callback runs, and 0 while none does.
+    reporting: Padded<AtomicU64>,
+    /// The way to the callback thread; `None` ends it.
+    jobs: mpsc::Sender<Option<CallbackJob>>,
+}
+
+impl Results {
+    pub fn new(settings: &Settings) -> (Arc<Self>, mpsc::Receiver<Option<CallbackJob>>) {
+        let (jobs, receiver) = mpsc::channel();
+        let failures = failures::Ledger::new(settings);
+        let (flushes, succeeded, reporting) = Default::default();
+        (Arc::new(Self { flushes, failures, succeeded, reporting, jobs }), receiver)
+    }
+
+    /// Runs a report on the callback thread, which keeps the `count` of the records that it has reported.
+    pub fn run_callbacks(&self, report: CallbackJob, interceptors: &[Arc<dyn Interceptor>], count: &mut u64) {
+        report.run(interceptors, || {
+            *count += 1;
+            self.reporting.store(*count, Ordering::Relaxed);
+        });
+        self.reporting.store(0, Ordering::Relaxed);
+    }
+
+    /// If a callback is running, a number that will soon be another unless it is stuck.
+    pub fn pulse(&self) -> Option<u64> {
+        Some(self.reporting.load(Ordering::Relaxed)).filter(|count| *count > 0)
+    }
+
+    /// Lets a new batch in, unless the producer is closed.
+    pub fn admit(self: &Arc<Self>) -> Result<FlushGuard> {
+        Ok(FlushGuard { generation: self.flushes.enter()?, results: self.clone() })
+    }
+
+    pub fn succeeded(&self) -> u64 {
+        self.succeeded.load(Ordering::Relaxed)
+    }
+
+    /// Ends the callback thread once it has run what is queued.
+    pub fn end_callbacks(&self) {
+        let _ = self.jobs.send(None);
+    }
+}
+
+/// Holds back flushes until a batch is settled and its callbacks have run.
+pub(crate) struct FlushGuard {
+    results: Arc<Results>,
+    generation: Generation,
+}
+
+impl FlushGuard {
+    pub fn generation(&self) -> Generation {
+        self.generation
+    }
+}
+
+/// A clone holds back the same flushes, and can be had after the producer has closed.
+impl Clone for FlushGuard {
+    fn clone(&self) -> Self {
+        self.results.flushes.enter_again(self.generation);
+        Self { results: self.results.clone(), generation: self.generation }
+    }
+}
+
+impl Drop for FlushGuard {
+    fn drop(&mut self) {
+        self.results.flushes.leave(self.generation);
+    }
+}

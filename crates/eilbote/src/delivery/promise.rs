@@ -1,0 +1,300 @@
+//! One shared result per batch, so that a record's delivery costs no allocation.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+use std::task::Waker;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::failures::Loss;
+use super::{CallbackJob, Callbacks, Delivery, FlushGuard};
+use crate::memory::Permits;
+use crate::util::fork::Process;
+use crate::util::panics::wake_all;
+use crate::util::sync::{Mutex, Ordering};
+use crate::{Ack, Error, ErrorKind, Fate, Result};
+
+/// The seat of a delivery that has not left a waker.
+pub(super) const NO_SEAT: u32 = u32::MAX;
+
+/// Where records went.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Placed {
+    /// [`Fate::Written`] or [`Fate::Sent`].
+    pub fate: Fate,
+    pub base_offset: Option<i64>,
+    /// The broker's timestamp, on topics where it replaces ours.
+    pub append_time: Option<i64>,
+}
+
+/// The result of some of a batch's records. There are several only if it was split or lost records.
+#[derive(Clone)]
+pub(super) struct Span {
+    pub records: Range<u32>,
+    result: Result<Placed, Arc<Loss>>,
+}
+
+impl Span {
+    #[inline]
+    pub fn result(&self, partition: i32, index: u32, timestamp: i64) -> Result<Ack> {
+        let Placed { fate, base_offset, append_time } = *self.result.as_ref().map_err(|loss| loss.peek())?;
+        let offset = base_offset.map(|base| base.saturating_add((index - self.records.start).into()));
+        Ok(Ack { partition, offset, timestamp: append_time.unwrap_or(timestamp), fate })
+    }
+
+    /// Notes that one record's sender has been told its result.
+    #[inline]
+    pub fn mark_reported(&self) {
+        if let Err(loss) = &self.result {
+            loss.mark_reported();
+        }
+    }
+}
+
+/// What a batch's deliveries share.
+pub(crate) struct Outcome {
+    /// Readable without the lock.
+    pub(super) first: OnceLock<Span>,
+    pub(super) topic: Arc<str>,
+    pub(super) partition: i32,
+    pub(super) process: Process,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The spans behind the first, in order.
+    further: Vec<Span>,
+    wakers: Vec<Option<Waker>>,
+    /// There from the batch's closing until its last record is settled.
+    pending: Option<Pending>,
+    /// For a staged record, once it is in a batch: the delivery that takes over.
+    moved: Option<Box<Delivery>>,
+}
+
+/// What a delivery finds.
+pub(super) enum Found {
+    Span(Span),
+    Moved(Delivery),
+    Nothing,
+}
+
+struct Pending {
+    records: u32,
+    flush_guard: FlushGuard,
+    callbacks: Option<Box<Callbacks>>,
+}
+
+impl Outcome {
+    pub fn new(topic: Arc<str>, partition: i32, process: Process) -> Arc<Self> {
+        Arc::new(Self { first: OnceLock::new(), topic, partition, process, state: Mutex::default() })
+    }
+
+    /// Sends a staged record's delivery on to the batch that the record has joined.
+    pub fn move_to(&self, delivery: Delivery) {
+        let mut state = self.state.lock();
+        state.moved = Some(Box::new(delivery));
+        let wakers = std::mem::take(&mut state.wakers);
+        drop(state);
+        wake_all(wakers.into_iter().flatten());
+    }
+
+    /// The span that holds record `index`. While there is none, leaves `waker` at the place that `seat` remembers.
+    pub(super) fn find(&self, index: u32, waiter: Option<(&mut u32, &Waker)>) -> Found {
+        let mut state = self.state.lock();
+        if let Some(delivery) = state.moved.take() {
+            return Found::Moved(*delivery);
+        }
+        let further = state.further.get(state.further.partition_point(|span| span.records.end <= index));
+        let found = self.first.get().into_iter().chain(further).find(|span| span.records.contains(&index)).cloned();
+        if let (None, Some((seat, waker))) = (&found, waiter) {
+            if *seat == NO_SEAT {
+                *seat = state.wakers.len() as u32;
+                state.wakers.push(None);
+            }
+            let _replaced = state.wakers[*seat as usize].replace(waker.clone());
+            drop(state);
+        }
+        found.map_or(Found::Nothing, Found::Span)
+    }
+
+    fn settle(self: &Arc<Self>, records: Range<u32>, result: Result<Placed>) {
+        let count = records.len() as u32;
+        let mut state = self.state.lock();
+        let Some(pending) = &mut state.pending else { return };
+        let results = &pending.flush_guard.results;
+        let result = result.map_err(|error| results.failures.record(&self.topic, self.partition, count, error));
+        if result.is_ok() {
+            results.succeeded.fetch_add(count.into(), Ordering::Relaxed);
+        }
+        pending.records -= count;
+        let listeners = Arc::strong_count(self) - 1 + pending.callbacks.as_ref().map_or(0, |it| it.callbacks());
+        let unheard = result.as_ref().err().filter(|_| listeners < count as usize).cloned();
+        if let Err(span) = self.first.set(Span { records, result }) {
+            let position = state.further.partition_point(|other| other.records.start < span.records.start);
+            state.further.insert(position, span);
+        }
+        let finished = state.pending.take_if(|pending| pending.records == 0);
+        let wakers: Vec<_> = state.wakers.iter_mut().filter_map(Option::take).collect();
+        drop(state);
+        unheard.inspect(|loss| loss.log());
+        wake_all(wakers);
+        if let Some(Pending { flush_guard, callbacks: Some(callbacks), .. }) = finished {
+            let results = flush_guard.results.clone();
+            let _ =
+                results.jobs.send(Some(CallbackJob { outcome: self.clone(), callbacks, _flush_guard: flush_guard }));
+        }
+    }
+}
+
+/// The last delivery is gone, so whatever is unreported now will stay so.
+impl Drop for Outcome {
+    fn drop(&mut self) {
+        if !self.process.is_current() {
+            return;
+        }
+        let further = std::mem::take(&mut self.state.lock().further);
+        self.first
+            .get()
+            .into_iter()
+            .chain(&further)
+            .filter_map(|span| span.result.as_ref().err())
+            .for_each(|loss| loss.log());
+    }
+}
+
+/// The duty to settle some of a batch's records, exactly once. If a panic drops it, they fail rather than hang.
+pub(crate) struct Promise {
+    outcome: Arc<Outcome>,
+    records: Range<u32>,
+    /// Those of `records` that have left the batch and fail for reasons of their own, by rising index.
+    dropped: Vec<(u32, Error)>,
+    /// One for each of `records`, if their number is limited.
+    permits: Option<Permits>,
+}
+
+impl Promise {
+    pub fn new(
+        outcome: Arc<Outcome>,
+        records: u32,
+        flush_guard: FlushGuard,
+        callbacks: Option<Box<Callbacks>>,
+    ) -> Self {
+        outcome.state.lock().pending = Some(Pending { records, flush_guard, callbacks });
+        Self { outcome, records: 0..records, dropped: Vec::new(), permits: None }
+    }
+
+    pub fn holding(mut self, permits: Option<Permits>) -> Self {
+        self.permits = permits;
+        self
+    }
+
+    fn take_permits(&mut self, records: u32) -> Option<Permits> {
+        self.permits.as_mut().map(|permits| permits.split_off(records as usize))
+    }
+
+    /// How many of its records are still in the batch.
+    fn remaining(&self) -> u32 {
+        (self.records.len() - self.dropped.len()) as u32
+    }
+
+    /// Notes that records have left the batch. `record_errors` has their rising indexes among those that were still in it.
+    fn expel(&mut self, record_errors: Vec<(usize, Error)>) {
+        let mut earlier = std::mem::take(&mut self.dropped).into_iter().peekable();
+        let mut shift = self.records.start;
+        for (index, error) in record_errors {
+            while let Some(gone) = earlier.next_if(|(gone, _)| *gone <= index as u32 + shift) {
+                self.dropped.push(gone);
+                shift += 1;
+            }
+            self.dropped.push((index as u32 + shift, error.with_fate(Fate::NotWritten)));
+        }
+        self.dropped.extend(earlier);
+    }
+
+    /// The duty for the first `count` records that are still in the batch, and for the dropped ones beside them.
+    fn split_off_front(&mut self, count: u32) -> Self {
+        let start = self.records.start;
+        let gaps = (start + count..).zip(&self.dropped).take_while(|(end, (gone, _))| gone <= end).count();
+        self.records.start += count + gaps as u32;
+        let dropped = self.dropped.drain(..gaps).collect();
+        let permits = self.take_permits(self.records.start - start);
+        Self { outcome: self.outcome.clone(), records: start..self.records.start, dropped, permits }
+    }
+
+    /// `result` is that of the records that are still in the batch.
+    pub fn settle(mut self, mut result: Result<Placed>) {
+        for (gone, error) in std::mem::take(&mut self.dropped) {
+            let kept = gone - self.records.start;
+            self.settle_front(kept, result.clone());
+            self.settle_front(1, Err(error));
+            if let Ok(Placed { base_offset: Some(offset), .. }) = &mut result {
+                *offset = offset.saturating_add(kept.into());
+            }
+        }
+        self.settle_front(self.records.len() as u32, result);
+    }
+
+    fn settle_front(&mut self, count: u32, result: Result<Placed>) {
+        if count > 0 {
+            // Whoever learns of the result finds room for the next record.
+            drop(self.take_permits(count));
+            self.records.start += count;
+            self.outcome.settle(self.records.start - count..self.records.start, result);
+        }
+    }
+}
+
+/// The promises of one batch, in the order of its records. There are several only if batches were merged.
+pub(crate) struct Promises(SmallVec<[Promise; 1]>);
+
+impl From<Promise> for Promises {
+    fn from(promise: Promise) -> Self {
+        Self(smallvec![promise])
+    }
+}
+
+impl Promises {
+    pub fn append(&mut self, mut later: Self) {
+        self.0.append(&mut later.0);
+    }
+
+    /// See [`Promise::expel`].
+    pub fn expel(&mut self, mut record_errors: Vec<(usize, Error)>) {
+        let mut start = 0;
+        for promise in &mut self.0 {
+            let end = start + promise.remaining() as usize;
+            let own = record_errors.drain(..record_errors.partition_point(|(index, _)| *index < end));
+            promise.expel(own.map(|(index, error)| (index - start, error)).collect());
+            start = end;
+        }
+    }
+
+    /// See [`Promise::split_off_front`].
+    pub fn split_off_front(&mut self, mut count: u32) -> Self {
+        let fits = |promise: &&Promise| count.checked_sub(promise.remaining()).inspect(|left| count = *left).is_some();
+        let whole = self.0.iter().take_while(fits).count();
+        let mut front: SmallVec<_> = self.0.drain(..whole).collect();
+        front.extend(self.0.first_mut().filter(|_| count > 0).map(|promise| promise.split_off_front(count)));
+        Self(front)
+    }
+
+    pub fn settle(self, mut result: Result<Placed>) {
+        for promise in self.0 {
+            let count = promise.remaining();
+            promise.settle(result.clone());
+            if let Ok(Placed { base_offset: Some(offset), .. }) = &mut result {
+                *offset = offset.saturating_add(count.into());
+            }
+        }
+    }
+}
+
+impl Drop for Promise {
+    fn drop(&mut self) {
+        if !self.records.is_empty() {
+            let error = Error::new(ErrorKind::Crashed, "the sender died").with_fate(Fate::PossiblyWritten);
+            self.outcome.settle(self.records.clone(), Err(error));
+        }
+    }
+}

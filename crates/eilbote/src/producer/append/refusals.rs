@@ -1,0 +1,79 @@
+//! What follows when a send refuses a record: strict mode halts, a transaction can no longer commit.
+
+use super::Appender;
+use crate::accumulator::{Accumulator, PartitionQueue, Ticket};
+use crate::config::AfterFailure;
+use crate::{Error, ErrorKind, Fate};
+
+/// In strict mode, stops all `from` that turn on: at the record's partition, or in its topic if it had none yet.
+pub(super) fn halt_if_strict(
+    accumulator: &Accumulator,
+    topic: &str,
+    queue: Option<&PartitionQueue>,
+    from: impl Fn() -> Ticket,
+    error: &Error,
+) {
+    let is_news = !matches!(error.kind(), ErrorKind::Halted | ErrorKind::Closed);
+    if accumulator.settings.after_failure == AfterFailure::Halt && is_news {
+        match queue {
+            Some(queue) => queue.halt(accumulator, from(), error),
+            None => accumulator.halted.halt(topic, from(), error),
+        }
+    }
+}
+
+impl Appender {
+    /// Draws the consequences of a refusal, and returns the error for the caller.
+    #[cold]
+    pub fn refuse(&self, topic: &str, queue: Option<&PartitionQueue>, error: Error) -> Error {
+        self.tell_interceptors(topic, self.note_refusal(topic, queue, None, error))
+    }
+
+    /// The part of [`refuse`](Self::refuse) that runs none of the user's code. A send that has waited has a `ticket`.
+    pub(super) fn note_refusal(
+        &self,
+        topic: &str,
+        queue: Option<&PartitionQueue>,
+        ticket: Option<Ticket>,
+        error: Error,
+    ) -> Error {
+        let (error, accumulator) = (error.with_fate(Fate::NotWritten), &*self.core.accumulator);
+        if !accumulator.process.is_current() {
+            return error;
+        }
+        if accumulator.settings.transactional.is_some() {
+            self.refused.lock().get_or_insert_with(|| error.clone());
+        }
+        halt_if_strict(
+            accumulator,
+            topic,
+            queue,
+            || ticket.unwrap_or_else(|| accumulator.metadata.next_ticket()),
+            &error,
+        );
+        error
+    }
+
+    /// Shows the interceptors that a record was not accepted, and returns the error for the caller.
+    pub(super) fn tell_interceptors(&self, topic: &str, error: Error) -> Error {
+        self.core.hooks.interceptors.iter().for_each(|it| it.on_outcome(topic, &Err(error.clone())));
+        error
+    }
+
+    /// Lifts the halt of one partition, or with `None` every halt in the topic.
+    pub(crate) fn resume(&self, topic: &str, partition: Option<i32>) {
+        let accumulator = &*self.core.accumulator;
+        if !accumulator.process.is_current() {
+            return;
+        }
+        let staged = (!accumulator.staging.is_empty()).then(|| accumulator.metadata.next_ticket());
+        if partition.is_none() {
+            accumulator.halted.resume(topic, staged);
+        }
+        let queues = accumulator.metadata.queues(topic);
+        queues
+            .iter()
+            .filter(|queue| partition.is_none_or(|it| it == queue.partition))
+            .for_each(|queue| queue.resume(staged));
+    }
+}

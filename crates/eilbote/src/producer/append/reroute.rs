@@ -1,0 +1,39 @@
+//! Finding memory for a record that may go to any partition, so that it never depends on one broker.
+
+use std::sync::Arc;
+
+use super::{Appender, Stalled};
+use crate::accumulator::{Arrival, PartitionQueue, StickyPartitioner, Watch};
+use crate::memory::Priority;
+
+/// How many partitions on to look for other brokers.
+const REACH: usize = 128;
+
+impl Appender {
+    /// Tries one partition of each broker that `stalled` has not, and adds those that have no room either.
+    pub(super) fn reroute<W: Watch>(
+        &self,
+        queues: &[Arc<PartitionQueue>],
+        sticky: &mut StickyPartitioner,
+        Stalled { queues: tried, .. }: &mut Stalled,
+        (arrival, priority): (Arrival<'_>, Priority),
+        watch: &mut W,
+    ) -> Option<W::Output> {
+        // When no broker answers, any of them may be the first to come back.
+        let (from, choosy) = (tried[0].partition as usize, tried[0].is_available());
+        for queue in queues.iter().cycle().skip(from + 1).take(REACH.min(queues.len() - 1)) {
+            if choosy && !queue.is_available() || tried.iter().any(|tried| tried.shares_group_with(queue)) {
+                continue;
+            }
+            match queue.try_append(&self.core.accumulator, arrival, priority, watch) {
+                Ok(Ok(output)) => {
+                    sticky.divert(queue.partition as usize);
+                    return Some(output);
+                }
+                Ok(Err(_)) => tried.push(queue.clone()),
+                Err(_) => {}
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,210 @@
+//! What a send waits for within one `max.block.ms`: metadata, its turn at the partition, and memory.
+//!
+//! It takes its place in the line before it first waits. Nothing is awaited once a record is in its batch, so a send
+//! that is cancelled has sent nothing.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+
+use smallvec::SmallVec;
+
+use super::{Appender, Stop, check_size, errors, routes};
+use crate::accumulator::{
+    Accumulator, Appended, Arrival, Destination, Kind, LATEST, PartitionQueue, Place, Route, Standing, Supplies, Watch,
+};
+use crate::config::Timeout;
+use crate::memory::{PermitWait, Reserve};
+use crate::producer::Core;
+use crate::util::blocking;
+use crate::util::clock::OVERSLEPT;
+use crate::util::threads::{self, Role};
+use crate::{Error, Record, Result};
+
+/// A send that had to wait, and has got in.
+pub(super) struct Waited<T> {
+    pub output: T,
+    /// Where it went, unless it was staged.
+    queue: Option<Arc<PartitionQueue>>,
+}
+
+impl<T> Waited<T> {
+    /// For a thread, which can afford to stand aside while the line behind it gets through.
+    pub fn after_those_behind(self, accumulator: &Accumulator) -> T {
+        if let Some(queue) = self.queue {
+            blocking::let_others_pass(|| queue.is_held() && accumulator.pool.wait_of(queue.account()).0.is_none());
+        }
+        self.output
+    }
+}
+
+/// Why a wait has ended without success.
+enum Unmet {
+    Failed(Error),
+    /// Time is up. With the reason, if that is not what the send waited for.
+    TimedOut(Option<Error>),
+}
+
+/// One call's `max.block.ms`.
+struct Patience<'a> {
+    core: &'a Core,
+    began: Instant,
+}
+
+impl Patience<'_> {
+    /// Polls `attempt` until it is ready, time is up or the producer closes. `progress` tells when the queue last moved.
+    async fn wait<T>(
+        &mut self,
+        mut attempt: impl FnMut(&mut Context<'_>) -> Poll<Result<T>>,
+        progress: impl Fn() -> Option<Instant>,
+    ) -> Result<T, Unmet> {
+        let (accumulator, timeout) = (&*self.core.accumulator, self.core.accumulator.settings.max_block);
+        let (mut alarm, mut deadline) = (self.core.timer.alarm(), timeout.deadline(self.began, None));
+        poll_fn(|cx| {
+            accumulator.process.ensure_current().map_err(Unmet::Failed)?;
+            if let Poll::Ready(result) = attempt(cx) {
+                return Poll::Ready(result.map_err(Unmet::Failed));
+            }
+            // A close wakes the whole line, and `attempt` has just left a waker there.
+            accumulator.results.flushes.ensure_open().map_err(Unmet::Failed)?;
+            let now = accumulator.clock.now();
+            if now >= deadline {
+                let overslept = Some(now - deadline).filter(|late| *late > OVERSLEPT);
+                if overslept.is_some() && matches!(timeout, Timeout::WithoutProgress(_)) {
+                    self.began = now;
+                }
+                deadline = timeout.deadline(self.began, progress());
+                if now >= deadline {
+                    return Poll::Ready(Err(Unmet::TimedOut(overslept.map(errors::not_polled))));
+                }
+            }
+            alarm.set(deadline, cx.waker())
+        })
+        .await
+    }
+
+    async fn await_destination(&mut self, place: &Place) -> Result<Destination> {
+        let (accumulator, waited) = (&*self.core.accumulator, self.core.accumulator.settings.max_block.duration());
+        self.wait(|cx| place.poll_destination(cx), || None).await.map_err(|unmet| match unmet {
+            Unmet::Failed(error) => error,
+            Unmet::TimedOut(cause) => place
+                .missing_partition()
+                .unwrap_or_else(|| errors::no_metadata(accumulator, &place.topic, waited, cause)),
+        })
+    }
+}
+
+/// A partition that a waiting record may go to, and what it waits for and has got once it is first there.
+struct Way<'a> {
+    queue: &'a Arc<PartitionQueue>,
+    reserve: Option<Reserve<'a>>,
+    permit_wait: PermitWait<'a>,
+    supplies: Supplies,
+}
+
+impl Appender {
+    pub(super) async fn wait_and_put<W: Watch>(
+        &self,
+        record: &Record<'_>,
+        stop: Stop,
+        watch: &mut W,
+    ) -> Result<Waited<W::Output>> {
+        let (accumulator, topic) = (&*self.core.accumulator, &*record.topic);
+        let kind = if threads::current_role() == Some(Role::Callbacks) { Kind::Callback } else { Kind::Send };
+        if kind == Kind::Callback
+            && let Some(staged) = self.stage_for_callback(record, &stop, watch)
+        {
+            return staged.map(|output| Waited { output, queue: None });
+        }
+        let (arrival, route) = self.route(record, stop)?;
+        let mut patience = Patience { core: &self.core, began: accumulator.clock.now() };
+        let place = accumulator.metadata.join(topic, route, kind, patience.began);
+        let destination = patience.await_destination(&place).await;
+        let (error, queue) = match destination.and_then(|it| routes::decide(&self.core, record, &place, it)) {
+            Ok(queues) => match self.await_room(&mut patience, &place, &queues, arrival, watch).await {
+                Ok(waited) => {
+                    place.pass_on(accumulator.clock.now());
+                    return Ok(waited);
+                }
+                Err(error) => (error, Some(queues[0].clone())),
+            },
+            Err(error) => (error, None),
+        };
+        // In strict mode the halt has to come before the next in line goes on.
+        let error = self.note_refusal(topic, queue.as_deref(), Some(place.ticket), error);
+        drop(place);
+        Err(self.tell_interceptors(topic, error))
+    }
+
+    /// Waits at each of `queues` for its turn and then for memory, and appends at the first that has both.
+    async fn await_room<W: Watch>(
+        &self,
+        patience: &mut Patience<'_>,
+        place: &Place,
+        queues: &[Arc<PartitionQueue>],
+        arrival: Arrival<'_>,
+        watch: &mut W,
+    ) -> Result<Waited<W::Output>> {
+        let accumulator = &*self.core.accumulator;
+        check_size(&accumulator.settings, arrival)?;
+        let ways = queues.iter().map(|queue| {
+            let permit_wait = PermitWait::new(&accumulator.pool, queue.account());
+            Way { queue, reserve: None, permit_wait, supplies: Supplies::default() }
+        });
+        let mut ways: SmallVec<[_; 1]> = ways.collect();
+        let attempt = |cx: &mut Context<'_>| {
+            let mut polls = ways.iter_mut().map(|way| self.poll_way(cx, place, way, arrival, watch));
+            polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
+        };
+        let advanced = |queue: &Arc<PartitionQueue>| place.advanced(queue, &accumulator.pool);
+        patience.wait(attempt, || queues.iter().filter_map(advanced).max()).await.map_err(|unmet| match unmet {
+            Unmet::Failed(error) => error,
+            Unmet::TimedOut(cause) => {
+                let (shortage, waited) =
+                    (accumulator.pool.wait_of(queues[0].account()).0, accumulator.settings.max_block);
+                errors::no_room(accumulator, &queues[0], shortage, Some(waited.duration()), cause)
+            }
+        })
+    }
+
+    fn poll_way<'a, W: Watch>(
+        &'a self,
+        cx: &mut Context<'_>,
+        place: &Place,
+        Way { queue, reserve, permit_wait, supplies }: &mut Way<'a>,
+        arrival: Arrival<'_>,
+        watch: &mut W,
+    ) -> Poll<Result<Waited<W::Output>>> {
+        let accumulator = &*self.core.accumulator;
+        let priority = ready!(place.poll_turn(cx, queue));
+        loop {
+            accumulator.results.flushes.ensure_open()?;
+            accumulator.halted.check(&place.topic, LATEST)?;
+            supplies.memory = match reserve {
+                Some(reserve) => Some(ready!(reserve.poll(cx, priority))),
+                None => None,
+            };
+            match queue.append(accumulator, arrival, Standing::First, supplies, watch)? {
+                Appended::Done(output) => return Poll::Ready(Ok(Waited { output, queue: Some(queue.clone()) })),
+                Appended::Lacks(need) => *reserve = Some(accumulator.pool.reserve(need)),
+                Appended::LacksPermit => supplies.permit = Some(ready!(permit_wait.poll(cx, priority))),
+                Appended::Held => unreachable!("only newcomers are held back"),
+            }
+        }
+    }
+
+    /// The topic's partition count, once it is known.
+    pub async fn await_partitions(&self, topic: &str) -> Result<usize> {
+        let accumulator = &*self.core.accumulator;
+        accumulator.process.ensure_current()?;
+        if let Some(count) = accumulator.metadata.count(topic) {
+            return Ok(count);
+        }
+        routes::check_name(topic)?;
+        let mut patience = Patience { core: &self.core, began: accumulator.clock.now() };
+        let place = accumulator.metadata.join(topic, Route::Partitions(SmallVec::new()), Kind::Send, patience.began);
+        patience.await_destination(&place).await?;
+        Ok(accumulator.metadata.count(topic).expect("a topic is kept while anybody waits there"))
+    }
+}
