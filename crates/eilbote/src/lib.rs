@@ -43,15 +43,12 @@ mod models;
 mod simulator;
 
 pub use config::{Acks, Address, Config, ConfigEntry, Mechanism, Placement, Token};
-pub use delivery::{Delivery, Failure, Failures, Mark};
+pub use delivery::*;
 pub use eilbote_wire::codec::Codec;
-pub use error::{BoxError, Error, ErrorKind, Fate, Result};
-pub use producer::{Entry, Producer, Topic, Transaction, TransactionalProducer};
+pub use error::*;
+pub use producer::*;
 pub use record::serializer::Serializer;
-pub use record::{
-    Ack, Group, Headers, Interceptor, IntoBytes, Offset, Partitioner, Partitions, Record, SpanContext, TraceContext,
-    Verdict, serializer,
-};
+pub use record::*;
 #[cfg(feature = "spool")]
 pub use spool::Spool;
-pub use stats::{BrokerStats, Latency, Rates, Stats};
+pub use stats::*;
