@@ -37,6 +37,7 @@ impl From<SocketAddr> for Endpoint {
 
 #[derive(Debug)]
 pub(crate) struct Node {
+    pub rack: Option<String>,
     pub endpoint: Endpoint,
     /// Whether the cluster counts it as alive.
     pub listed: bool,
@@ -52,7 +53,10 @@ pub(crate) struct Nodes {
 
 impl Nodes {
     pub fn new(endpoints: Vec<Endpoint>) -> Self {
-        Self { all: endpoints.into_iter().map(|endpoint| Node { endpoint, listed: true }).collect(), coordinator: 0 }
+        Self {
+            all: endpoints.into_iter().map(|endpoint| Node { rack: None, endpoint, listed: true }).collect(),
+            coordinator: 0,
+        }
     }
 
     pub fn ids(&self) -> std::ops::Range<i32> {

@@ -72,6 +72,8 @@ pub enum ErrorKind {
     SpoolFull,
     /// The spool's folder is in use, of another format or damaged, or the disk failed.
     Disk,
+    /// A purge took the record back before it was sent.
+    Purged,
     /// The producer is closed.
     Closed,
     /// The producer's own thread could not start, died or is stuck, or stayed behind in the parent of a fork.

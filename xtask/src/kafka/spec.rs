@@ -137,6 +137,7 @@ impl Spec {
         let mut settings = BTreeMap::from([("log.dirs", data.join(id.to_string()).display().to_string())]);
         settings.extend(self.sizing().map(|(key, value)| (key, value.to_string())));
         settings.extend(self.network(id, ports));
+        settings.insert("broker.rack", format!("zone-{id}"));
         settings.extend(self.settings.iter().map(|(key, value)| (key.as_str(), value.clone())));
         write_properties(&file, settings)?;
         if !self.version.needs_zookeeper() {

@@ -26,7 +26,8 @@ impl Api for MetadataRequest {
             return MetadataResponse::default().with_error_code(injected);
         }
         let brokers = call.endpoints().map(|(node, (host, port))| {
-            MetadataResponseBroker::default().with_node_id(node.into()).with_host(host).with_port(port)
+            let rack = call.nodes.read().all[node as usize].rack.clone().map(Into::into);
+            MetadataResponseBroker::default().with_node_id(node.into()).with_host(host).with_port(port).with_rack(rack)
         });
         let may_create = self.allow_auto_topic_creation && call.settings().auto_create_topics;
         let topics = wanted(&self, call).into_iter().map(|wanted| describe(call, wanted, may_create));

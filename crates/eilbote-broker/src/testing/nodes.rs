@@ -29,6 +29,13 @@ impl TestCluster {
         self.cluster.nodes.write().all[node as usize].endpoint = must(Endpoint::parse(address));
     }
 
+    /// Gives a node a `broker.rack`.
+    #[track_caller]
+    pub fn set_rack(&self, node: i32, rack: &str) {
+        let _server = self.server(node);
+        self.cluster.nodes.write().all[node as usize].rack = Some(rack.into());
+    }
+
     /// How many connections a node has open.
     #[track_caller]
     pub fn connections(&self, node: i32) -> usize {

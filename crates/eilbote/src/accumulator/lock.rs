@@ -63,7 +63,8 @@ impl<T> Lock<T> {
 }
 
 /// Threads that do little but collide are faster in turns than together, since they stop passing the partitions' cache
-/// lines around. Once they fill every core, they take turns to sleep, down to one core fewer: the sender needs that one.
+/// lines around. Once they fill every core, they take turns to sleep, down to one core fewer: the sender needs that
+/// one.
 fn step_aside_if_crowded() {
     static ASIDE: AtomicUsize = AtomicUsize::new(0);
     // The last collision, and how many came in quick succession.

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::PartitionQueue;
 use super::wait_line::{Kind, Line, Placing, Route, Ticket, is_hopeless};
-use super::{Mailbox, Notice};
+use super::{Mailbox, Notice, Reachability};
 use crate::config::Settings;
 use crate::memory::Pool;
 use crate::memory::Priority;
@@ -32,6 +32,7 @@ pub(crate) struct MetadataCache {
     settings: Arc<Settings>,
     mailbox: Arc<Mailbox>,
     seed: u64,
+    pub reachability: Arc<Reachability>,
     /// The cluster that the sender has pinned.
     pub cluster_id: OnceLock<String>,
 }
@@ -44,7 +45,6 @@ struct State {
     /// The topics that the sender is asking about.
     lookups: HashSet<Arc<str>>,
     topic_errors: HashMap<Arc<str>, (Error, Instant)>,
-    connection_error: Option<Error>,
     /// Why a partition last got stuck.
     stuck: Option<Error>,
     /// The records that forgotten topics had taken.
@@ -59,7 +59,14 @@ struct Topic {
 
 impl MetadataCache {
     pub fn new(settings: Arc<Settings>, mailbox: Arc<Mailbox>, seed: u64) -> Arc<Self> {
-        Arc::new(Self { state: Mutex::default(), settings, mailbox, seed, cluster_id: OnceLock::new() })
+        Arc::new(Self {
+            state: Mutex::default(),
+            settings,
+            mailbox,
+            seed,
+            reachability: Arc::default(),
+            cluster_id: OnceLock::new(),
+        })
     }
 
     fn placing(&self, ticket: Ticket) -> Placing<'_> {
@@ -215,15 +222,16 @@ impl MetadataCache {
         state.topic_errors.contains_key(topic) || state.topics.get(topic).is_some_and(|it| it.line.count > 0)
     }
 
-    /// Why the cluster cannot be asked at present, if it cannot.
-    pub fn set_connection_error(&self, last_error: Option<Error>) {
-        self.state.lock().connection_error = last_error;
-    }
-
     /// The last real obstacle on the way to `topic`.
     pub fn last_error(&self, topic: &str) -> Option<Error> {
-        let state = self.state.lock();
-        state.connection_error.as_ref().or(state.topic_errors.get(topic).map(|(error, _)| error)).cloned()
+        self.reachability
+            .obstacle()
+            .or_else(|| self.state.lock().topic_errors.get(topic).map(|(error, _)| error.clone()))
+    }
+
+    /// Whether a record for `topic` that was staged before `ticket` is still in the line.
+    pub fn has_staged(&self, topic: &str, ticket: Ticket) -> bool {
+        self.state.lock().topics.get(topic).is_some_and(|topic| topic.line.has_staged(ticket))
     }
 
     /// The error that the cluster has just given for `topic`, if waiting would not mend it.
@@ -304,7 +312,7 @@ impl Place {
         is_first.map(|holds_up_room| if holds_up_room { Priority::Urgent } else { Priority::Normal })
     }
 
-    /// When the queue at `queue` last moved: the metadata came, a send got through, or memory came free for the first.
+    /// When the line at `queue` last moved: the metadata came, a send got through, or memory came free for the first.
     pub fn advanced(&self, queue: &PartitionQueue, pool: &Pool) -> Option<Instant> {
         self.with(|line| line.advanced(queue.partition).max(line.known_at)).max(pool.wait_of(queue.account()).1)
     }

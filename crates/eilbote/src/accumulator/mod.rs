@@ -13,6 +13,7 @@ mod mailbox;
 mod metadata_cache;
 mod notices;
 mod partition_queue;
+mod reachability;
 mod staging;
 mod sticky;
 mod wait_line;
@@ -28,7 +29,10 @@ pub(crate) use halt::{HaltedTopics, LATEST};
 pub(crate) use mailbox::{Mailbox, Rest};
 pub(crate) use metadata_cache::{Destination, MetadataCache, Place, Snapshot};
 pub(crate) use notices::{Command, Compressed, Notice, Order};
-pub(crate) use partition_queue::{Appended, Arrival, Head, PartitionId, PartitionQueue, Standing, Supplies};
+pub(crate) use partition_queue::{
+    Appended, Arrival, Availability, Head, PartitionId, PartitionQueue, Standing, Supplies,
+};
+pub(crate) use reachability::{HEARTBEAT, Reachability};
 pub(crate) use staging::{NoRoom, Staged, Staging};
 pub(crate) use sticky::StickyPartitioner;
 pub(crate) use wait_line::{Kind, Route, Ticket, no_such_partition};

@@ -20,9 +20,16 @@ pub(crate) enum Notice {
     Purge(Error),
     /// Batches before this generation may not linger.
     Flush(Generation),
+    /// Set the latch once the topic's batches before this generation are settled.
+    AwaitTopic(Arc<str>, Generation, Arc<Latch<()>>),
+    /// Set the latch, now that all earlier notices are dealt with.
+    Confirm(Arc<Latch<()>>),
+    /// Somebody cares about health, so keep asking the cluster from now on.
+    StartHeartbeats,
     /// Deliver what can be delivered by then, and stop.
     Close(Instant),
-    /// A send that does not wait found no memory. As a notice, this cannot overtake the news of the batches that hold it.
+    /// A send that does not wait found no memory. As a notice, this cannot overtake the news of the batches that hold
+    /// it.
     Declined(Shortage),
     /// Something changed that the sender can see for itself, such as who waits for memory.
     Look,

@@ -1,4 +1,4 @@
-//! One partition's batches of batches, under a lock of its own.
+//! One partition's queue of batches, under a lock of its own.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use crate::memory::{Account, Owner, Priority, Shortage};
 use crate::memory::{Permits, prefetch};
 #[cfg(loom)]
 use crate::util::sync::Mutex as Lock;
-use crate::util::sync::{AtomicBool, AtomicUsize, Mutex, Ordering, Padded};
+use crate::util::sync::{AtomicU32, AtomicUsize, Mutex, Ordering, Padded};
 use crate::{Error, ErrorKind, Record, Result};
 
 /// The index of a partition among all that the producer knows. That of a forgotten one is used again.
@@ -41,6 +41,16 @@ pub(crate) struct Head {
     pub is_full: bool,
     /// Which flushes wait for it.
     pub generation: Generation,
+}
+
+/// Whether a record that may go to any partition should go to this one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Availability {
+    /// It has no leader that answers.
+    None,
+    Available,
+    /// Available, with its leader in `client.rack`, which `partitioner.rack.aware` asks for.
+    InOurRack,
 }
 
 /// What entitles a record to be appended.
@@ -76,8 +86,9 @@ pub(crate) struct PartitionQueue {
     pub topic: Arc<str>,
     pub partition: i32,
     /// Its leader's index plus 1, or 0 while it is stuck.
-    group: AtomicUsize,
-    available: AtomicBool,
+    owner: AtomicUsize,
+    /// An [`Availability`].
+    availability: AtomicU32,
     progress: Padded<Progress>,
 }
 
@@ -159,8 +170,8 @@ impl PartitionQueue {
             id,
             topic,
             partition,
-            group: AtomicUsize::new(0),
-            available: AtomicBool::new(false),
+            owner: AtomicUsize::new(0),
+            availability: AtomicU32::new(Availability::None as u32),
             progress: Padded::default(),
         }
     }
@@ -414,18 +425,22 @@ impl PartitionQueue {
         batches.update_quiet_len();
     }
 
-    pub fn set_route(&self, group: Owner, available: bool) {
-        self.group.store(if let Owner::Broker(index) = group { index + 1 } else { 0 }, Ordering::Relaxed);
-        self.available.store(available, Ordering::Relaxed);
+    pub fn set_route(&self, owner: Owner, availability: Availability) {
+        self.owner.store(if let Owner::Broker(index) = owner { index + 1 } else { 0 }, Ordering::Relaxed);
+        self.availability.store(availability as u32, Ordering::Relaxed);
     }
 
-    pub fn shares_group_with(&self, other: &Self) -> bool {
-        self.group.load(Ordering::Relaxed) == other.group.load(Ordering::Relaxed)
+    pub fn has_same_owner_as(&self, other: &Self) -> bool {
+        self.owner.load(Ordering::Relaxed) == other.owner.load(Ordering::Relaxed)
     }
 
     #[inline]
     pub fn is_available(&self) -> bool {
-        self.available.load(Ordering::Relaxed)
+        self.availability.load(Ordering::Relaxed) != Availability::None as u32
+    }
+
+    pub fn is_in_our_rack(&self) -> bool {
+        self.availability.load(Ordering::Relaxed) == Availability::InOurRack as u32
     }
 
     pub fn set_last_error(&self, last_error: Option<Error>) {

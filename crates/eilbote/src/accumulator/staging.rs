@@ -1,6 +1,6 @@
 //! Records that are accepted before they can join a batch, because their topic is not known yet.
 //!
-//! Each has a place in its topic's line, like a waiting send, and a flush_guard that holds back flushes, like a batch. The
+//! Each has a place in its topic's line, like a waiting send, and a guard that holds back flushes, like a batch. The
 //! [stager](crate::producer::append::stager) moves them on.
 
 use std::collections::HashMap;
@@ -21,7 +21,7 @@ use crate::{Error, Record};
 /// What a staged record costs beyond its bytes: itself, its place in the line, and an outcome or a callback.
 const OVERHEAD: usize = 512;
 /// One topic may hold this many times what it leaves to others.
-const TOPIC_RATIO: usize = 7;
+const STAGED_TOPIC_RATIO: usize = 7;
 
 pub(crate) struct Staged {
     /// The record as in a batch, which takes less room than a [`Record`].
@@ -91,11 +91,12 @@ struct State {
     new: Vec<Staged>,
     /// Those that are accepted and have not joined a batch, and never will if they have failed.
     outside_batches: u64,
-    /// The turn before which all fail, and why.
+    /// The ticket before which all fail, and why.
     cancelled: Option<(Ticket, Error)>,
     stager: Option<Waker>,
     /// How often the stager has turned to a record.
     steps: u64,
+    passes: u64,
     /// Whoever waits for the last to go.
     watcher: Option<Waker>,
 }
@@ -138,7 +139,8 @@ impl Staging {
         let left = self.limit.checked_sub(state.bytes + bytes);
         let fits = match state.topics.get_mut(topic) {
             Some(usage) => {
-                let fits = left.is_some_and(|left| (usage.bytes + bytes) / TOPIC_RATIO <= left) && !usage.overrun;
+                let fits =
+                    left.is_some_and(|left| (usage.bytes + bytes) / STAGED_TOPIC_RATIO <= left) && !usage.overrun;
                 usage.overrun = is_known && !fits;
                 fits
             }
@@ -178,7 +180,7 @@ impl Staging {
         });
     }
 
-    /// Fails all records, ends the stager, and waits for both. No flush_guard may be issued any more.
+    /// Fails all records, ends the stager, and waits for both. No flush guard may be issued any more.
     pub async fn stop(&self, reason: Error) {
         self.cancel(Ticket::MAX, reason);
         poll_fn(|cx| {
@@ -192,7 +194,7 @@ impl Staging {
     /// For the stager: the new records, or `None` once it has nothing more to do, ever.
     pub fn collect(&self, stager: &Waker) -> Option<Vec<Staged>> {
         let mut state = self.state.lock();
-        state.stager = Some(stager.clone());
+        (state.stager, state.passes) = (Some(stager.clone()), state.passes + 1);
         let stopped = state.bytes == 0 && state.cancelled.as_ref().is_some_and(|(before, _)| *before == Ticket::MAX);
         (!stopped).then(|| std::mem::take(&mut state.new))
     }
@@ -209,6 +211,13 @@ impl Staging {
         let mut steps = None;
         self.tell_stager(|state| steps = (state.bytes > 0).then_some(state.steps));
         steps
+    }
+
+    /// How often the stager has begun to go through its records. It is woken to do so again.
+    pub fn passes(&self) -> u64 {
+        let mut passes = 0;
+        self.tell_stager(|state| passes = state.passes);
+        passes
     }
 
     pub fn note_appended(&self) {

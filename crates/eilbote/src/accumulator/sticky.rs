@@ -63,7 +63,7 @@ impl StickyPartitioner {
             }
             self.until = Some(now + time);
         }
-        self.turn = next_available(queues, self.turn + 1);
+        self.turn = next_available(settings, queues, self.turn + 1);
         self.current = self.turn;
         if matches!(settings.keyless, Keyless::RoundRobin | Keyless::StickyFor(_)) {
             return;
@@ -72,7 +72,7 @@ impl StickyPartitioner {
         self.quota = (if fast { self.quota * 2 } else { self.quota / 2 }).clamp(LEAST_QUOTA, FULL_BYTES);
         self.bytes_left = settings.batch_size.unwrap_or(self.quota);
         if settings.keyless == Keyless::Adaptive {
-            let rival = next_available(queues, self.random.usize(..queues.len()));
+            let rival = next_available(settings, queues, self.random.usize(..queues.len()));
             if queues[self.turn].backlog() > 2 * (queues[rival].backlog() + self.bytes_left) {
                 self.current = rival;
             }
@@ -83,7 +83,8 @@ impl StickyPartitioner {
 /// How far to look for an available partition. In an outage there is none, and each record would search them all.
 const SEARCH_LIMIT: usize = 64;
 
-fn next_available(queues: &[Arc<PartitionQueue>], from: usize) -> usize {
-    let mut candidates = (from..from + queues.len().min(SEARCH_LIMIT)).map(|index| index % queues.len());
-    candidates.find(|&index| queues[index].is_available()).unwrap_or(from % queues.len())
+fn next_available(settings: &Settings, queues: &[Arc<PartitionQueue>], from: usize) -> usize {
+    let candidates = || (from..from + queues.len().min(SEARCH_LIMIT)).map(|index| index % queues.len());
+    let local = settings.rack.as_ref().and_then(|_| candidates().find(|&index| queues[index].is_in_our_rack()));
+    local.or_else(|| candidates().find(|&index| queues[index].is_available())).unwrap_or(from % queues.len())
 }

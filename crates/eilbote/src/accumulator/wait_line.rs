@@ -1,8 +1,8 @@
 //! The sends that wait at one topic, in the order in which they began.
 //!
-//! Each stands in the line of its partition, and only the first there may append. While a line is not empty its queue is
-//! *held*, which sends newcomers to the end of it. A send whose partition depends on metadata is put into its line in
-//! the same step that makes the metadata visible, so it keeps its turn even if nobody polls it. One that the user's
+//! Each stands in the line of its partition, and only the first there may append. While a line is not empty its queue
+//! is *held*, which sends newcomers to the end of it. A send whose partition depends on metadata is put into its line
+//! in the same step that makes the metadata visible, so it keeps its turn even if nobody polls it. One that the user's
 //! partitioner has yet to place holds back all later sends to the topic, since it may end up anywhere.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -115,6 +115,10 @@ impl Line {
 
     pub fn lacks_metadata_for(&self, ticket: Ticket) -> bool {
         self.lacking.contains(&ticket)
+    }
+
+    pub fn has_staged(&self, before: Ticket) -> bool {
+        self.waiters.range(..before).any(|(_, waiter)| waiter.kind == Kind::Staged)
     }
 
     pub fn waiter(&mut self, ticket: Ticket) -> &mut Waiter {

@@ -34,7 +34,8 @@ const PADDING_TAG: i32 = 10_000;
 /// No broker's word holds us back for longer.
 const LONGEST_THROTTLE: Duration = Duration::from_secs(600);
 
-/// Tells a connection from the sender's others. It is the owner in each of its connections' ids.
+/// Tells a connection from the sender's others. It stays the same across reconnects, and is the owner in each
+/// `ConnectionId`.
 pub(crate) type ConnectionKey = u32;
 
 /// What an event means to the connection's owner. `P` is the owner's note of what a request was for.
@@ -123,7 +124,7 @@ pub(crate) struct BrokerConnection<P> {
     delays: Delays,
     /// A shorter limit than the configured ones for connecting and for each reply.
     pub patience: Duration,
-    /// The time for a reply. It grows after a timeout, if it may: a batch in doubt cannot be cut to fit a thinner connection.
+    /// The time for a reply. It grows after a timeout, if it may: a batch in doubt cannot be cut to fit a thinner link.
     request_timeout: Duration,
     /// When the present attempt to connect, check or probe began.
     asked_at: Instant,

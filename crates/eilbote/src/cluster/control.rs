@@ -57,6 +57,8 @@ pub(crate) struct ControlFailure {
     pub is_final: bool,
     /// Whether the owner's request will get no reply.
     pub lost_request: bool,
+    /// The address, if no connection to it came about.
+    pub unreachable: Option<Address>,
 }
 
 pub(crate) struct ControlConnection {
@@ -98,7 +100,7 @@ impl ControlConnection {
 
     /// Why the cluster has not answered.
     pub fn delay_cause(&self) -> Error {
-        self.cache.last_error("").unwrap_or_else(|| self.connection.delay_cause())
+        self.cache.reachability.obstacle().unwrap_or_else(|| self.connection.delay_cause())
     }
 
     /// See [`BrokerConnection::excuse`].
@@ -180,7 +182,7 @@ impl ControlConnection {
             self.updater.invalidate_urgently();
             if connection.failures == 0 {
                 connection.address = address.clone();
-                self.cache.set_connection_error(Some(connection.delay_cause()));
+                self.cache.reachability.note_connecting(connection.delay_cause());
             }
         }
         connection.connect(now, address, self.cluster_id.clone(), io);
@@ -200,6 +202,7 @@ impl ControlConnection {
             self.updater.ask(now, settings, delays).into_iter().try_for_each(|question| {
                 let (names, create) = match &question {
                     Question::Lookup(topics) => (topics.iter().cloned().collect(), settings.auto_create_topics),
+                    Question::Heartbeat => (Vec::new(), false),
                     Question::Refresh => (topics(), false),
                 };
                 let topic = |name: &Arc<str>| MetadataRequestTopic::default().with_name(Some(topic_name(name)));
@@ -325,7 +328,7 @@ impl ControlConnection {
             }
         }
         self.updater.answered(now, settings);
-        self.cache.set_connection_error(None);
+        self.cache.reachability.note_answer(now);
         Ok(response)
     }
 
@@ -346,11 +349,11 @@ impl ControlConnection {
                 Purpose::Other => lost_request = true,
             }
         }
-        self.cache.set_connection_error(Some(error.clone()));
+        self.cache.reachability.note_failure(error.clone());
         // One known broker in a bad state says nothing about the settings, as long as there is the bootstrap list.
         let settings = &self.connector.settings;
         let is_final =
             error.kind().is_misconfiguration() && (!settings.rebootstrap || settings.bootstrap.contains(address));
-        Some(ControlFailure { error, is_final, lost_request })
+        Some(ControlFailure { error, is_final, lost_request, unreachable: (!was_open).then(|| address.clone()) })
     }
 }

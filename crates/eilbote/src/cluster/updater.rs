@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::backoff::Delays;
+use crate::accumulator::HEARTBEAT;
 use crate::config::Settings;
 use crate::util::clock::earliest;
 
@@ -14,6 +15,8 @@ pub(crate) enum Question {
     Lookup(BTreeSet<Arc<str>>),
     /// Keeping all known topics fresh, which creates none.
     Refresh,
+    /// Only whether the cluster answers.
+    Heartbeat,
 }
 
 #[derive(Default)]
@@ -28,6 +31,8 @@ pub(crate) struct MetadataUpdater {
     not_before: Option<Instant>,
     /// Answers in a row after which we had to ask again.
     streak: u32,
+    /// When to ask even if nothing is needed, once somebody cares about health.
+    heartbeat_at: Option<Instant>,
     /// The questions that are out.
     asking: usize,
 }
@@ -55,6 +60,10 @@ impl MetadataUpdater {
         self.stale_at = earliest(self.stale_at, Some(time));
     }
 
+    pub fn start_heartbeats(&mut self, now: Instant) {
+        self.heartbeat_at = Some(now);
+    }
+
     /// When the next request is due.
     pub fn due(&self, now: Instant) -> Option<Instant> {
         if self.asking > 0 {
@@ -63,7 +72,7 @@ impl MetadataUpdater {
             Some(now)
         } else {
             let wanted = if self.stale || !self.again.is_empty() { Some(now) } else { self.stale_at };
-            wanted.map(|wanted| self.not_before.map_or(wanted, |time| time.max(wanted)))
+            earliest(wanted.map(|wanted| self.not_before.map_or(wanted, |time| time.max(wanted))), self.heartbeat_at)
         }
     }
 
@@ -79,13 +88,17 @@ impl MetadataUpdater {
             }
         }
         let lookup = (!lookups.is_empty()).then_some(Question::Lookup(lookups));
-        let questions: Vec<_> = lookup.into_iter().chain(all.then_some(Question::Refresh)).collect();
+        let mut questions: Vec<_> = lookup.into_iter().chain(all.then_some(Question::Refresh)).collect();
+        if questions.is_empty() && self.heartbeat_at.is_some_and(|time| time <= now) {
+            questions.push(Question::Heartbeat);
+        }
         self.asking = questions.len();
         questions
     }
 
     pub fn answered(&mut self, now: Instant, settings: &Settings) {
         self.asking -= 1;
+        self.heartbeat_at = self.heartbeat_at.map(|_| now + HEARTBEAT);
         if let Some(max_age) = settings.metadata_max_age {
             self.invalidate_at(now + max_age);
         }
@@ -104,6 +117,7 @@ impl MetadataUpdater {
         match question {
             Question::Lookup(mut topics) => self.again.append(&mut topics),
             Question::Refresh => self.stale = true,
+            Question::Heartbeat => {}
         }
     }
 

@@ -44,7 +44,6 @@ pub(super) static FOREIGN: &[Foreign] = &[
         "interceptor.classes security.providers ssl.engine.factory.class sasl.login.class",
     ),
     common(RefuseUnless(&["false"]), "two-phase commit is not supported", "transaction.two.phase.commit.enable"),
-    common(RefuseUnless(&["false"]), "placement by rack is not supported", "partitioner.rack.aware"),
     librdkafka(
         RefuseUnless(&["client_credentials"]),
         OTHER_GRANT,
@@ -104,7 +103,7 @@ pub(super) static FOREIGN: &[Foreign] = &[
         "for consumers, admin clients and brokers",
         "group.* session.timeout.ms heartbeat.interval.ms partition.assignment.strategy auto.offset.reset \
          enable.auto.commit auto.commit.* max.poll.* fetch.* max.partition.fetch.bytes isolation.level check.crcs \
-         exclude.internal.topics key.deserializer value.deserializer default.api.timeout.ms share.* client.rack \
+         exclude.internal.topics key.deserializer value.deserializer default.api.timeout.ms share.* \
          internal.throw.on.fetch.stable.offset.unsupported bootstrap.controllers queued.* log.*",
     ),
     common(Ignore, "for the Schema Registry", SCHEMA_REGISTRY),

@@ -104,6 +104,9 @@ table! {
         ADAPTIVE "partitioner.adaptive.partitioning.enable" (Bool) = "true":
             "Sticky records prefer partitions with a short backlog.";
         IGNORE_KEYS "partitioner.ignore.keys" (Bool) = "false": "Place records as if they had no key. It has no effect beside partitioner.class.";
+        RACK_AWARE "partitioner.rack.aware" (Bool) = "false":
+            "Records without a key go to partitions whose leader is in client.rack, as long as one is available.";
+        RACK "client.rack" (Text): "The rack or zone that this program runs in, as the brokers' broker.rack names it.";
         PARTITIONER_CLASS "partitioner.class" (Text):
             "Java's RoundRobinPartitioner, UniformStickyPartitioner or DefaultPartitioner.";
     }

@@ -41,6 +41,14 @@ impl Config {
         }
     }
 
+    pub(super) fn preferred_rack(&self) -> Result<Option<String>> {
+        match self.given(RACK).filter(|rack| !rack.is_empty()) {
+            _ if !self.value::<bool>(RACK_AWARE) => Ok(None),
+            Some(rack) => Ok(Some(rack.to_owned())),
+            None => Err(invalid("partitioner.rack.aware needs client.rack")),
+        }
+    }
+
     fn keyless(&self) -> Result<Keyless> {
         let time = self.given(STICKY_TIME).map(|_| self.duration(STICKY_TIME));
         match (self.given(KEYLESS), time) {

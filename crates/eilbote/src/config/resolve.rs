@@ -171,6 +171,7 @@ impl Config {
             compression_level: self.compression_level(codec)?,
             key_hash,
             keyless,
+            rack: self.preferred_rack()?,
             metadata_max_age: match self.parsed::<f64>(METADATA_INTERVAL) {
                 Some(_) => self.limit(METADATA_INTERVAL),
                 None => Some(self.duration(METADATA_AGE)),

@@ -149,6 +149,8 @@ pub(crate) struct Settings {
     pub compression_level: Option<i32>,
     pub key_hash: KeyHash,
     pub keyless: Keyless,
+    /// `client.rack`, if records that may go to any partition are to stay there.
+    pub rack: Option<String>,
     pub metadata_max_age: Option<Duration>,
     /// A topic unused for this long is forgotten, as is a broker that has been gone for as long.
     pub metadata_max_idle: Duration,

@@ -28,14 +28,16 @@ pub(crate) struct Results {
     reporting: Padded<AtomicU64>,
     /// The way to the callback thread; `None` ends it.
     jobs: mpsc::Sender<Option<CallbackJob>>,
+    jobs_queued: AtomicU64,
+    jobs_done: AtomicU64,
 }
 
 impl Results {
     pub fn new(settings: &Settings) -> (Arc<Self>, mpsc::Receiver<Option<CallbackJob>>) {
         let (jobs, receiver) = mpsc::channel();
         let failures = failures::Ledger::new(settings);
-        let (flushes, succeeded, reporting) = Default::default();
-        (Arc::new(Self { flushes, failures, succeeded, reporting, jobs }), receiver)
+        let (flushes, succeeded, reporting, jobs_queued, jobs_done) = Default::default();
+        (Arc::new(Self { flushes, failures, succeeded, reporting, jobs, jobs_queued, jobs_done }), receiver)
     }
 
     /// Runs a report on the callback thread, which keeps the `count` of the records that it has reported.
@@ -45,6 +47,18 @@ impl Results {
             self.reporting.store(*count, Ordering::Relaxed);
         });
         self.reporting.store(0, Ordering::Relaxed);
+        self.jobs_done.fetch_add(1, Ordering::Release);
+    }
+
+    fn queue_callbacks(&self, job: CallbackJob) {
+        self.jobs_queued.fetch_add(1, Ordering::Relaxed);
+        let _ = self.jobs.send(Some(job));
+    }
+
+    /// A test of whether the callbacks that are queued by now have run.
+    pub fn callbacks_caught_up(&self) -> impl Fn() -> bool {
+        let queued = self.jobs_queued.load(Ordering::Relaxed);
+        move || self.jobs_done.load(Ordering::Acquire) >= queued
     }
 
     /// If a callback is running, a number that will soon be another unless it is stuck.

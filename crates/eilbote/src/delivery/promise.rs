@@ -141,8 +141,7 @@ impl Outcome {
         wake_all(wakers);
         if let Some(Pending { flush_guard, callbacks: Some(callbacks), .. }) = finished {
             let results = flush_guard.results.clone();
-            let _ =
-                results.jobs.send(Some(CallbackJob { outcome: self.clone(), callbacks, _flush_guard: flush_guard }));
+            results.queue_callbacks(CallbackJob { outcome: self.clone(), callbacks, _flush_guard: flush_guard });
         }
     }
 }

@@ -151,8 +151,8 @@ impl Budget {
     fn progress(&mut self, account: Account, shortage: Shortage, round: Round, now: Instant) -> Option<Instant> {
         let mut moved = self.shares.share(shortage).released == round;
         let mut throttled_until = None;
-        if let Some((_, group @ Owner::Broker(broker))) = self.shares.balance(account).member {
-            moved |= self.shares.share(Shortage::Owner(group)).released == round;
+        if let Some((_, owner @ Owner::Broker(broker))) = self.shares.balance(account).member {
+            moved |= self.shares.share(Shortage::Owner(owner)).released == round;
             throttled_until = self.shares.allowance(broker).throttled_until;
         }
         moved.then_some(now).max(throttled_until)

@@ -1,8 +1,8 @@
 //! The buffers that are not in use.
 //!
-//! Memory comes from the allocator in pages of one size and stays here while it is in demand. Smaller buffers are halves of halves of a page,
-//! and join up again when larger ones are wanted. Freeing and allocating as sizes shift would let the process grow to
-//! several times its budget, since allocators keep what each thread has freed.
+//! Memory comes from the allocator in pages of one size and stays here while it is in demand. Smaller buffers are
+//! halves of halves of a page, and join up again when larger ones are wanted. Freeing and allocating as sizes shift
+//! would let the process grow to several times its budget, since allocators keep what each thread has freed.
 
 use bytes::BytesMut;
 

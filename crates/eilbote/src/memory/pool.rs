@@ -15,7 +15,7 @@ use crate::util::sync::{Mutex, MutexGuard, Padded};
 /// After somebody had to wait, so many budgets' worth of memory is handed out sparingly.
 const SPARING_BUDGETS: usize = 4;
 
-/// What a partition takes in its queue, its lane and metadata replies, and how many partitions go uncounted.
+/// What a partition takes in its queue, in the sender and in metadata replies, and how many partitions go uncounted.
 const PARTITION_COST: usize = 1280;
 const FREE_PARTITIONS: usize = 2048;
 
@@ -231,7 +231,7 @@ impl Pool {
         self.tell_sender(state);
     }
 
-    /// Moves a partition's account to a topic and group, or with `None` out of any.
+    /// Moves a partition's account to a topic and owner, or with `None` out of any.
     pub fn assign(&self, account: Account, member: Option<(usize, Owner)>) {
         self.change_shares(|shares| shares.assign(account, member));
     }

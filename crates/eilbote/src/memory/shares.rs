@@ -7,7 +7,7 @@
 use std::time::Instant;
 
 /// One of several brokers, or all stuck partitions together, may hold this many times what they leave free.
-const GROUP_RATIO: usize = 2;
+const OWNER_RATIO: usize = 2;
 /// A topic may take nearly all: what it leaves of the default buffer still holds the largest record.
 const TOPIC_RATIO: usize = 23;
 /// What a topic's stuck partitions hold weighs half as much, which leaves its others half of that reserve.
@@ -59,7 +59,7 @@ pub(crate) enum Shortage {
     Total,
     /// The topic has had its share.
     Topic(usize),
-    /// The group has had its share.
+    /// The owner has had its share.
     Owner(Owner),
     /// The broker holds as much as it can take within `delivery.timeout.ms`.
     Rate(usize),
@@ -67,7 +67,7 @@ pub(crate) enum Shortage {
     Records,
 }
 
-/// What the sender knows of a broker's spin.
+/// What the sender knows of a broker's pace.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Allowance {
     /// The most that it may hold, going by its measured rate.
@@ -93,7 +93,7 @@ pub(super) struct Share {
 #[derive(Default, Clone)]
 pub(super) struct Balance {
     used: usize,
-    /// Its topic and group, if it is a partition's.
+    /// Its topic and owner, if it is a partition's.
     pub member: Option<(usize, Owner)>,
     /// When it was last offered memory, or some of what it waits for came free.
     pub advanced: Option<Instant>,
@@ -161,8 +161,8 @@ impl Shares {
     /// The shares that `account` counts towards, the narrowest first.
     pub fn of(&mut self, account: Account) -> impl Iterator<Item = Shortage> + use<> {
         let member = self.balance(account).member;
-        let topic = member.filter(|(_, group)| *group != Owner::Stuck).map(|(topic, _)| Shortage::Topic(topic));
-        member.map(|(_, group)| Shortage::Owner(group)).into_iter().chain(topic).chain([Shortage::Total])
+        let topic = member.filter(|(_, owner)| *owner != Owner::Stuck).map(|(topic, _)| Shortage::Topic(topic));
+        member.map(|(_, owner)| Shortage::Owner(owner)).into_iter().chain(topic).chain([Shortage::Total])
     }
 
     /// Changes what `account` and each of its shares hold.
@@ -188,7 +188,7 @@ impl Shares {
         self.change(account, |used| used - bytes);
     }
 
-    /// Moves a partition, with all that it holds, to another topic and group; or with `None` out of any.
+    /// Moves a partition, with all that it holds, to another topic and owner; or with `None` out of any.
     pub fn assign(&mut self, account: Account, member: Option<(usize, Owner)>) {
         let bytes = self.balance(account).used;
         self.give_back(account, bytes);
@@ -220,17 +220,17 @@ impl Shares {
         // The limit may have shrunk since the claim was made.
         let (bytes, free) = (claim.bytes.min(self.limit), self.free_for(claim).saturating_sub(promised));
         let left = free.saturating_sub(bytes);
-        let Some((topic, group)) = self.balance(claim.account).member else {
+        let Some((topic, owner)) = self.balance(claim.account).member else {
             let stages_more = claim.account == Account::STAGED && self.used_by(claim.account) > 0;
             let in_reserve = stages_more && left < self.limit / (TOPIC_RATIO + 1);
             return (in_reserve || bytes > free).then_some(Shortage::Total);
         };
-        let held = self.share(Shortage::Owner(group)).used;
+        let held = self.share(Shortage::Owner(owner)).used;
         if held > 0 {
-            if (group == Owner::Stuck || self.broker_count > 1) && (held + bytes) / GROUP_RATIO > left {
-                return Some(Shortage::Owner(group));
+            if (owner == Owner::Stuck || self.broker_count > 1) && (held + bytes) / OWNER_RATIO > left {
+                return Some(Shortage::Owner(owner));
             }
-            if let Owner::Broker(broker) = group {
+            if let Owner::Broker(broker) = owner {
                 let Allowance { measured, cautious, .. } = *self.allowance(broker);
                 let cautious = cautious.filter(|_| claim.priority == Priority::Normal);
                 if measured.into_iter().chain(cautious).any(|most| held + bytes > most) {
@@ -240,7 +240,7 @@ impl Shares {
         }
         let (Share { used: flowing, .. }, stuck) = *grown_to(&mut self.topics, topic);
         if flowing + stuck > 0 && (flowing + bytes) / TOPIC_RATIO + stuck / STUCK_IN_TOPIC_RATIO > left {
-            return Some(if group == Owner::Stuck { Shortage::Owner(group) } else { Shortage::Topic(topic) });
+            return Some(if owner == Owner::Stuck { Shortage::Owner(owner) } else { Shortage::Topic(topic) });
         }
         (bytes > free).then_some(Shortage::Total)
     }

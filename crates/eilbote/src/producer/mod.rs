@@ -2,6 +2,7 @@
 
 pub(crate) mod append;
 mod core;
+mod health;
 mod runtime;
 mod sends;
 #[cfg(feature = "spool")]
@@ -93,6 +94,35 @@ impl Producer {
     /// [`flush`](Self::flush) for code that is not async.
     pub fn flush_blocking(&self) -> Result<()> {
         block_on(self.flush())
+    }
+
+    /// Like [`flush`](Self::flush), but waits only for the records of `topic`, so a stuck topic holds up no other.
+    ///
+    /// Like every flush, it fails while a failure of any topic is uncollected.
+    pub async fn flush_topic(&self, topic: &str) -> Result<()> {
+        let (accumulator, drained) = (self.0.reachable()?, self.0.drain_topic(topic).await);
+        accumulator.results.failures.check().and(drained)
+    }
+
+    /// [`flush_topic`](Self::flush_topic) for code that is not async.
+    pub fn flush_topic_blocking(&self, topic: &str) -> Result<()> {
+        block_on(self.flush_topic(topic))
+    }
+
+    /// Takes back every accepted record that is certainly not written. Each fails with
+    /// [`Purged`](ErrorKind::Purged), and is reported like any other failure. The producer stays usable.
+    ///
+    /// Records that are on their way to a broker, or that may have reached it, go on to their true result.
+    ///
+    /// # Cancelling
+    /// Some of the records may be taken back, and others not.
+    pub async fn purge(&self) -> Result<()> {
+        self.0.purge().await
+    }
+
+    /// [`purge`](Self::purge) for code that is not async.
+    pub fn purge_blocking(&self) -> Result<()> {
+        block_on(self.purge())
     }
 
     /// The present moment, for [`flush_since`](Self::flush_since).

@@ -151,6 +151,10 @@ impl TransactionalProducer {
         self.runtime.stats()
     }
 
+    pub(super) fn runtime(&self) -> &Runtime {
+        &self.runtime
+    }
+
     fn order(&self, order: Order) -> Answer {
         let command = Command::new(order);
         let answer = command.answer.clone();

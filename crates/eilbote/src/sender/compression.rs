@@ -1,5 +1,5 @@
-//! Compressing batches: small ones on the spot, large ones on workers. A batch keeps its place in its partition meanwhile,
-//! and gets its sequence number only afterwards, so workers cannot reorder anything.
+//! Compressing batches: small ones on the spot, large ones on workers. A batch keeps its place in its partition
+//! meanwhile, and gets its sequence number only afterwards, so workers cannot reorder anything.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -52,7 +52,7 @@ pub(super) struct Compression {
     codec: Codec,
     compressor: Compressor,
     workers: usize,
-    /// Jobs for the driver to hand out.
+    /// Jobs for the sender's thread to hand out.
     jobs: Vec<CompressionJob>,
     jobs_out: usize,
     bytes_out: usize,
@@ -82,7 +82,8 @@ impl Compression {
         self.jobs_out > self.workers && self.bytes_out >= self.workers * BYTES_PER_WORKER
     }
 
-    /// How many of one partition's batches to prepare beyond the next, so that a single partition keeps all workers busy.
+    /// How many of one partition's batches to prepare beyond the next, so that a single partition keeps all workers
+    /// busy.
     pub fn look_ahead(&self) -> usize {
         if self.codec == Codec::None { 0 } else { self.workers + 1 }
     }

@@ -129,6 +129,7 @@ impl Sender {
         self.send_requests(turn, io);
         self.schedule(turn);
         self.serve_transaction(turn, io);
+        self.scheduler.release_settled();
         self.serve_control(turn, io);
         self.sweep_if_due(turn, io);
         if self.close_by.is_some_and(|time| time <= now || self.has_nothing_left()) {
@@ -216,6 +217,11 @@ impl Sender {
                     let (scheduler, suspects) = self.scheduler_and_suspects();
                     scheduler.purge(&reason, *turn, suspects);
                 }
+                Notice::AwaitTopic(topic, before, settled) => {
+                    self.scheduler.await_settled(self.topics.partitions_of(&topic).to_vec(), before, settled);
+                }
+                Notice::Confirm(latch) => latch.set(()),
+                Notice::StartHeartbeats => self.control.updater.start_heartbeats(turn.now),
                 Notice::Declined(shortage) => declined.push(shortage),
                 // It may follow losses, of which the sweep logs the rest.
                 Notice::Look => self.plan_sweep(*turn),
@@ -328,6 +334,7 @@ impl Sender {
 
     fn on_control_failure(&mut self, failure: Option<ControlFailure>, now: Instant) {
         if let Some(failure) = failure {
+            failure.unreachable.iter().for_each(|address| self.brokers.note_unreachable(address));
             self.producer_ids.on_control_failure(&failure);
             self.topics.on_control_failure(&failure, now, &self.scheduler.partitions, &mut self.control.updater);
         }

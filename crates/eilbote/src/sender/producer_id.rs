@@ -27,7 +27,7 @@ enum Mode {
     Transactional(Box<Transactions>),
 }
 
-/// An idempotent producer's id. A broker tracks each partition apart, so a partition keeps its epoch until it needs a new one.
+/// An idempotent producer's id. A broker tracks each partition apart, so each keeps its epoch until it needs a new one.
 #[derive(Default)]
 struct Ids {
     current: Option<ProducerId>,
@@ -58,9 +58,12 @@ impl Ids {
 impl ProducerIds {
     pub fn new(connector: &Connector, Accumulator { settings, results, metadata, .. }: &Accumulator) -> Self {
         let mode = match &settings.transactional {
-            Some(config) => {
-                Mode::Transactional(Box::new(Transactions::new(config, connector, results.clone(), metadata.clone())))
-            }
+            Some(config) => Mode::Transactional(Box::new(Transactions::new(
+                config,
+                connector,
+                results.clone(),
+                metadata.reachability.clone(),
+            ))),
             None if settings.idempotent => Mode::Idempotent(Ids::default()),
             None => Mode::Anonymous,
         };
@@ -130,7 +133,8 @@ impl ProducerIds {
             Mode::Idempotent(_) if partition.has_in_flight() => return Err(Queued::ForReplies),
             Mode::Idempotent(ids) => ids.newer_than(used),
             Mode::Transactional(transactions) => match transactions.join(partition.queue.id) {
-                // Behind a batch that failed in doubt no number is safe. That failure is about to abort the transaction.
+                // Behind a batch that failed in doubt no number is safe. That failure is about to abort the
+                // transaction.
                 Some(producer) if used == Some(producer) && partition.sequence.is_lost() => None,
                 Some(producer) if used == Some(producer) => return Ok(()),
                 Some(_) if partition.has_in_flight() => return Err(Queued::ForReplies),

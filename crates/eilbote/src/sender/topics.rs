@@ -66,6 +66,11 @@ impl Topics {
         self.all.iter().map(|(_, topic)| topic.name.clone()).collect()
     }
 
+    /// Empty if the topic is unknown.
+    pub fn partitions_of(&self, name: &str) -> &[PartitionId] {
+        self.index_of(name).map_or(&[], |index| &self.all[index].partitions)
+    }
+
     /// Keeps the topic from being forgotten.
     pub fn note_use(&mut self, index: usize, now: Instant) {
         self.all[index].last_used = now;
@@ -119,7 +124,7 @@ impl Topics {
 
     /// A restarting broker may deny a topic for a moment, so its records wait and its sequence numbers stay.
     fn lose(&self, name: &str, error: &Error, now: Instant, partitions: &mut Partitions, brokers: &mut Brokers) {
-        for &id in self.index_of(name).iter().flat_map(|index| &self.all[*index].partitions) {
+        for &id in self.partitions_of(name) {
             partitions[id].note_error(error.clone(), now);
             if error.kind() != ErrorKind::Authorization {
                 set_leader(&mut partitions[id], None, -1, now, brokers);
@@ -183,8 +188,7 @@ impl Topics {
     /// Whether records wait for the topic's metadata, in a line or in batches.
     fn is_awaited(&self, name: &str, partitions: &Partitions) -> bool {
         let needs_leader = |&id: &PartitionId| partitions[id].leader.is_none() && partitions[id].oldest().is_some();
-        let topic = self.index_of(name).map(|index| &self.all[index]);
-        self.cache.keep_asking(name) || topic.is_some_and(|topic| topic.partitions.iter().any(needs_leader))
+        self.cache.keep_asking(name) || self.partitions_of(name).iter().any(needs_leader)
     }
 
     /// Forgets the topics that have not been used since `time`, and returns whether there were any.

@@ -1,9 +1,11 @@
 //! Seeing inside a producer. Everything is counted per batch or request, never per record.
 
+mod health;
 mod meter;
 
 use std::time::Duration;
 
+pub use health::{Health, HealthState};
 pub(crate) use meter::Meter;
 
 /// What a producer has done since it started. From [`Producer::stats`](crate::Producer::stats).

@@ -1,6 +1,7 @@
 //! The producer against three healthy brokers.
 
 mod like_others;
+mod racks;
 mod topics;
 
 use anyhow::{Result, ensure};
@@ -38,6 +39,7 @@ pub fn run(run: &mut Run) -> Result<()> {
     run.check("a topic is created on first use", || topics::automatic(cluster));
     let kafka = run.kafka;
     run.check("a topic can be deleted and recreated", || topics::recreated(cluster, kafka));
+    run.check("records without a key stay in the client's rack", || racks::keyless(cluster));
     run.check("keys land where Java puts them", || like_others::java_placement(cluster));
     for partitioner in ["consistent", "consistent_random", "fnv1a", "fnv1a_random", "murmur2", "murmur2_random"] {
         let name = format!("keys land where librdkafka's {partitioner} puts them");

@@ -22,7 +22,11 @@ impl Appender {
         // When no broker answers, any of them may be the first to come back.
         let (from, choosy) = (tried[0].partition as usize, tried[0].is_available());
         for queue in queues.iter().cycle().skip(from + 1).take(REACH.min(queues.len() - 1)) {
-            if choosy && !queue.is_available() || tried.iter().any(|tried| tried.shares_group_with(queue)) {
+            let leaves_rack = tried[0].is_in_our_rack() && !queue.is_in_our_rack();
+            if choosy && !queue.is_available()
+                || leaves_rack
+                || tried.iter().any(|tried| tried.has_same_owner_as(queue))
+            {
                 continue;
             }
             match queue.try_append(&self.core.accumulator, arrival, priority, watch) {

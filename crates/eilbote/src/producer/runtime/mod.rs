@@ -1,5 +1,6 @@
 //! A running producer's life: start, flush, close and drop.
 
+mod flush_and_purge;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod threads;
@@ -61,7 +62,7 @@ impl Runtime {
         Ok(Self { appender: Appender::new(core, threads), stopped, close_by: Mutex::default() })
     }
 
-    /// An runtime without threads, whose sender the simulator drives.
+    /// A runtime without threads, whose sender the simulator drives.
     #[cfg(test)]
     pub fn around(core: Core, stopped: Arc<Latch<()>>) -> Self {
         Self { appender: Appender::new(core, Threads::default()), stopped, close_by: Mutex::default() }
@@ -89,7 +90,16 @@ impl Runtime {
         ensure_not_our_thread("flush")?;
         let flushes = &self.accumulator().results.flushes;
         self.unless_stuck(flushes.finished(self.accumulator().end_lingering())).await?;
-        flushes.ensure_open().or_else(|reason| if reason.kind() == ErrorKind::Closed { Ok(()) } else { Err(reason) })
+        self.ensure_not_crashed()
+    }
+
+    fn ensure_not_crashed(&self) -> Result<()> {
+        let open = self.accumulator().results.flushes.ensure_open();
+        open.or_else(|reason| if reason.kind() == ErrorKind::Closed { Ok(()) } else { Err(reason) })
+    }
+
+    pub async fn pause(&self, time: Duration) {
+        self.core().timer.until(self.accumulator().clock.now() + time, std::future::pending::<()>()).await;
     }
 
     /// Awaits what our threads bring about within the delivery timeout, unless one of them stands still that long.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::admission::{Admission, Drained};
 use super::key;
 use super::window::{Sample, Window};
-use crate::accumulator::PartitionId;
+use crate::accumulator::{Availability, PartitionId};
 use crate::cluster::{BrokerConnection, Connector, Probe, Reply};
 use crate::config::{Acks, Address, Settings, Timeout};
 use crate::memory::{Allowance, Pool};
@@ -39,7 +39,7 @@ const BATCH_PACE: Duration = Duration::from_micros(3);
 const BURST: Duration = Duration::from_millis(6);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::sender) enum Health {
+pub(in crate::sender) enum Status {
     Up,
     /// It has owed a reply for a while.
     Stalled,
@@ -75,7 +75,8 @@ pub(in crate::sender) struct Broker {
     pub(super) address: Address,
     /// Since when the metadata has not named it.
     pub(super) unlisted_since: Option<Instant>,
-    pub health: Health,
+    pub(super) status: Status,
+    pub(super) is_in_our_rack: bool,
     pub(super) has_opened: bool,
     /// When it last answered a request, or the pause ends that it then asked for.
     pub heard_at: Instant,
@@ -85,7 +86,7 @@ pub(in crate::sender) struct Broker {
     /// How many of the pipelines carry partitions.
     pub(super) spread: usize,
     next_rank: usize,
-    /// The pipeline that is served first, so that on a thin connection none is always last.
+    /// The pipeline that is served first, so that on a thin link none is always last.
     pub(super) next_pipeline: usize,
     pub window: Window,
     bytes_in_flight: usize,
@@ -109,7 +110,8 @@ impl Broker {
             id,
             address,
             unlisted_since: None,
-            health: Health::Up,
+            status: Status::Up,
+            is_in_our_rack: false,
             has_opened: false,
             heard_at: now,
             next_stall_check: None,
@@ -130,6 +132,14 @@ impl Broker {
 
     pub fn is_listed(&self) -> bool {
         self.unlisted_since.is_none()
+    }
+
+    pub fn availability(&self) -> Availability {
+        match self.status {
+            Status::Up if self.is_in_our_rack => Availability::InOurRack,
+            Status::Up => Availability::Available,
+            Status::Stalled | Status::Down => Availability::None,
+        }
     }
 
     pub fn add_pipeline(&mut self, connector: &Connector) {
@@ -158,7 +168,8 @@ impl Broker {
         self.pipelines.iter().flat_map(|pipeline| &pipeline.ready).copied()
     }
 
-    /// Where a partition sends next. Each has its own connection, but at a slow broker takes the one that is free first.
+    /// Where a partition sends next. Each has its own connection, but at a slow broker takes the one that is free
+    /// first.
     pub fn pipeline_for(&self, partition: &PartitionState) -> usize {
         if !self.is_slow() {
             return partition.rank % self.spread;
@@ -220,7 +231,8 @@ impl Broker {
     }
 
     /// Finds out what has to be known before the pipeline's next request: that an idle connection still works, or, if
-    /// more is `buffered` than the window takes, whether it was the connection or the broker that made the first reply slow.
+    /// more is `buffered` than the window takes, whether it was the network link or the broker that made the first
+    /// reply slow.
     pub fn probe(&mut self, pipeline: usize, buffered: impl Fn() -> usize, now: Instant, io: &mut dyn Transport) {
         let connection = &mut self.pipelines[pipeline].connection;
         connection.probe_if_idle(now, io);
@@ -307,7 +319,8 @@ impl Broker {
         let throttle = pauses.max().unwrap_or_default();
         self.heard_at = self.heard_at.max(now + throttle);
         let Reply { latency, own_time: time, .. } = *reply;
-        // Connections share a connection evenly, so each that was busy all that time has carried as much, if it had as much.
+        // Connections share the network link evenly, so each that was busy all that time has carried as much, if it had
+        // as much.
         let was_busy = |connection: &&BrokerConnection<InFlightRequest>| {
             connection.oldest_sent_at().is_some_and(|sent_at| sent_at + time <= now)
         };

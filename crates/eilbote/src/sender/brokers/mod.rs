@@ -10,8 +10,8 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub(super) use broker::{Backlog, Health};
-use broker::{Broker, MAX_PIPELINES};
+pub(super) use broker::Backlog;
+use broker::{Broker, MAX_PIPELINES, Status};
 use eilbote_wire::protocol::messages::metadata_response::MetadataResponseBroker;
 pub(super) use pipelines::{BrokerEvent, Lost};
 use slab::Slab;
@@ -99,6 +99,10 @@ impl Brokers {
                 continue;
             };
             self.all[index].unlisted_since = None;
+            let is_in_our_rack = broker.rack.is_some() && broker.rack.as_deref() == turn.settings.rack.as_deref();
+            if std::mem::replace(&mut self.all[index].is_in_our_rack, is_in_our_rack) != is_in_our_rack {
+                partitions.touch_where(|partition| partition.leader == Some(index));
+            }
             let Some(address) = moved else { continue };
             for pipeline in 0..self.all[index].pipelines.len() {
                 let connection = &mut self.all[index].pipelines[pipeline].connection;
@@ -111,8 +115,19 @@ impl Brokers {
             self.meter.update(index, |it| it.address = address.to_string());
             self.all[index].address = address;
         }
+        for (index, broker) in &self.all {
+            self.meter.update(index, |it| it.available = broker.is_listed() && broker.status == Status::Up);
+        }
         self.pool.set_brokers(listed.len());
         lost
+    }
+
+    /// Shows in the statistics that the control connection could not reach `address`. Without records to send, that
+    /// is all we learn of a broker. The next metadata that lists it takes this back.
+    pub fn note_unreachable(&self, address: &Address) {
+        for (index, _) in self.all.iter().filter(|(_, broker)| broker.address == *address && !broker.has_in_flight()) {
+            self.meter.update(index, |it| it.available = false);
+        }
     }
 
     /// Forgets those that have not been listed since `time`, unless they are still in use.
@@ -155,7 +170,7 @@ impl Brokers {
         let concerns = |index: usize| only.is_none_or(|only| only == index);
         // While replies are about to free some, a short linger goes on: cutting it would use up each partition's five
         // batches in flight on crumbs.
-        let replies_come = |broker: &Broker| broker.has_in_flight() && broker.health == Health::Up;
+        let replies_come = |broker: &Broker| broker.has_in_flight() && broker.status == Status::Up;
         let can_wait = turn.settings.linger <= SHORT_LINGER
             && self.all.iter().any(|(index, broker)| concerns(index) && replies_come(broker));
         for (_, broker) in self.all.iter_mut().filter(|(index, _)| concerns(*index)) {
@@ -167,12 +182,12 @@ impl Brokers {
         !can_wait && only.is_none()
     }
 
-    fn set_health(&mut self, index: usize, health: Health, partitions: &mut Partitions) {
+    fn set_status(&mut self, index: usize, status: Status, partitions: &mut Partitions) {
         let broker = &mut self.all[index];
-        if std::mem::replace(&mut broker.health, health) != health {
+        if std::mem::replace(&mut broker.status, status) != status {
             let broker = broker.id;
-            monitor::log(move || tracing::info!(broker, ?health, "broker health changed"));
-            self.meter.update(index, |it| it.available = health == Health::Up);
+            monitor::log(move || tracing::info!(broker, ?status, "broker health changed"));
+            self.meter.update(index, |it| it.available = status == Status::Up);
             partitions.touch_where(|partition| partition.leader == Some(index));
         }
     }

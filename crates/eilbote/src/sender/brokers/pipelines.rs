@@ -4,7 +4,7 @@ use eilbote_wire::protocol::messages::ProduceResponse;
 use eilbote_wire::protocol::protocol::StrBytes;
 
 use super::broker::{Broker, Pipeline, STALL};
-use super::{Brokers, Health, key, locate};
+use super::{Brokers, Status, key, locate};
 use crate::Error;
 use crate::cluster::{ConnectionKey, Disconnect, MetadataUpdater, PADDING, Probe, Progress, Reply};
 use crate::net::transport::{Event, Frame, Transport};
@@ -78,7 +78,7 @@ impl Brokers {
                 return Some(BrokerEvent::Lost(self.on_disconnect(key, disconnect, turn, partitions)));
             }
         };
-        self.set_health(index, Health::Up, partitions);
+        self.set_status(index, Status::Up, partitions);
         event
     }
 
@@ -104,7 +104,7 @@ impl Brokers {
         self.meter.record_reply(index, turn.now, reply.latency, response.throttle_time_ms);
         broker.on_reply(pipeline, &request, &reply, response.throttle_time_ms, turn.now);
         broker.redistribute(partitions);
-        self.set_health(index, Health::Up, partitions);
+        self.set_status(index, Status::Up, partitions);
         for node in &response.node_endpoints {
             self.add(node.node_id.0, &node.host, node.port, turn.now);
         }
@@ -130,7 +130,7 @@ impl Brokers {
         broker.pipelines[pipeline].due = None;
         let ready = std::mem::take(&mut broker.pipelines[pipeline].ready);
         if pipeline == 0 && !was_open {
-            self.set_health(index, Health::Down, partitions);
+            self.set_status(index, Status::Down, partitions);
         }
         for id in ready {
             if partitions.get(id).is_some_and(|partition| partition.queued == Queued::ForConnection(key)) {
@@ -159,7 +159,7 @@ impl Brokers {
         let stalled = self.all[index].stall_check_at().is_some_and(|time| time <= now);
         if stalled {
             self.all[index].next_stall_check = Some(now + STALL);
-            self.set_health(index, Health::Stalled, partitions);
+            self.set_status(index, Status::Stalled, partitions);
             updater.invalidate();
         }
         for pipeline in 0..self.all[index].pipelines.len() {
@@ -209,7 +209,7 @@ impl Brokers {
         let (index, pipeline) = locate(key);
         let broker = &mut self.all[index];
         // Keyless records avoid a broker that is down, so nothing else would find out that it is back.
-        let probe = pipeline == 0 && broker.is_listed() && broker.health != Health::Up && turn.has_new_batches;
+        let probe = pipeline == 0 && broker.is_listed() && broker.status != Status::Up && turn.has_new_batches;
         let Pipeline { connection, due, .. } = &mut broker.pipelines[pipeline];
         if (due.is_some() || probe || round.another == Some(pipeline)) && connection.may_connect(turn.now) {
             connection.connect(turn.now, &broker.address, cluster.cloned(), io);

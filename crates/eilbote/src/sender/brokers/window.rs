@@ -1,21 +1,22 @@
 //! How many bytes may be on their way to one broker.
 //!
-//! A request has to be answered within `request.timeout.ms`. On a thin connection that limits its size; behind a broker that
-//! is slow whatever it is sent, as when it waits for a follower, small requests would only make things worse. The two
-//! differ in how a reply's time depends on the request's size: `time = fixed + bytes / rate`. Two replies to requests of
-//! different sizes tell the fixed part, and the window is what the connection carries in a third of the time that leaves.
+//! A request has to be answered within `request.timeout.ms`. On a thin network link that limits its size; behind a
+//! broker that is slow whatever it is sent, as when it waits for a follower, small requests would only make things
+//! worse. The two differ in how a reply's time depends on the request's size: `time = fixed + bytes / rate`. Two
+//! replies to requests of different sizes tell the fixed part, and the window is what the link carries in a third of
+//! the time that leaves.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::config::{Acks, Settings};
 
-/// Until a connection has shown more, it is taken to carry this many bytes in each second of the request timeout. That is
+/// Until a link has shown more, it is taken to carry this many bytes in each second of the request timeout. That is
 /// half of 64 kbit/s.
 const FIRST_RATE: f64 = 4096.0;
 const LEAST_FIRST: usize = 32 << 10;
 const LEAST: usize = 4 << 10;
-/// No connection is slower than this, so a request that took longer was held up by something else.
+/// No link is slower than this, so a request that took longer was held up by something else.
 const LEAST_RATE: f64 = 1024.0;
 /// A shaper lets a short burst pass at any speed, so the window grows by at most this factor with each reply.
 const GROWTH: usize = 8;
@@ -23,7 +24,7 @@ const GROWTH: usize = 8;
 const BOLD_GROWTH: usize = 32;
 /// and where they take over an eighth, so that a wrong guess would end in a timeout.
 const CAREFUL_GROWTH: usize = 4;
-/// The share of a reply's time that may always have been the connection's, however the sizes compare.
+/// The share of a reply's time that may always have been the link's, however the sizes compare.
 const NOISE: f64 = 0.05;
 /// Two requests are compared if one is this many times the other, and they are among the last few.
 const APART: f64 = 1.5;
@@ -32,9 +33,9 @@ const SAMPLES: usize = 8;
 /// What one reply shows.
 #[derive(Debug, Clone, Copy)]
 pub(in crate::sender) struct Sample {
-    /// The bytes that shared the connection: the request's, and what other connections carried meanwhile.
+    /// The bytes that shared the link: the request's, and what other connections carried meanwhile.
     pub bytes: usize,
-    /// From when the broker got round to the request, that is, without its wait behind others on the connection.
+    /// From when the broker got round to the request, that is, without its wait behind others on the link.
     pub time: Duration,
     /// From when it was sent.
     pub latency: Duration,
@@ -146,7 +147,7 @@ impl Window {
         .max(LEAST);
     }
 
-    /// Learns that the connection alone took `time` for `bytes`. If that leaves most of the last reply's time to the broker,
+    /// Learns that the link alone took `time` for `bytes`. If that leaves most of the last reply's time to the broker,
     /// there is no need to find out in small steps.
     pub fn on_probe(&mut self, bytes: usize, time: Duration) {
         let Some(last) = self.samples.front() else { return };
@@ -158,13 +159,13 @@ impl Window {
         }
     }
 
-    /// What a connection carries in a third of the time that the broker leaves.
+    /// What a link carries in a third of the time that the broker leaves.
     fn fits(&self, rate: f64) -> usize {
         let timeout = self.timeout.as_secs_f64();
         (rate * (timeout - self.fixed).max(NOISE * timeout) / 3.0) as usize
     }
 
-    /// Starts carefully again after a connection broke with requests in flight.
+    /// Starts carefully again after a link broke with requests in flight.
     pub fn restart(&mut self) {
         self.bytes = self.bytes.min(self.first);
     }

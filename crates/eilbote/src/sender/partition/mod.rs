@@ -23,7 +23,7 @@ use sequence::{REMEMBERED, Sequence, Stamp};
 pub(super) use settle::FollowUp;
 
 use super::Turn;
-use crate::accumulator::{Batch, Head, PartitionQueue};
+use crate::accumulator::{Availability, Batch, Head, PartitionQueue};
 use crate::cluster::ConnectionKey;
 use crate::config::{Acks, AfterFailure, Settings};
 use crate::delivery::Placed;
@@ -96,8 +96,8 @@ pub(super) struct PartitionState {
     /// When it got or lost that leader.
     pub led_since: Instant,
     pub obstacle: Option<Obstacle>,
-    /// What callers and the pool were last told: its group, and whether it is available.
-    pub published: Option<(Owner, bool)>,
+    /// What callers and the pool were last told: its owner, and whether it is available.
+    pub published: Option<(Owner, Availability)>,
     /// How many workers have one of its batches.
     pub at_compressor: usize,
     /// Spreads one broker's partitions over its connections.
@@ -111,8 +111,8 @@ pub(super) struct PartitionState {
     pub sequence: Sequence,
     /// Whether any batch has ever been written.
     pub has_written: bool,
-    /// The queue's first batch as last heard of. Asking the queue each time would pull its cache lines from the callers.
-    /// It may name a batch that is gone; progress of one that it lacks is in the mailbox.
+    /// The queue's first batch as last heard of. Asking the queue each time would pull its cache lines from the
+    /// callers. It may name a batch that is gone; news of one that it lacks is in the mailbox.
     head: Option<Head>,
     /// Boxed, since most of many thousand partitions are empty at any time.
     entries: VecDeque<Box<Entry>>,
@@ -169,7 +169,8 @@ impl PartitionState {
         self.queue.set_last_error(Some(error));
     }
 
-    /// Forgets obstacle that was only its connection's, if the broker has been `heard` since while it awaited its turn.
+    /// Forgets an obstacle that was only its connection's, if the broker has been `heard` since while it awaited its
+    /// turn.
     pub fn forgive_until(&mut self, heard: Instant) {
         let has_tried = self.in_flight > 0 || self.entries.iter().any(|entry| entry.failures > 0);
         if !has_tried && self.obstacle.is_some_and(|obstacle| !obstacle.refused && obstacle.latest < heard) {

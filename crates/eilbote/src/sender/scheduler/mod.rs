@@ -2,6 +2,7 @@
 
 mod expiry;
 mod table;
+mod topic_flush;
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -12,10 +13,10 @@ pub(super) use expiry::Suspects;
 pub(super) use table::Partitions;
 
 use super::Turn;
-use super::brokers::{self, Brokers, Health};
+use super::brokers::{self, Brokers};
 use super::partition::Queued;
 use crate::Error;
-use crate::accumulator::{Head, MetadataCache, PartitionId};
+use crate::accumulator::{Availability, Head, MetadataCache, PartitionId};
 use crate::cluster::MetadataUpdater;
 use crate::delivery::Generation;
 use crate::memory::{Owner, Pool};
@@ -27,6 +28,7 @@ pub(super) struct Scheduler {
     timers: BinaryHeap<Reverse<(Instant, PartitionId)>>,
     /// Batches before this generation may not linger.
     flushed: Generation,
+    topic_flushes: Vec<topic_flush::TopicFlush>,
     suspension: Option<Suspension>,
     pool: Arc<Pool>,
     cache: Arc<MetadataCache>,
@@ -41,7 +43,15 @@ struct Suspension {
 
 impl Scheduler {
     pub fn new(pool: Arc<Pool>, cache: Arc<MetadataCache>) -> Self {
-        Self { partitions: Partitions::default(), timers: BinaryHeap::new(), flushed: 0, suspension: None, pool, cache }
+        Self {
+            partitions: Partitions::default(),
+            timers: BinaryHeap::new(),
+            flushed: 0,
+            topic_flushes: Vec::new(),
+            suspension: None,
+            pool,
+            cache,
+        }
     }
 
     pub fn flushed(&self) -> Generation {
@@ -128,10 +138,10 @@ impl Scheduler {
         let partition = &mut self.partitions[id];
         let leader = partition.leader.filter(|_| !partition.is_refused());
         let owner = leader.map_or(Owner::Stuck, Owner::Broker);
-        let available = leader.is_some_and(|leader| brokers[leader].health == Health::Up);
-        let before = partition.published.replace((owner, available));
-        if before != Some((owner, available)) {
-            partition.queue.set_route(owner, available);
+        let availability = leader.map_or(Availability::None, |leader| brokers[leader].availability());
+        let before = partition.published.replace((owner, availability));
+        if before != Some((owner, availability)) {
+            partition.queue.set_route(owner, availability);
         }
         if before.is_none_or(|(before, _)| before != owner) {
             self.pool.assign(partition.queue.account(), Some((partition.topic, owner)));

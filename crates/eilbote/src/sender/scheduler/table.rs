@@ -1,7 +1,8 @@
 //! All partitions, and which of them have changed.
 //!
-//! The only way to change a partition is through this table, which notes it. The sender [schedules](super::Scheduler::schedule_changed) every
-//! noted partition before it sleeps, so no code path can leave one with something to send and nobody to see to it.
+//! The only way to change a partition is through this table, which notes it. The sender
+//! [schedules](super::Scheduler::schedule_changed) every noted partition before it sleeps, so no code path can leave
+//! one with something to send and nobody to see to it.
 
 use std::ops::{Index, IndexMut};
 

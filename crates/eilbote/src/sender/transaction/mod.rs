@@ -14,7 +14,7 @@ use std::time::Instant;
 
 use super::Turn;
 use super::partition::ProducerId;
-use crate::accumulator::{Command, MetadataCache, Order, PartitionId};
+use crate::accumulator::{Command, Order, PartitionId, Reachability};
 use crate::cluster::{Connector, Coordinators};
 use crate::config::Transactional;
 use crate::delivery::Results;
@@ -68,7 +68,7 @@ struct Current {
 pub(super) struct Transactions {
     config: Transactional,
     results: Arc<Results>,
-    cache: Arc<MetadataCache>,
+    reachability: Arc<Reachability>,
     coordinators: Coordinators<Step>,
     commands: VecDeque<Command>,
     producer: Option<ProducerId>,
@@ -88,12 +88,12 @@ impl Transactions {
         config: &Transactional,
         connector: &Connector,
         results: Arc<Results>,
-        cache: Arc<MetadataCache>,
+        reachability: Arc<Reachability>,
     ) -> Self {
         Self {
             config: config.clone(),
             results,
-            cache,
+            reachability,
             coordinators: Coordinators::new(connector),
             commands: VecDeque::new(),
             producer: None,
@@ -118,7 +118,7 @@ impl Transactions {
         self.fatal.as_ref().or(self.current.failure.as_ref())
     }
 
-    /// The id to send the partition's batches under, once its partition is part of the transaction.
+    /// The id to send the partition's batches under, once it is part of the transaction.
     pub fn join(&mut self, partition: PartitionId) -> Option<ProducerId> {
         if self.failure().is_some() {
             self.partitions_affected = true;
@@ -132,8 +132,9 @@ impl Transactions {
         self.producer
     }
 
-    /// Whether a partition whose last batch carried `used` may lose its sequence numbers: only outside the open transaction,
-    /// and if its next batch is sure to carry a newer epoch. If it is the epoch that is in the way, asks for another.
+    /// Whether a partition whose last batch carried `used` may lose its sequence numbers: only outside the open
+    /// transaction, and if its next batch is sure to carry a newer epoch. If it is the epoch that is in the way, asks
+    /// for another.
     pub fn may_forget(&mut self, partition: PartitionId, used: Option<ProducerId>) -> bool {
         let Current { is_open, joined, joining, .. } = &self.current;
         if used.is_none() || used != self.producer {
@@ -270,7 +271,7 @@ impl Transactions {
             }
             let message =
                 format!("the transaction's coordinator gave no verdict within {:?}", settings.max_block.duration());
-            let cause = self.coordinators.last_error().or_else(|| self.cache.last_error(""));
+            let cause = self.coordinators.last_error().or_else(|| self.reachability.obstacle());
             let error = Error::new(ErrorKind::Connection, message).caused_by(cause);
             command.answer.set(Err(match (&command.order, &self.current.failure) {
                 (Order::Commit { .. }, None) => error.clone().with_fate(Fate::PossiblyWritten),

@@ -230,6 +230,7 @@ impl Transactions {
     }
 
     fn die(&mut self, error: Error) {
+        self.reachability.note_fatal(error.clone());
         self.fatal.get_or_insert(error);
         self.partitions_affected = true;
     }
