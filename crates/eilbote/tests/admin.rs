@@ -5,12 +5,12 @@
 use std::time::Duration;
 
 use eilbote::admin::{Admin, NewTopic, Position, TOPIC_EXISTS, TopicDescription};
-use eilbote::client::protocol::messages::DescribeConfigsResponse;
-use eilbote::client::protocol::messages::describe_configs_response::{
-    DescribeConfigsResourceResult, DescribeConfigsResult,
-};
 use eilbote::{Config, ErrorKind, Producer, Record};
 use eilbote_broker::{ApiKey, ResponseError, TestCluster};
+use eilbote_wire::protocol::messages::DescribeConfigsResponse;
+use eilbote_wire::protocol::messages::describe_configs_response::{
+    DescribeConfigsResourceResult, DescribeConfigsResult,
+};
 use futures_lite::future::block_on;
 
 /// For calls that are meant to give up.
@@ -168,7 +168,7 @@ fn a_sensitive_value_is_dropped_even_if_a_broker_sends_it() {
     let secret = DescribeConfigsResourceResult::default().with_name("key".into()).with_value(Some("hunter2".into()));
     let result = DescribeConfigsResult::default().with_configs(vec![secret.with_is_sensitive(true)]);
     let reply =
-        eilbote_wire::frame::encode_response(&DescribeConfigsResponse::default().with_results(vec![result]), 2, 1);
+        eilbote_wire::frame::encode_response(&DescribeConfigsResponse::default().with_results(vec![result]), 2, 0);
     cluster.on(ApiKey::DescribeConfigs).reply_with(reply.unwrap());
     let setting = &admin.without_retries().topic_settings_blocking("t").unwrap()["key"];
     assert!(setting.is_sensitive && setting.value.is_none());

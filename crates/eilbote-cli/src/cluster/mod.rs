@@ -1,8 +1,8 @@
 //! The cluster that a command works with, and the first contact with it.
 
 mod args;
+mod retry;
 mod topic;
-mod trouble;
 
 use std::time::Duration;
 
@@ -13,8 +13,8 @@ use eilbote_broker::{Broker, Options};
 
 use crate::failure::{Exit, Result};
 pub use args::{ClusterArgs, ConfigArgs, split_setting};
+pub use retry::{Attempt, AttemptError, retry};
 pub use topic::{no_such_partition, no_such_topic};
-pub use trouble::{Attempt, Trouble, retry};
 
 pub struct Cluster {
     pub config: Config,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use eilbote::admin::{Admin, TopicInfo};
 use eilbote::client::Connection;
 
-use super::{Attempt, Cluster, Trouble, retry};
+use super::{Attempt, AttemptError, Cluster, retry};
 use crate::console::{self, counted};
 use crate::failure::{Exit, Failure, Result};
 
@@ -42,7 +42,7 @@ impl Cluster {
                 self.reach_a_leader(&found, left).map(|()| Some(found.partitions.len()))
             }
             None if may_create => Ok(None),
-            None => Err(Trouble::Passing(format!("topic {topic} does not exist, and is not created on demand"))),
+            None => Err(AttemptError::Retriable(format!("topic {topic} does not exist, and is not created on demand"))),
         })
     }
 
@@ -86,14 +86,14 @@ impl Cluster {
         leaders.dedup();
         let mut cause = format!("no partition of topic {name} has a leader");
         for leader in &leaders {
-            match Connection::open(&self.config, leader, left / leaders.len() as u32).map_err(Trouble::from) {
-                Err(Trouble::Passing(error)) => {
+            match Connection::open(&self.config, leader, left / leaders.len() as u32).map_err(AttemptError::from) {
+                Err(AttemptError::Retriable(error)) => {
                     cause =
                         format!("{reported_by} answers, but no leader of {name} at its advertised address: {error}");
                 }
                 opened => return opened.map(drop),
             }
         }
-        Err(Trouble::Passing(cause))
+        Err(AttemptError::Retriable(cause))
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
+use eilbote::client::FetchedPartition;
 use eilbote_wire::batch::{self, Batch};
 use eilbote_wire::envelope::Envelope;
-use eilbote_wire::protocol::messages::fetch_response::PartitionData;
 use eilbote_wire::record::{Fields, Headers};
 
 use super::cursor::Cursor;
@@ -83,13 +83,14 @@ impl Unpacker {
     pub fn visit_records(
         &mut self,
         source: Source<'_>,
-        data: &PartitionData,
+        partition: i32,
+        data: &FetchedPartition,
         cursor: &mut Cursor,
         visit: &mut impl FnMut(&Fetched<'_>) -> Result<()>,
     ) -> Result<()> {
-        let (selection, partition) = (source.selection, data.partition_index);
+        let selection = source.selection;
         let mut aborted = Aborted::new(data);
-        let mut bytes = data.records.as_deref().unwrap_or_default();
+        let mut bytes = &data.batches[..];
         while !cursor.is_done() {
             let (next, rest) = (cursor.next, bytes);
             let blame = |failure| blame(&selection.topic, partition, next, failure);
@@ -160,9 +161,9 @@ struct Aborted {
 }
 
 impl Aborted {
-    fn new(data: &PartitionData) -> Self {
-        let listed = data.aborted_transactions.iter().flatten();
-        let mut ahead: Vec<_> = listed.map(|aborted| (aborted.first_offset, aborted.producer_id.0)).collect();
+    fn new(data: &FetchedPartition) -> Self {
+        let mut ahead: Vec<_> =
+            data.aborted.iter().map(|aborted| (aborted.first_offset, aborted.producer_id)).collect();
         ahead.sort_unstable_by(|a, b| b.cmp(a));
         Self { ahead, open: HashSet::new() }
     }

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use eilbote::admin::{Admin, Position, TopicInfo};
+use eilbote::client::Isolation;
 
 use super::offset::Start;
 use super::selection::Selection;
-use super::settings::{Isolation, Reset, Settings};
+use super::settings::{Reset, Settings};
 use crate::console;
 use crate::failure::{Exit, Result};
 

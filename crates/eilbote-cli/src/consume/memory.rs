@@ -2,7 +2,7 @@
 
 use eilbote::Config;
 
-use crate::cluster::{Cluster, Trouble};
+use crate::cluster::{AttemptError, Cluster};
 use crate::failure::{Exit, Result};
 
 const KEY: &str = "receive.message.max.bytes";
@@ -33,15 +33,17 @@ impl ReplyLimit {
     }
 
     /// A broker sends a batch whole however large it is, so asking again would not help.
-    pub fn judge(self, error: eilbote::Error) -> Trouble {
-        match Trouble::from(error) {
-            Trouble::Passing(cause) if cause.contains("bytes is over the limit") => Trouble::Lasting(match self {
-                Self::AsSet => Exit::Failed.because(format_args!("{cause}; raise it with -X {KEY}=BYTES")),
-                Self::ByMemory => {
-                    Exit::Failed.because(format_args!("{cause}, and there is not enough memory for more"))
-                }
-            }),
-            trouble => trouble,
+    pub fn judge(self, error: eilbote::Error) -> AttemptError {
+        match AttemptError::from(error) {
+            AttemptError::Retriable(cause) if cause.contains("bytes is over the limit") => {
+                AttemptError::Fatal(match self {
+                    Self::AsSet => Exit::Failed.because(format_args!("{cause}; raise it with -X {KEY}=BYTES")),
+                    Self::ByMemory => {
+                        Exit::Failed.because(format_args!("{cause}, and there is not enough memory for more"))
+                    }
+                })
+            }
+            other => other,
         }
     }
 }

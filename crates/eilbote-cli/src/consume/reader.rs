@@ -3,28 +3,20 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use eilbote::Config;
 use eilbote::admin::TopicInfo;
-use eilbote::client::Connection;
-use eilbote_wire::protocol::ResponseError;
-use eilbote_wire::protocol::messages::fetch_request::{FetchPartition, FetchTopic};
-use eilbote_wire::protocol::messages::metadata_request::MetadataRequestTopic;
-use eilbote_wire::protocol::messages::{FetchRequest, MetadataRequest, TopicName};
+use eilbote::client::{Connection, Fetch, Isolation, OFFSET_OUT_OF_RANGE};
 
 use super::batches::{Fetched, Source, Unpacker};
 use super::cursor::{self, Cursor, Extent, only};
 use super::memory::ReplyLimit;
 use super::selection::Selection;
-use super::settings::{Isolation, Settings};
-use crate::cluster::{Attempt, Cluster, Trouble, no_such_partition, no_such_topic, retry};
+use super::settings::Settings;
+use crate::cluster::{Attempt, AttemptError, Cluster, no_such_partition, no_such_topic, retry};
 use crate::failure::{Exit, Result};
 
-const MAX_FETCH_BYTES: i32 = 8 << 20;
-const MAX_PARTITION_BYTES: i32 = 4 << 20;
 /// When following, the leaders are asked in turn and share this wait.
-const IDLE_WAIT_MS: i32 = 100;
+const IDLE_WAIT: Duration = Duration::from_millis(100);
 
 /// The least time that a read under way is given, which is enough for a cluster to replace a dead leader.
 const FAILOVER_TIME: Duration = Duration::from_secs(60);
@@ -41,7 +33,7 @@ pub struct Reader<'a> {
     refreshed: Instant,
     /// Of the partitions that have more to read.
     cursors: BTreeMap<i32, Cursor>,
-    /// Empty after trouble.
+    /// Empty after a failed fetch.
     leaders: Vec<Leader>,
     /// Since when open transactions have been in the way of all that is left.
     blocked_since: Option<Instant>,
@@ -59,7 +51,7 @@ impl<'a> Reader<'a> {
         let name = &selection.topic;
         let topic = retry(cluster.patience, |left| {
             cluster.one_attempt(left).find_topic_blocking(name)?.ok_or_else(|| match no_such_topic(name) {
-                missing if selection.follows => Trouble::Passing(missing.message),
+                missing if selection.follows => AttemptError::Retriable(missing.message),
                 missing => missing.into(),
             })
         })?;
@@ -101,7 +93,7 @@ impl<'a> Reader<'a> {
         let mut has_warned = false;
         retry(patience, |_| {
             let attempt = self.try_fetch(visit);
-            if let Err(Trouble::Passing(cause)) = &attempt {
+            if let Err(AttemptError::Retriable(cause)) = &attempt {
                 self.leaders.clear();
                 if !std::mem::replace(&mut has_warned, true) {
                     tracing::warn!("{cause}; trying again");
@@ -133,7 +125,7 @@ impl<'a> Reader<'a> {
     fn await_transactions(&mut self) -> Attempt<()> {
         let (topic, patience) = (&self.topic.name, self.cluster.patience);
         if !self.cursors.values().all(|cursor| cursor.is_blocked) {
-            return Err(Trouble::Passing(format!("topic {topic} has records that no broker hands out")));
+            return Err(AttemptError::Retriable(format!("topic {topic} has records that no broker hands out")));
         }
         if self.blocked_since.get_or_insert_with(Instant::now).elapsed() < patience {
             return Ok(());
@@ -142,7 +134,7 @@ impl<'a> Reader<'a> {
             format!("partition {partition}, offsets {} to {}", cursor.next, cursor.end - 1)
         };
         let unread = self.cursors.iter().map(rest).collect::<Vec<_>>().join("; ");
-        Err(Trouble::Lasting(Exit::Failed.because(format_args!(
+        Err(AttemptError::Fatal(Exit::Failed.because(format_args!(
             "a transaction in topic {topic} is still open after {patience:?}, and keeps back the rest ({unread}); \
              -m SECONDS waits longer, and --uncommitted shows records whether or not they are committed"
         ))))
@@ -152,10 +144,9 @@ impl<'a> Reader<'a> {
     fn look_again(&self) -> Attempt<TopicInfo> {
         let name = &self.selection.topic;
         let topic = self.cluster.one_attempt(self.cluster.patience).find_topic_blocking(name)?;
-        let topic = topic.ok_or_else(|| Trouble::Passing(format!("topic {name} does not exist any more")))?;
-        self.check_id(topic.id.as_deref())?;
+        let topic = self.same_topic(topic)?;
         if topic.partitions.len() < self.topic.partitions.len() {
-            return Err(Trouble::Passing(format!(
+            return Err(AttemptError::Retriable(format!(
                 "{} lists fewer partitions of {name} than before",
                 topic.reported_by
             )));
@@ -163,23 +154,20 @@ impl<'a> Reader<'a> {
         Ok(topic)
     }
 
-    fn check_id(&self, id: Option<&str>) -> Attempt<()> {
-        if id.zip(self.topic.id.as_deref()).is_some_and(|(now, before)| now != before) {
-            let name = &self.topic.name;
+    /// Fails unless `found` is the topic that we began with.
+    fn same_topic(&self, found: Option<TopicInfo>) -> Attempt<TopicInfo> {
+        let name = &self.topic.name;
+        let found = found.ok_or_else(|| AttemptError::Retriable(format!("topic {name} does not exist any more")))?;
+        if found.id.as_ref().zip(self.topic.id.as_ref()).is_some_and(|(now, before)| now != before) {
             return Err(Exit::Failed.because(format_args!("topic {name} was deleted and created anew")).into());
         }
-        Ok(())
+        Ok(found)
     }
 
     /// A fetch goes by name, so its records are this topic's only if the leader still has the same id afterwards.
     fn confirm_topic(&mut self, leader: usize) -> Attempt<()> {
-        let asked = MetadataRequestTopic::default().with_name(Some(TopicName(self.topic.name.clone().into())));
-        let request = MetadataRequest::default().with_topics(Some(vec![asked])).with_allow_auto_topic_creation(false);
-        for topic in self.leaders[leader].connection.call(&request, 4..=12)?.topics {
-            Trouble::check(format_args!("topic {}", self.topic.name), topic.error_code)?;
-            self.check_id((!topic.topic_id.is_nil()).then(|| URL_SAFE_NO_PAD.encode(topic.topic_id)).as_deref())?;
-        }
-        Ok(())
+        let found = self.leaders[leader].connection.find_topic(&self.topic.name)?;
+        self.same_topic(found).map(drop)
     }
 
     /// Finds the leaders anew, and takes up partitions that were added.
@@ -200,7 +188,7 @@ impl<'a> Reader<'a> {
         let mut leaders = Vec::<Leader>::new();
         for info in self.topic.partitions.iter().filter(|info| self.cursors.contains_key(&info.partition)) {
             let (topic, partition) = (&self.topic.name, info.partition);
-            let leaderless = || Trouble::Passing(format!("{topic}, partition {partition} has no leader"));
+            let leaderless = || AttemptError::Retriable(format!("{topic}, partition {partition} has no leader"));
             let leader = info.leader.as_ref().ok_or_else(leaderless)?;
             match leaders.iter_mut().find(|known| known.id == leader.id) {
                 Some(known) => known.partitions.push(partition),
@@ -214,26 +202,30 @@ impl<'a> Reader<'a> {
     }
 
     fn fetch_from(&mut self, leader: usize, visit: &mut impl FnMut(&Fetched<'_>) -> Result<()>) -> Attempt<()> {
-        let Some(request) = self.fetch_request(leader) else { return Ok(()) };
-        let response =
-            self.leaders[leader].connection.call(&request, 4..=12).map_err(|error| self.reply_limit.judge(error))?;
-        let parts = || response.responses.iter().flat_map(|topic| &topic.partitions);
-        if self.topic.id.is_some() && parts().any(|data| data.records.as_ref().is_some_and(|bytes| !bytes.is_empty())) {
+        let selection = self.selection;
+        let next = |&partition: &i32| Some((partition, self.cursors.get(&partition).filter(|it| !it.is_done())?.next));
+        let offsets: Vec<_> = self.leaders[leader].partitions.iter().filter_map(next).collect();
+        if offsets.is_empty() {
+            return Ok(());
+        }
+        let mut fetch = Fetch::new(&selection.topic, &offsets);
+        fetch.isolation = self.settings.isolation;
+        fetch.max_wait = IDLE_WAIT / self.leaders.len() as u32 + Duration::from_millis(1);
+        let answers = self.leaders[leader].connection.fetch(&fetch).map_err(|error| self.reply_limit.judge(error))?;
+        let has_batches = answers.iter().any(|(_, data)| data.as_ref().is_ok_and(|data| !data.batches.is_empty()));
+        if has_batches && self.topic.id.is_some() {
             self.confirm_topic(leader)?;
         }
-        let (selection, topic) = (self.selection, &self.selection.topic);
         let source =
             Source { selection, partitions: self.topic.partitions.len() as i32, broker: self.leaders[leader].id };
-        Trouble::check(format_args!("topic {topic}"), response.error_code)?;
-        for data in parts() {
-            let partition = data.partition_index;
+        for (partition, data) in answers {
             let Some(cursor) = self.cursors.get_mut(&partition) else { continue };
-            if data.error_code == ResponseError::OffsetOutOfRange.code() {
+            if data.as_ref().is_err_and(|error| error.code() == Some(OFFSET_OUT_OF_RANGE)) {
                 self.reset(partition)?;
                 continue;
             }
-            Trouble::check(format_args!("{topic}, partition {partition}, offset {}", cursor.next), data.error_code)?;
-            self.unpacker.visit_records(source, data, cursor, visit)?;
+            let data = data?;
+            self.unpacker.visit_records(source, partition, &data, cursor, visit)?;
             cursor.is_blocked = self.settings.isolation == Isolation::Committed
                 && (data.last_stable_offset..data.high_watermark).contains(&cursor.next);
         }
@@ -243,24 +235,6 @@ impl<'a> Reader<'a> {
             self.leaders[leader].partitions.rotate_left(1);
         }
         Ok(())
-    }
-
-    fn fetch_request(&self, leader: usize) -> Option<FetchRequest> {
-        let ask = |&partition: &i32| {
-            let offset = self.cursors.get(&partition).filter(|cursor| !cursor.is_done())?.next;
-            let asked = FetchPartition::default().with_partition(partition).with_fetch_offset(offset);
-            Some(asked.with_partition_max_bytes(MAX_PARTITION_BYTES))
-        };
-        let partitions: Vec<_> = self.leaders[leader].partitions.iter().filter_map(ask).collect();
-        (!partitions.is_empty()).then(|| {
-            let topic = FetchTopic::default().with_topic(TopicName(self.topic.name.clone().into()));
-            FetchRequest::default()
-                .with_max_wait_ms(IDLE_WAIT_MS / self.leaders.len() as i32 + 1)
-                .with_min_bytes(1)
-                .with_max_bytes(MAX_FETCH_BYTES)
-                .with_isolation_level(self.settings.isolation as i8)
-                .with_topics(vec![topic.with_partitions(partitions)])
-        })
     }
 
     /// For a partition that does not have the offset to be read next.
@@ -275,6 +249,6 @@ impl<'a> Reader<'a> {
             cursor.next = extent.reset(&place, cursor.next, self.settings.reset)?;
             return Ok(());
         }
-        Err(Trouble::Passing(format!("{place}: its leader refuses an offset that it lists")))
+        Err(AttemptError::Retriable(format!("{place}: its leader refuses an offset that it lists")))
     }
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use eilbote::client::Isolation;
+
 use super::Args;
 use crate::cluster::Cluster;
 use crate::failure::{Exit, Result};
@@ -28,12 +30,6 @@ const GRANTED: [(&str, &str); 4] = [
     ("enable.auto.offset.store", "false"),
     ("check.crcs", "true"),
 ];
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Isolation {
-    Uncommitted = 0,
-    Committed = 1,
-}
 
 /// Where to go from an offset that the partition does not have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

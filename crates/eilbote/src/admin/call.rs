@@ -1,6 +1,5 @@
 //! One call's connections, deadline and retries.
 
-use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -12,7 +11,7 @@ use crate::client::Connection;
 use crate::config::{Address, Config, Settings};
 use crate::error::{Error, Result};
 
-/// A connection that was idle for longer may have been dropped on the way without a word.
+/// A connection that was idle for longer is not used again, since its broker may have gone in the meantime.
 const MAX_IDLE: Duration = Duration::from_secs(5);
 /// After this much silence, a call that has time left tries anew.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
@@ -85,8 +84,8 @@ impl<'a> Call<'a> {
         whole_millis(self.left().min(LONGEST_WAIT))
     }
 
-    /// Lends `talk` an open connection, which is kept for later only if all went well.
-    pub fn connected<T>(&self, to: To<'_>, talk: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+    /// Lends `work` an open connection, which is kept for later only if all went well.
+    pub fn connected<T>(&self, to: To<'_>, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
         let settings = || self.connections.settings.clone();
         let mut connection = match (self.connections.take(to), to) {
             (Some(connection), _) => connection,
@@ -94,7 +93,7 @@ impl<'a> Call<'a> {
             (None, To::Broker(address)) => Connection::to(settings(), address, self.wait())?,
         };
         connection.set_timeout(self.wait());
-        let result = talk(&mut connection)?;
+        let result = work(&mut connection)?;
         self.connections.idle().push((connection, Instant::now()));
         Ok(result)
     }
@@ -103,12 +102,12 @@ impl<'a> Call<'a> {
         self.connected(to, |connection| connection.call(request, versions))
     }
 
-    /// Repeats `attempt` until it succeeds, fails for good, or the time is over.
+    /// Repeats `attempt` until it succeeds, fails with an error that is not retriable, or the time is over.
     pub fn retry<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
         let mut pause = Duration::from_millis(10);
         loop {
             let cause = match attempt() {
-                Err(cause) if may_pass(&cause) && self.retries == Retries::UntilTimeout => cause,
+                Err(cause) if is_retriable(&cause) && self.retries == Retries::UntilTimeout => cause,
                 result => return result,
             };
             if self.left() < pause + SHORTEST_ATTEMPT {
@@ -127,12 +126,7 @@ fn whole_millis(time: Duration) -> Duration {
     Duration::from_millis(time.as_millis().try_into().unwrap_or(u64::MAX))
 }
 
-pub(super) fn may_pass(error: &Error) -> bool {
+pub(super) fn is_retriable(error: &Error) -> bool {
     let refusal = error.code().and_then(ResponseError::try_from_code);
     !error.kind().is_misconfiguration() && refusal.is_none_or(|refusal| refusal.is_retriable())
-}
-
-/// Fails unless a broker's `code` about `subject` says that all is well.
-pub(super) fn check(subject: impl Display, code: i16, detail: Option<&str>) -> Result<()> {
-    if code == 0 { Ok(()) } else { Err(Error::from_broker(subject, code, detail)) }
 }

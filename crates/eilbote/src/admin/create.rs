@@ -6,10 +6,10 @@ use eilbote_wire::protocol::ResponseError;
 use eilbote_wire::protocol::messages::CreateTopicsRequest;
 use eilbote_wire::protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 
-use super::call::{Call, To, check};
-use super::metadata::{self, Leader, Metadata, TopicInfo, topic_name};
+use super::call::{Call, To};
 use super::offsets::{self, Position};
-use super::{TOPIC_EXISTS, settings};
+use super::{TOPIC_EXISTS, metadata, settings};
+use crate::client::metadata::{Leader, TopicInfo, check_code, topic_name};
 use crate::config::invalid;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -76,7 +76,7 @@ struct Creation<'a> {
 impl Creation<'_> {
     fn attempt(&mut self) -> Result<()> {
         let name = &self.topic.name;
-        let metadata = Metadata::about(self.call, name)?;
+        let metadata = metadata::about(self.call, name)?;
         // The right to create a topic does not include the right to see it, so an error here decides nothing.
         if let Ok(Some(found)) = metadata.topic() {
             let is_as_asked = self.topic.partitions.is_none_or(|count| count as usize == found.partitions.len());
@@ -95,7 +95,7 @@ impl Creation<'_> {
         match result.error_code {
             TOPIC_EXISTS if was_in_doubt => Err(unlisted(name)),
             TOPIC_EXISTS => Err(exists(name)),
-            code => check(format_args!("cannot create topic {name}"), code, result.error_message.as_deref()),
+            code => check_code(format_args!("cannot create topic {name}"), code, result.error_message.as_deref()),
         }
     }
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::call::Call;
-use super::metadata::{self, TopicInfo};
 use super::offsets::{self, Leaderless, Position};
 use super::settings::{self, Setting};
+use super::{TopicInfo, metadata};
 use crate::error::Result;
 
 /// A topic with its offsets and settings.

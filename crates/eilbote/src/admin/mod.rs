@@ -34,17 +34,17 @@ use std::time::Duration;
 use call::{Call, Connections, Retries};
 pub use create::NewTopic;
 pub use describe::TopicDescription;
-pub use metadata::{Leader, PartitionInfo, TopicInfo};
 pub use offsets::Position;
 pub use settings::Setting;
 
 use crate::client::in_background;
+pub use crate::client::metadata::{Leader, PartitionInfo, TopicInfo};
 use crate::config::Config;
 use crate::error::Result;
 
 /// A handle for asking about a cluster's topics and creating them. It is cheap to clone.
 ///
-/// A call follows the controller and the leaders, and tries again after any error that may pass. When its timeout is
+/// A call follows the controller and the leaders, and tries again after any retriable error. When its timeout is
 /// over, it fails with the last cause. Only the calls named `create_` create anything.
 ///
 /// The async calls run on any executor. If a future is dropped, its call ends in the background.

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use eilbote_wire::protocol::messages::ListOffsetsRequest;
 use eilbote_wire::protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 
-use super::call::{Call, To, check, may_pass};
-use super::metadata::{self, PartitionInfo, TopicInfo, topic_name};
-use crate::client::side_by_side;
+use super::call::{Call, To, is_retriable};
+use super::metadata;
+use crate::client::in_parallel;
+use crate::client::metadata::{PartitionInfo, TopicInfo, check_code, topic_name};
 use crate::config::Address;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -43,7 +44,7 @@ pub(super) fn list(call: &Call<'_>, topic: &TopicInfo, position: Position) -> Re
         .collect()
 }
 
-/// An answer for each of the topic's partitions. Those with an error that may pass are asked again, at their new leader.
+/// An answer for each of the topic's partitions. Those with a retriable error are asked again, at their new leader.
 pub(super) fn collect(call: &Call<'_>, topic: &TopicInfo, position: Position, leaderless: Leaderless) -> Answers {
     let (mut answers, mut pending, mut is_stale) = (Answers::new(), topic.partitions.clone(), false);
     let outcome = call.retry(|| {
@@ -51,9 +52,9 @@ pub(super) fn collect(call: &Call<'_>, topic: &TopicInfo, position: Position, le
             update_leaders(call, &topic.name, &mut pending)?;
         }
         answers.extend(ask_leaders(call, &topic.name, &pending, position)?);
-        let passing = |info: &PartitionInfo| answers.get(&info.partition)?.clone().err().filter(may_pass);
-        pending.retain(|info| passing(info).is_some() && (info.leader.is_some() || leaderless == Leaderless::Await));
-        pending.first().and_then(passing).map_or(Ok(()), Err)
+        let retriable = |info: &PartitionInfo| answers.get(&info.partition)?.clone().err().filter(is_retriable);
+        pending.retain(|info| retriable(info).is_some() && (info.leader.is_some() || leaderless == Leaderless::Await));
+        pending.first().and_then(retriable).map_or(Ok(()), Err)
     });
     if let Err(error) = outcome {
         for info in pending {
@@ -89,7 +90,7 @@ fn ask_leaders(call: &Call<'_>, topic: &str, partitions: &[PartitionInfo], posit
         let all_fail = |error: Error| partitions.iter().map(|partition| (*partition, Err(error.clone()))).collect();
         ask_leader(call, leader, topic, partitions, position).unwrap_or_else(all_fail)
     };
-    for (partition, answer) in side_by_side(&Vec::from_iter(by_leader), ask)?.into_iter().flatten() {
+    for (partition, answer) in in_parallel(&Vec::from_iter(by_leader), ask)?.into_iter().flatten() {
         answers.entry(partition).and_modify(|entry| *entry = answer);
     }
     Ok(answers)
@@ -116,7 +117,7 @@ fn ask_leader(
     let response = call.ask(To::Broker(leader), &request, 2..=7)?;
     let answers = response.topics.iter().flat_map(|topic| &topic.partitions).map(|answer| {
         let partition = answer.partition_index;
-        let checked = check(format_args!("{topic}, partition {partition}"), answer.error_code, None);
+        let checked = check_code(format_args!("{topic}, partition {partition}"), answer.error_code, None);
         (partition, checked.map(|()| answer.offset))
     });
     Ok(answers.collect())

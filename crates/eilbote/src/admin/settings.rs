@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use eilbote_wire::protocol::messages::DescribeConfigsRequest;
 use eilbote_wire::protocol::messages::describe_configs_request::DescribeConfigsResource;
 
-use super::call::{Call, To, check};
-use super::metadata::{Leader, topic_name};
+use super::call::{Call, To};
+use crate::client::metadata::{Leader, check_code, topic_name};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Kafka's codes for what has settings.
@@ -47,7 +47,7 @@ fn read(
     let request = DescribeConfigsRequest::default().with_resources(vec![resource.with_configuration_keys(None)]);
     let result = call.ask(to, &request, 1..=4)?.results.pop();
     let result = result.ok_or_else(|| Error::new(ErrorKind::Broker, format!("{subject} are not in the answer")))?;
-    check(subject, result.error_code, result.error_message.as_deref())?;
+    check_code(subject, result.error_code, result.error_message.as_deref())?;
     let settings = result.configs.into_iter().map(|config| {
         let value = config.value.filter(|_| !config.is_sensitive).map(|value| value.to_string());
         let is_default = config.config_source != SET_ON_TOPIC;

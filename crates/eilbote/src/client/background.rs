@@ -22,7 +22,7 @@ pub(crate) async fn in_background<T: Clone + Send + 'static>(
 }
 
 /// Applies `work` to several items at a time, so that a silent broker does not use up the time of the others.
-pub(crate) fn side_by_side<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> T + Sync) -> Result<Vec<T>> {
+pub(crate) fn in_parallel<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> T + Sync) -> Result<Vec<T>> {
     const AT_ONCE: usize = 32;
     if let [only] = items {
         return Ok(vec![work(only)]);

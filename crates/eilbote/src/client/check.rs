@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eilbote_wire::protocol::ResponseError;
-use eilbote_wire::protocol::messages::metadata_request::MetadataRequestTopic;
+use eilbote_wire::protocol::messages::MetadataRequest;
 use eilbote_wire::protocol::messages::metadata_response::MetadataResponseTopic;
-use eilbote_wire::protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 
-use super::background::{in_background, side_by_side};
-use super::connection::{Connection, require_cluster};
+use super::background::{in_background, in_parallel};
+use super::connection::Connection;
+use super::metadata::Metadata;
+use crate::cluster::{METADATA_VERSIONS, metadata};
 use crate::config::{Address, Config, Settings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::net::Step;
@@ -93,11 +94,11 @@ struct Checker {
     timeout: Duration,
 }
 
-/// What one broker had to say.
+/// The steps at one broker, and its metadata if they all passed.
 struct Visit {
     address: Address,
     steps: Vec<Finding>,
-    metadata: Option<MetadataResponse>,
+    metadata: Option<Metadata>,
 }
 
 impl Visit {
@@ -118,35 +119,34 @@ impl Checker {
     fn run(self) -> Result<Report> {
         let Settings { bootstrap, cluster_id, pin_cluster, .. } = &*self.settings;
         let mut visits = self.visit_all(bootstrap)?;
-        let Some((source, metadata)) = visits.iter().find_map(|it| Some((it.address.clone(), it.metadata.clone()?)))
-        else {
+        let Some(metadata) = visits.iter().find_map(|it| it.metadata.clone()) else {
             return Ok(Report { steps: visits.into_iter().flat_map(|visit| visit.steps).collect() });
         };
-        let advertised = metadata.brokers.iter().map(|it| Address { host: it.host.to_string(), port: it.port as u16 });
-        let others: Vec<_> = advertised.filter(|address| !bootstrap.contains(address)).collect();
+        let others: Vec<_> = metadata.addresses().filter(|address| !bootstrap.contains(address)).collect();
         visits.extend(self.visit_all(&others)?.into_iter().map(blame_advertisement));
 
-        let expected = cluster_id.as_deref().or(metadata.cluster_id.as_deref()).filter(|_| *pin_cluster);
+        let Metadata { response, source } = metadata;
+        let expected = cluster_id.as_deref().or(response.cluster_id.as_deref()).filter(|_| *pin_cluster);
         let mut steps = Vec::new();
         for mut visit in visits {
             if let Some(metadata) = visit.metadata.take() {
-                visit.note(Step::Metadata, judge_cluster(&visit.address, &metadata, expected));
+                visit.note(Step::Metadata, judge_cluster(&metadata, expected));
             }
             steps.append(&mut visit.steps);
         }
-        let topics = metadata.topics.iter().filter(|_| !self.topics.is_empty());
+        let topics = response.topics.iter().filter(|_| !self.topics.is_empty());
         steps.extend(topics.map(|it| Finding { step: Step::Topic, address: source.clone(), outcome: judge_topic(it) }));
         Ok(Report { steps })
     }
 
     fn visit_all(&self, addresses: &[Address]) -> Result<Vec<Visit>> {
-        side_by_side(addresses, |address| self.visit(address))?.into_iter().collect()
+        in_parallel(addresses, |address| self.visit(address))?.into_iter().collect()
     }
 
     fn visit(&self, address: &Address) -> Result<Visit> {
         let mut visit = Visit { address: address.clone(), steps: Vec::new(), metadata: None };
         let mut connection = Connection::new(self.settings.clone(), address.clone(), self.timeout)?;
-        let outcome = connection.connect(self.timeout).map(drop);
+        let outcome = connection.connect();
         let outcome = outcome.and_then(|()| self.ask(&mut connection).map_err(|error| (Step::Metadata, error)));
         // A missing login or client certificate only shows at the next request.
         let outcome = outcome.map_err(|(step, error)| match error.kind() {
@@ -187,15 +187,9 @@ impl Checker {
         steps.into_iter().filter_map(|(step, found)| Some((step, found?)))
     }
 
-    fn ask(&self, connection: &mut Connection) -> Result<MetadataResponse> {
-        // Before version 4 a broker cannot be told not to create the topics.
-        let version = connection.version::<MetadataRequest>(4..=12)?;
-        let topic = |name: &String| MetadataRequestTopic::default().with_name(Some(TopicName(name.clone().into())));
-        let request = MetadataRequest::default()
-            .with_topics(Some(self.topics.iter().map(topic).collect()))
-            .with_allow_auto_topic_creation(false)
-            .with_include_topic_authorized_operations(version >= 8);
-        connection.call(&request, version..=version)
+    fn ask(&self, connection: &mut Connection) -> Result<Metadata> {
+        let tells_rights = connection.version::<MetadataRequest>(METADATA_VERSIONS)? >= 8;
+        connection.metadata(&metadata::request(&self.topics).with_include_topic_authorized_operations(tells_rights))
     }
 }
 
@@ -219,13 +213,10 @@ fn blame_advertisement(mut visit: Visit) -> Visit {
     visit
 }
 
-fn judge_cluster(address: &Address, metadata: &MetadataResponse, expected: Option<&str>) -> Result<String> {
-    expected.map_or(Ok(()), |expected| require_cluster(address, metadata, expected))?;
-    let id = metadata.cluster_id.as_deref().unwrap_or("without an id");
-    match metadata.brokers.len() {
-        0 => Err(Error::new(ErrorKind::Broker, format!("{address} lists no brokers; it may still be starting"))),
-        brokers => Ok(format!("cluster {id} with {}", counted(brokers, "broker"))),
-    }
+fn judge_cluster(Metadata { response, source }: &Metadata, expected: Option<&str>) -> Result<String> {
+    expected.map_or(Ok(()), |expected| metadata::check_cluster(source, response, expected))?;
+    let id = response.cluster_id.as_deref().unwrap_or("without an id");
+    Ok(format!("cluster {id} with {}", counted(response.brokers.len(), "broker")))
 }
 
 fn judge_topic(topic: &MetadataResponseTopic) -> Result<String> {

@@ -1,20 +1,19 @@
-//! One request at a time, blocking.
+//! A blocking loop that drives the cluster layer's connection over the real network, one request at a time.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use eilbote_wire::frame;
-use eilbote_wire::protocol::messages::{MetadataRequest, MetadataResponse};
 use eilbote_wire::protocol::protocol::Request;
 
+use crate::cluster::{CONTROL_KEY, Connector, Progress, Race, Reply, metadata};
 use crate::config::{Address, Config, Settings};
 use crate::error::{Error, ErrorKind, Result};
-use crate::net::transport::{ConnectionId, Event, HEAD_START, Transport, Versions};
-use crate::net::{Network, Step, not_kafka};
+use crate::net::transport::{ConnectionId, Event, HEAD_START, Transport};
+use crate::net::{Network, Step};
+use crate::util::clock::Clock;
+use crate::util::seeds::Seeds;
 
 const LONGEST_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
 
@@ -23,28 +22,24 @@ const LONGEST_TIMEOUT: Duration = Duration::from_millis(i32::MAX as u64);
 /// It is for tools and tests: it retries nothing and follows no leader. After a failure the next call connects again.
 ///
 /// ```no_run
-/// use eilbote::client::{Connection, protocol::messages::MetadataRequest};
-///
 /// let mut config = eilbote::Config::new();
 /// config.bootstrap_servers("localhost:9092");
-/// let mut connection = Connection::bootstrap(&config, std::time::Duration::from_secs(10))?;
-/// let metadata = connection.call(&MetadataRequest::default().with_topics(None), 1..=12)?;
-/// println!("{} topics", metadata.topics.len());
+/// let mut connection = eilbote::client::Connection::bootstrap(&config, std::time::Duration::from_secs(10))?;
+/// if let Some(orders) = connection.find_topic("orders")? {
+///     println!("{} lists {} partitions", connection.address(), orders.partitions.len());
+/// }
 /// # Ok::<(), eilbote::Error>(())
 /// ```
 pub struct Connection {
-    settings: Arc<Settings>,
+    connector: Connector,
     network: Network,
+    race: Race<()>,
     address: Address,
     timeout: Duration,
-    id: ConnectionId,
-    /// Known while the connection is open.
-    versions: Option<Versions>,
-    correlation_id: i32,
 }
 
-/// A failure and the step it happened in.
-pub(super) type Stumble = (Step, Error);
+/// An error and the step that it happened in.
+pub(super) type StepError = (Step, Error);
 
 impl Connection {
     /// Connects to the first of `bootstrap.servers` that answers within `timeout`, which then applies to each call.
@@ -55,60 +50,12 @@ impl Connection {
 
     pub(crate) fn to_any(settings: Arc<Settings>, timeout: Duration) -> Result<Self> {
         let mut this = Self::new(settings.clone(), settings.bootstrap[0].clone(), timeout)?;
-        let failures = match this.race(&settings.bootstrap) {
-            Ok(()) => return this.check_cluster_id().map(|()| this),
-            Err(failures) => failures,
-        };
-        let kind = failures.iter().map(Error::kind).find(|kind| kind.is_misconfiguration());
-        let all: Vec<_> = failures.iter().map(Error::to_string).collect();
-        Err(match &failures[..] {
-            [only] => only.clone(),
-            _ => Error::new(kind.unwrap_or(ErrorKind::Connection), all.join("; ")),
-        })
-    }
-
-    /// Starts on the next address whenever one fails or has had its head start, and keeps the first that opens.
-    fn race(&mut self, addresses: &[Address]) -> Result<(), Vec<Error>> {
-        let (deadline, head_start) =
-            (Instant::now() + self.timeout, HEAD_START.min(self.timeout / addresses.len() as u32));
-        let (mut untried, mut next_at) = (addresses.iter().peekable(), Instant::now());
-        let (mut racing, mut failures, mut events) = (BTreeMap::new(), Vec::new(), Vec::new());
-        while self.versions.is_none() && (untried.peek().is_some() || !racing.is_empty() && Instant::now() < deadline) {
-            if let Some(address) = untried.next_if(|_| Instant::now() >= next_at) {
-                let id = ConnectionId::next(0);
-                self.network.connect(id, address);
-                racing.insert(id, address);
-                next_at = Instant::now() + head_start;
-            }
-            let until = if untried.peek().is_some() { next_at } else { deadline };
-            let polled = self.network.poll(Some(until.saturating_duration_since(Instant::now())), &mut events);
-            polled.map_err(|cause| vec![self.failure(cause)])?;
-            // Backwards, so that a connection which opened and ended does not count as open.
-            for event in events.drain(..).rev() {
-                match event {
-                    Event::Closed(id, error) if racing.remove(&id).is_some() => {
-                        failures.push(error);
-                        next_at = Instant::now();
-                    }
-                    Event::Open(id, versions) if self.versions.is_none() && racing.contains_key(&id) => {
-                        (self.id, self.address, self.versions) = (id, racing[&id].clone(), Some(versions));
-                    }
-                    _ => {}
-                }
-            }
+        this.connect_to_any(&settings.bootstrap, this.deadline()).map_err(|(_, error)| error)?;
+        if let Some(expected) = &settings.cluster_id {
+            let metadata = this.metadata(&metadata::request(&[""; 0]))?;
+            metadata::check_cluster(&this.address, &metadata.response, expected)?;
         }
-        for (id, address) in racing.into_iter().filter(|(id, _)| *id != self.id) {
-            let silence = silence(self.network.step(id).unwrap_or(Step::Metadata));
-            failures.push(Error::new(ErrorKind::Connection, format!("{address}: {silence} within {:?}", self.timeout)));
-            self.network.close(id);
-        }
-        if self.versions.is_some() { Ok(()) } else { Err(failures) }
-    }
-
-    fn check_cluster_id(&mut self) -> Result<()> {
-        let Some(expected) = self.settings.cluster_id.clone() else { return Ok(()) };
-        let metadata = self.call(&MetadataRequest::default().with_topics(Some(Vec::new())), 2..=12)?;
-        require_cluster(&self.address, &metadata, &expected)
+        Ok(this)
     }
 
     /// Connects to `address` within `timeout`, which then applies to each call.
@@ -118,17 +65,24 @@ impl Connection {
 
     pub(crate) fn to(settings: Arc<Settings>, address: &Address, timeout: Duration) -> Result<Self> {
         let mut this = Self::new(settings, address.clone(), timeout)?;
-        this.connect(this.timeout).map_err(|(_, error)| error)?;
+        this.connect().map_err(|(_, error)| error)?;
         Ok(this)
     }
 
+    /// One that is not connected yet.
     pub(super) fn new(settings: Arc<Settings>, address: Address, timeout: Duration) -> Result<Self> {
-        let (network, timeout) = (Network::new(settings.clone())?, timeout.min(LONGEST_TIMEOUT));
-        Ok(Self { settings, network, address, timeout, id: ConnectionId::next(0), versions: None, correlation_id: 0 })
+        let network = Network::new(settings.clone())?;
+        let connector = Connector { settings, clock: Clock::System, seeds: Seeds::new(fastrand::u64(..)) };
+        let (race, timeout) = (Race::new(&connector, CONTROL_KEY), timeout.min(LONGEST_TIMEOUT));
+        Ok(Self { connector, network, race, address, timeout })
     }
 
     pub(crate) fn set_timeout(&mut self, timeout: Duration) {
         self.timeout = timeout.min(LONGEST_TIMEOUT);
+    }
+
+    fn deadline(&self) -> Instant {
+        Instant::now() + self.timeout
     }
 
     /// The broker's address, before any rewriting.
@@ -136,33 +90,58 @@ impl Connection {
         &self.address
     }
 
+    pub(super) fn connect(&mut self) -> Result<(), StepError> {
+        self.connect_to_any(&[self.address.clone()], self.deadline())
+    }
+
+    /// Tries each of `addresses` once, and keeps the first that opens. The error tells how each one failed.
+    fn connect_to_any(&mut self, addresses: &[Address], deadline: Instant) -> Result<(), StepError> {
+        let head_start = HEAD_START.min(self.timeout / addresses.len() as u32);
+        let (mut untried, mut failures) = (addresses.iter(), Vec::new());
+        while !self.race.connection.is_open() {
+            let now = Instant::now();
+            if (self.race.wants_another(now) || self.race.connection.is_closed())
+                && let Some(address) = untried.next()
+            {
+                self.race.start(now, &self.connector, address, None, Some(head_start), &mut self.network);
+            } else if untried.len() == 0 && (now >= deadline || self.race.attempts().next().is_none()) {
+                let silent = Vec::from_iter(self.race.attempts().map(|it| (it.id, it.address.clone())));
+                failures.extend(silent.iter().map(|(id, address)| self.time_out(*id, address)));
+                return Err(combine(failures));
+            }
+            self.poll(self.race.next_at.map_or(deadline, |time| time.min(deadline)), &mut failures);
+        }
+        self.address = self.race.connection.address.clone();
+        Ok(())
+    }
+
     /// The newest version of `R` within `versions` that the broker speaks, which is what [`call`](Self::call) uses.
-    pub fn version<R: Request>(&mut self, versions: RangeInclusive<i16>) -> Result<i16> {
-        self.connect(self.timeout).map_err(|(_, error)| error)?.pick::<R>(versions)
+    pub(crate) fn version<R: Request>(&mut self, versions: RangeInclusive<i16>) -> Result<i16> {
+        self.version_by::<R>(versions, self.deadline())
+    }
+
+    /// Leaves the connection ready for a request.
+    fn version_by<R: Request>(&mut self, versions: RangeInclusive<i16>, deadline: Instant) -> Result<i16> {
+        let now = Instant::now();
+        if self.race.connection.is_idle(now) {
+            self.race.connection.probe_if_idle(now, &mut self.network);
+            // No answer to the probe is no failure: it closes the connection, and a new one is made below.
+            drop(self.await_progress(self.race.connection.deadline().map_or(deadline, |time| time.min(deadline))));
+        }
+        if self.race.connection.is_closed() {
+            self.connect_to_any(&[self.address.clone()], deadline).map_err(|(_, error)| error)?;
+        }
+        self.race.connection.ready(now).ok_or_else(|| self.race.connection.delay_cause())?.pick::<R>(versions)
     }
 
     /// Sends `request` in the newest of `versions` that the broker speaks, and waits for the response.
     /// Error codes within the response are left to the caller.
-    pub fn call<R: Request>(&mut self, request: &R, versions: RangeInclusive<i16>) -> Result<R::Response> {
-        let version = self.version::<R>(versions)?;
-        self.correlation_id = self.correlation_id.wrapping_add(1) & i32::MAX;
-        let bytes =
-            frame::encode_request(request, version, self.correlation_id, &self.settings.client_id.clone().into());
-        let bytes =
-            bytes.map_err(|cause| Error::new(ErrorKind::Unsupported, format!("cannot encode the request: {cause}")))?;
-        self.network.send(self.id, bytes.into());
-        let reply =
-            self.wait(self.timeout, |event| if let Event::Reply(_, reply) = event { Some(reply) } else { None });
-        let reply = reply.map_err(|(_, error)| self.explain(error))?;
-        self.decode::<R>(reply, version).inspect_err(|_| self.close())
-    }
-
-    fn decode<R: Request>(&self, reply: Bytes, version: i16) -> Result<R::Response> {
-        let response = match frame::correlation_id(&reply) {
-            Ok(id) if id != self.correlation_id => Err(not_kafka("the reply is to another request")),
-            _ => frame::decode_response(reply, version).map_err(not_kafka),
-        };
-        response.map_err(|cause| Error::new(cause.kind(), self.address.to_string()).caused_by(Some(cause)))
+    pub(crate) fn call<R: Request>(&mut self, request: &R, versions: RangeInclusive<i16>) -> Result<R::Response> {
+        let deadline = self.deadline();
+        let version = self.version_by::<R>(versions, deadline)?;
+        self.race.connection.request(Instant::now(), request, version, (), &mut self.network)?;
+        let reply = self.await_reply(deadline).map_err(|error| self.explain(error))?;
+        self.race.connection.decode(&reply).inspect_err(|_| self.close(self.race.connection.id))
     }
 
     /// A listener that wants a login just hangs up, and says so only when asked on a new connection.
@@ -170,75 +149,100 @@ impl Connection {
         if !self.network.may_want_login(&self.address) {
             return error;
         }
-        let failure = self.connect(self.timeout).err().map(|(_, error)| error);
+        let failure = self.connect().err().map(|(_, error)| error);
         failure.filter(|error| error.kind().is_misconfiguration()).unwrap_or(error)
     }
 
-    pub(super) fn connect(&mut self, timeout: Duration) -> Result<&Versions, Stumble> {
-        let versions = match self.versions.take() {
-            Some(versions) => versions,
-            None => {
-                self.id = ConnectionId::next(0);
-                self.network.connect(self.id, &self.address);
-                self.wait(timeout, |event| if let Event::Open(_, versions) = event { Some(versions) } else { None })?
-            }
-        };
-        Ok(self.versions.insert(versions))
-    }
-
-    fn wait<T>(&mut self, timeout: Duration, pick: impl Fn(Event) -> Option<T>) -> Result<T, Stumble> {
-        let deadline = Instant::now() + timeout;
-        let (mut events, was_open) = (Vec::new(), self.versions.is_some());
+    fn await_reply(&mut self, deadline: Instant) -> Result<Reply> {
         loop {
-            let left = deadline.saturating_duration_since(Instant::now());
-            let polled = self.network.poll(Some(left), &mut events);
-            let step = self.network.step(self.id).unwrap_or(Step::Metadata);
-            let (mut found, mut failure) = (None, polled.err().map(|cause| self.failure(cause)));
-            for event in events.drain(..).filter(|event| event.connection() == self.id) {
-                match event {
-                    Event::Closed(_, error) => failure = Some(error),
-                    event => found = found.or_else(|| pick(event)),
-                }
-            }
-            if found.is_none() && left.is_zero() {
-                failure.get_or_insert_with(|| self.failure(format_args!("{} within {timeout:?}", silence(step))));
-            }
-            if failure.is_some() {
-                self.close();
-            }
-            match (found, failure) {
-                // A reply counts even if the connection ended behind it, but `Open` does not.
-                (Some(found), failure) if failure.is_none() || was_open => return Ok(found),
-                (_, Some(error)) => return Err((step, error)),
-                _ => {}
+            if let Progress::Reply((), reply) = self.await_progress(deadline)? {
+                return Ok(reply);
             }
         }
     }
 
-    fn close(&mut self) {
-        self.network.close(self.id);
-        self.versions = None;
+    /// Waits on the open connection. After an error it is closed.
+    fn await_progress(&mut self, deadline: Instant) -> Result<Progress<()>> {
+        let mut failures = Vec::new();
+        loop {
+            // The last poll begins after the deadline, so a process that was stopped still sees what has come.
+            let is_late = Instant::now() >= deadline;
+            match (self.poll(deadline, &mut failures), failures.pop()) {
+                // A reply counts even if the connection ended behind it.
+                (Some(progress), _) => return Ok(progress),
+                (None, Some((_, error))) => return Err(error),
+                (None, None) if is_late => return Err(self.time_out(self.race.connection.id, &self.address.clone()).1),
+                (None, None) => {}
+            }
+        }
     }
 
-    fn failure(&self, what: impl fmt::Display) -> Error {
-        Error::new(ErrorKind::Connection, format!("{}: {what}", self.address))
+    /// Waits for the network once, at most `until` then. Returns the first progress, and notes each failure.
+    fn poll(&mut self, until: Instant, failures: &mut Vec<StepError>) -> Option<Progress<()>> {
+        let (mut events, mut first) = (Vec::new(), None);
+        if let Err(cause) = self.network.poll(Some(until.saturating_duration_since(Instant::now())), &mut events) {
+            let error = Error::new(ErrorKind::Connection, self.address.to_string()).caused_by(Some(cause));
+            events.extend(self.ids().map(|id| Event::Closed(id, error.clone())));
+        }
+        for event in events {
+            let (id, step) = (event.connection(), self.step(event.connection()));
+            match event {
+                _ if !self.ids().any(|ours| ours == id) => {}
+                // The cluster layer would log this as a warning, while our caller gets it as an error.
+                Event::Closed(_, error) => {
+                    failures.push((step, error));
+                    self.close(id);
+                }
+                event => match self.race.on_event(Instant::now(), event, &mut self.network) {
+                    Some((Progress::Failed(disconnect), _)) => failures.push((step, disconnect.error)),
+                    progress => first = first.or(progress.map(|(progress, _)| progress)),
+                },
+            }
+        }
+        first
+    }
+
+    /// Of the open connection, or of the attempts to make one.
+    fn ids(&self) -> impl Iterator<Item = ConnectionId> {
+        self.race.rivals.iter().chain([&self.race.connection]).filter(|it| !it.is_closed()).map(|it| it.id)
+    }
+
+    fn step(&self, id: ConnectionId) -> Step {
+        self.network.step(id).unwrap_or(Step::Metadata)
+    }
+
+    /// Closes a connection that is overdue, and says how far it came.
+    fn time_out(&mut self, id: ConnectionId, address: &Address) -> StepError {
+        let step = self.step(id);
+        self.close(id);
+        let what = match step {
+            Step::Dns => "the name did not resolve",
+            Step::Tcp => "no connection came about",
+            Step::Tls => "the TLS handshake did not finish",
+            Step::Sasl => "the login did not finish",
+            _ => "no answer came",
+        };
+        (step, Error::new(ErrorKind::Connection, format!("{address}: {what} within {:?}", self.timeout)))
+    }
+
+    fn close(&mut self, id: ConnectionId) {
+        self.network.close(id);
+        self.race.rivals.retain(|rival| rival.id != id);
+        if self.race.connection.id == id {
+            self.race.connection = self.race.connection.successor(&self.connector);
+        }
     }
 }
 
-pub(super) fn require_cluster(address: &Address, metadata: &MetadataResponse, expected: &str) -> Result<()> {
-    let Some(id) = metadata.cluster_id.as_deref().filter(|id| *id != expected) else { return Ok(()) };
-    let message = format!("{address} belongs to cluster {id}, not {expected}; check bootstrap.servers and cluster.id");
-    Err(Error::new(ErrorKind::Config, message))
-}
-
-fn silence(step: Step) -> &'static str {
-    match step {
-        Step::Dns => "the name did not resolve",
-        Step::Tcp => "no connection came about",
-        Step::Tls => "the TLS handshake did not finish",
-        Step::Sasl => "the login did not finish",
-        _ => "no answer came",
+/// One error for the failures at several addresses. A wrong setting at any of them decides its kind.
+fn combine(mut failures: Vec<StepError>) -> StepError {
+    if failures.len() == 1 {
+        return failures.remove(0);
     }
+    let step = failures.iter().map(|(step, _)| *step).fold(Step::Dns, Step::max);
+    let kind = failures.iter().map(|(_, error)| error.kind()).find(|kind| kind.is_misconfiguration());
+    let all = Vec::from_iter(failures.iter().map(|(_, error)| error.to_string()));
+    (step, Error::new(kind.unwrap_or(ErrorKind::Connection), all.join("; ")))
 }
 
 impl fmt::Debug for Connection {

@@ -111,7 +111,7 @@ struct InFlight<P> {
 pub(crate) struct BrokerConnection<P> {
     settings: Arc<Settings>,
     client_id: StrBytes,
-    id: ConnectionId,
+    pub id: ConnectionId,
     state: State,
     pub address: Address,
     in_flight: VecDeque<InFlight<P>>,

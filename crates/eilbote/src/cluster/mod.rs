@@ -7,16 +7,21 @@ mod backoff;
 mod connection;
 mod control;
 mod coordinators;
+pub(crate) mod metadata;
+mod race;
 mod updater;
 
 use std::sync::Arc;
 
 pub(crate) use backoff::Delays;
-pub(crate) use connection::{BrokerConnection, ConnectionKey, Disconnect, PADDING, Probe, Progress, Reply};
+pub(crate) use connection::{
+    BrokerConnection, ConnectionKey, Disconnect, METADATA_VERSIONS, PADDING, Probe, Progress, Reply,
+};
 pub(crate) use control::{ControlConnection, ControlEvent, ControlFailure, MetadataUpdate};
 pub(crate) use coordinators::{CoordinatorKind, Coordinators};
 use eilbote_wire::protocol::messages::TopicName;
 use eilbote_wire::protocol::protocol::StrBytes;
+pub(crate) use race::Race;
 pub(crate) use updater::MetadataUpdater;
 
 use crate::config::Settings;

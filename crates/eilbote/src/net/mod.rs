@@ -27,7 +27,6 @@ use eilbote_wire::protocol::protocol::StrBytes;
 
 use attempt::{Attempt, broken};
 use blocking_tasks::{BlockingTasks, Done};
-pub(crate) use framed::not_kafka;
 
 use crate::config::{Address, Settings};
 use crate::error::{Error, Result};

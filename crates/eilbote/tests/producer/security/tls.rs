@@ -1,7 +1,6 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use eilbote::client::Connection;
-use eilbote::client::protocol::messages::MetadataRequest;
 use rcgen::{CertificateRevocationListParams, KeyIdMethod, KeyPair, RevokedCertParams, date_time_ymd};
 
 use super::gate::{Gate, State};
@@ -157,9 +156,9 @@ fn renewed_files_are_read_for_the_next_connection_and_broken_ones_are_not() {
     let mut connection = Connection::bootstrap(&config, PATIENCE).unwrap();
     ca.save("client.pem", "-----BEGIN CERT");
     gate.cluster.stop_unnoticed(0);
-    connection.call(&MetadataRequest::default(), 4..=12).unwrap_err();
+    connection.find_topic(TOPIC).unwrap_err();
     gate.cluster.restart(0);
-    connection.call(&MetadataRequest::default(), 4..=12).unwrap();
+    connection.find_topic(TOPIC).unwrap();
 }
 
 #[test]
