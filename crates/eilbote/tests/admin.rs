@@ -1,10 +1,12 @@
-//! The admin calls against the test cluster.
+//! The admin calls and the blocking connection against the test cluster.
 
 #![cfg(not(loom))]
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use eilbote::admin::{Admin, NewTopic, Position, TOPIC_EXISTS, TopicDescription};
+use eilbote::client::{Connection, Fetch, OFFSET_OUT_OF_RANGE};
 use eilbote::{Config, ErrorKind, Producer, Record};
 use eilbote_broker::{ApiKey, ResponseError, TestCluster};
 use eilbote_wire::protocol::messages::DescribeConfigsResponse;
@@ -172,4 +174,53 @@ fn a_sensitive_value_is_dropped_even_if_a_broker_sends_it() {
     cluster.on(ApiKey::DescribeConfigs).reply_with(reply.unwrap());
     let setting = &admin.without_retries().topic_settings_blocking("t").unwrap()["key"];
     assert!(setting.is_sensitive && setting.value.is_none());
+}
+
+fn connect(cluster: &TestCluster) -> Connection {
+    Connection::bootstrap(&config(cluster), Duration::from_secs(120)).unwrap()
+}
+
+#[test]
+fn a_connection_fetches_batches_and_gives_each_partition_its_own_error() {
+    let cluster = TestCluster::start(1);
+    cluster.create_topic("t", 2);
+    Producer::new(config(&cluster)).unwrap().send_blocking(Record::to("t").partition(0).value("hello")).unwrap();
+    let answers = BTreeMap::from_iter(connect(&cluster).fetch(&Fetch::new("t", &[(0, 0), (1, 7)])).unwrap());
+    let (data, error) = (answers[&0].as_ref().unwrap(), answers[&1].as_ref().unwrap_err());
+    assert_eq!((data.high_watermark, data.last_stable_offset, data.aborted.len()), (1, 1, 0));
+    assert!(data.batches.windows(5).any(|bytes| bytes == b"hello"));
+    assert_eq!(error.code(), Some(OFFSET_OUT_OF_RANGE));
+    assert!(error.to_string().starts_with("t, partition 1, offset 7: "), "{error}");
+}
+
+#[test]
+fn a_connection_connects_again_after_a_failure() {
+    let cluster = TestCluster::start(1);
+    cluster.create_topic("t", 2);
+    let mut connection = connect(&cluster);
+    cluster.on(ApiKey::Metadata).once().drop_request();
+    assert_eq!(connection.find_topic("t").unwrap_err().kind(), ErrorKind::Connection);
+    assert_eq!(connection.find_topic("t").unwrap().unwrap().partitions.len(), 2);
+    assert!(connection.find_topic("typo").unwrap().is_none());
+}
+
+#[test]
+fn a_connection_works_after_a_pause() {
+    let cluster = TestCluster::start(1);
+    let mut connection = connect(&cluster);
+    // Long enough for it to count as idle and be probed.
+    std::thread::sleep(Duration::from_millis(1100));
+    assert!(connection.find_topic("typo").unwrap().is_none());
+}
+
+#[test]
+fn a_failure_to_bootstrap_names_each_address() {
+    let cluster = TestCluster::start(3);
+    let config = config(&cluster);
+    cluster.stop(0);
+    cluster.stall(1);
+    cluster.stop(2);
+    let error = Connection::bootstrap(&config, Duration::from_millis(300)).unwrap_err().to_string();
+    assert!(config.get("bootstrap.servers").unwrap().split(',').all(|address| error.contains(address)), "{error}");
+    assert!(error.contains("within 300ms"), "{error}");
 }

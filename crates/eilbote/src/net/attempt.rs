@@ -1,4 +1,4 @@
-//! One connection attempt, from a name to a session, through each of the name's addresses.
+//! One attempt to reach a broker. It dials the addresses of a name in turn, and holds the session that comes of it.
 
 use std::collections::VecDeque;
 use std::io;
@@ -21,7 +21,7 @@ pub(super) struct Attempt {
     /// After rewriting.
     pub target: Address,
     untried: VecDeque<SocketAddr>,
-    tls: Option<tls::Connector>,
+    tls_setup: Option<tls::Setup>,
     greeting: Greeting,
     state: State,
 }
@@ -30,7 +30,7 @@ enum State {
     Resolving,
     /// With the time to give this address up, if there is another.
     Dialing(Socket, Option<Instant>),
-    Talking(Box<Session>),
+    Connected(Box<Session>),
 }
 
 impl Attempt {
@@ -40,7 +40,7 @@ impl Attempt {
             address,
             target,
             untried: VecDeque::new(),
-            tls: None,
+            tls_setup: None,
             greeting: Greeting::Newest,
             state: State::Resolving,
         }
@@ -52,20 +52,20 @@ impl Attempt {
             State::Resolving => Step::Dns,
             _ if self.greeting == Greeting::WithoutTls => Step::Tls,
             State::Dialing(..) => Step::Tcp,
-            State::Talking(session) => session.step(),
+            State::Connected(session) => session.step(),
         }
     }
 
     pub fn session(&self) -> Option<&Session> {
-        if let State::Talking(session) = &self.state { Some(session) } else { None }
+        if let State::Connected(session) = &self.state { Some(session) } else { None }
     }
 
     pub fn deadline(&self) -> Option<Instant> {
         if let State::Dialing(_, deadline) = self.state { deadline } else { None }
     }
 
-    pub fn start(&mut self, peers: Vec<SocketAddr>, tls: Option<tls::Connector>, context: &mut Context) -> Result<()> {
-        (self.untried, self.tls) = (peers.into(), tls);
+    pub fn start(&mut self, peers: Vec<SocketAddr>, setup: Option<tls::Setup>, context: &mut Context) -> Result<()> {
+        (self.untried, self.tls_setup) = (peers.into(), setup);
         self.dial_next(io::Error::other("the name has no address that broker.address.family allows"), context)
     }
 
@@ -91,7 +91,7 @@ impl Attempt {
     pub fn on_ready(&mut self, event: &mio::event::Event, context: &mut Context) -> Result<()> {
         match &mut self.state {
             State::Resolving => return Ok(()),
-            State::Talking(session) => session.framed.socket.note(event),
+            State::Connected(session) => session.framed.socket.note(event),
             State::Dialing(socket, _) => {
                 socket.note(event);
                 match socket.finish_dial(&context.settings) {
@@ -105,25 +105,25 @@ impl Attempt {
     }
 
     fn begin_session(&mut self, context: &mut Context) -> Result<()> {
-        let connector = self.tls.as_ref().filter(|_| self.greeting != Greeting::WithoutTls);
-        let encryption = connector.map(|tls| tls.encryption(&self.address.host)).transpose()?;
+        let setup = self.tls_setup.as_ref().filter(|_| self.greeting != Greeting::WithoutTls);
+        let encryption = setup.map(|it| it.encryption(&self.address.host)).transpose()?;
         if let State::Dialing(socket, _) = std::mem::replace(&mut self.state, State::Resolving) {
             let (broker, peer) = (self.address.clone(), socket.peer);
             crate::util::monitor::log(move || tracing::debug!(%broker, %peer, "connected"));
-            let probe = context.may_want_login.remove(&self.address);
-            let session = Session::new(self.id, Framed::new(socket, encryption), self.greeting, probe, context)?;
-            self.state = State::Talking(Box::new(session));
+            let login_check = context.may_want_login.remove(&self.address);
+            let session = Session::new(self.id, Framed::new(socket, encryption), self.greeting, login_check, context)?;
+            self.state = State::Connected(Box::new(session));
         }
         Ok(())
     }
 
     pub fn advance(&mut self, context: &mut Context) -> Result<()> {
-        let State::Talking(session) = &mut self.state else { return Ok(()) };
+        let State::Connected(session) = &mut self.state else { return Ok(()) };
         session.advance(context).or_else(|cause| self.on_break(cause, context))
     }
 
     pub fn send(&mut self, frame: Frame, context: &mut Context) -> Result<()> {
-        let State::Talking(session) = &mut self.state else { return Ok(()) };
+        let State::Connected(session) = &mut self.state else { return Ok(()) };
         session.send(frame, context).or_else(|cause| self.on_break(cause, context))
     }
 
@@ -149,7 +149,9 @@ impl Attempt {
         }
         let what = match self.step() {
             Step::Tls => "the TLS handshake was cut off",
-            Step::Kafka if self.tls.is_some() => "no answer to the first request (is a client certificate needed?)",
+            Step::Kafka if self.tls_setup.is_some() => {
+                "no answer to the first request (is a client certificate needed?)"
+            }
             Step::Kafka => "no answer to the first request (is this a TLS port?)",
             Step::Sasl => "the login was cut off",
             _ => return Err(broken("the connection ended", cause)),
@@ -162,7 +164,7 @@ impl Attempt {
     }
 
     /// Puts the address in front of `cause`.
-    pub fn blame(&self, cause: Error) -> Error {
+    pub fn with_address(&self, cause: Error) -> Error {
         let Self { address, target, .. } = self;
         let subject = if address == target { address.to_string() } else { format!("{address} (dialled as {target})") };
         Error::new(cause.kind(), subject).caused_by(Some(cause))

@@ -13,23 +13,23 @@ use crate::error::{ErrorKind, Result};
 use crate::util::monitor::Monitor;
 use crate::util::threads::{self, Role};
 
-pub(super) enum Done {
+pub(super) enum TaskResult {
     /// Where to connect, and with which certificates.
-    Prepared(ConnectionId, Result<Vec<SocketAddr>>, Option<tls::Connector>),
+    Prepared(ConnectionId, Result<Vec<SocketAddr>>, Option<tls::Setup>),
     Token(Result<Token>),
 }
 
 pub(super) struct BlockingTasks {
-    pub done: Sender<Done>,
+    pub done: Sender<TaskResult>,
     pub waker: Waker,
 }
 
 impl BlockingTasks {
     /// Nobody waits for the thread, so a lookup that hangs cannot hold up closing.
-    pub fn run(&self, blocking_tasks: impl FnOnce() -> Done + Send + 'static) -> Result<()> {
+    pub fn run(&self, task: impl FnOnce() -> TaskResult + Send + 'static) -> Result<()> {
         let (done, waker) = (self.done.clone(), self.waker.clone());
         let run = move || {
-            if done.send(blocking_tasks()).is_ok() {
+            if done.send(task()).is_ok() {
                 waker.wake();
             }
         };

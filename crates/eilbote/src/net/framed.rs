@@ -1,4 +1,4 @@
-//! Frames in and out of one established connection.
+//! Frames in and out of one socket, through TLS if there is any.
 
 use std::io::{self, Read, Write};
 
@@ -10,12 +10,13 @@ use super::socket::Socket;
 use super::tls;
 use crate::error::{Error, ErrorKind, Result};
 
-/// Why a framed ended.
+/// Why a connection cannot be read or written any more.
 pub(super) enum Break {
     /// The peer closed or reset the connection, or the system gave it up.
     Hangup(io::Error),
     /// The peer answered plaintext with a TLS record.
     SpeaksTls,
+    /// Anything else, which no other greeting or address would mend.
     Fault(Error),
 }
 
@@ -33,30 +34,30 @@ impl From<Error> for Break {
 
 pub(super) struct Framed {
     pub socket: Socket,
-    pub tls: Option<tls::Encryption>,
+    pub encryption: Option<tls::Encryption>,
     pub outbox: Outbox,
     inbox: BytesMut,
-    /// Frames that have left, less replies. A peer cannot make us queue more replies than that.
-    unanswered: u64,
+    /// Frames that have left, minus the replies that came. A peer cannot make us queue more replies than that.
+    replies_due: u64,
 }
 
 impl Framed {
-    pub fn new(socket: Socket, tls: Option<tls::Encryption>) -> Self {
-        Self { socket, tls, outbox: Outbox::default(), inbox: BytesMut::new(), unanswered: 0 }
+    pub fn new(socket: Socket, encryption: Option<tls::Encryption>) -> Self {
+        Self { socket, encryption, outbox: Outbox::default(), inbox: BytesMut::new(), replies_due: 0 }
     }
 
     /// Writes until the socket is full, and calls `on_written` for each of the caller's frames that has left.
     pub fn write(&mut self, mut on_written: impl FnMut()) -> Result<(), Break> {
         loop {
-            let written = match &mut self.tls {
-                Some(tls) => {
-                    let mut stream = tls.over(&mut self.socket);
+            let written = match &mut self.encryption {
+                Some(encryption) => {
+                    let mut stream = encryption.over(&mut self.socket);
                     stream.flush().and_then(|()| self.outbox.write_next(&mut stream))
                 }
                 None => self.outbox.write_next(&mut self.socket),
             };
             let Some(origin) = unless_blocked(written)?.flatten() else { return Ok(()) };
-            self.unanswered += 1;
+            self.replies_due += 1;
             if origin == Origin::Caller {
                 on_written();
             }
@@ -67,11 +68,11 @@ impl Framed {
     pub fn read(&mut self, limit: usize, scratch: &mut [u8]) -> Result<Option<Bytes>, Break> {
         loop {
             if let Some(reply) = frame::take(&mut self.inbox, limit).map_err(|_| overlong(&self.inbox, limit))? {
-                self.unanswered = self.unanswered.checked_sub(1).ok_or_else(|| not_kafka("a reply to no request"))?;
+                self.replies_due = self.replies_due.checked_sub(1).ok_or_else(|| not_kafka("a reply to no request"))?;
                 return Ok(Some(reply));
             }
-            let read = match &mut self.tls {
-                Some(tls) => tls.over(&mut self.socket).read(scratch),
+            let read = match &mut self.encryption {
+                Some(encryption) => encryption.over(&mut self.socket).read(scratch),
                 None => self.socket.read(scratch),
             };
             match unless_blocked(read)? {
@@ -95,7 +96,7 @@ fn closed(message: &str) -> Break {
     Break::Hangup(io::Error::new(io::ErrorKind::UnexpectedEof, message))
 }
 
-pub(crate) fn not_kafka(what: impl std::fmt::Display) -> Error {
+pub(super) fn not_kafka(what: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Connection, format!("the answer does not follow Kafka's protocol: {what}"))
 }
 

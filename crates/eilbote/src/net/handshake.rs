@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 
 const CORRELATION_ID: i32 = -1;
 
-/// How to begin. A hang-up says nothing about its cause, so it is followed by a greeting that can tell more.
+/// How to begin. A hang-up says nothing about its cause, so the next session uses a greeting that can tell more.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Greeting {
     Newest,
@@ -31,10 +31,10 @@ enum Awaiting {
     Versions(i16),
     Mechanism,
     /// Whether the listener wants a login, though none is configured.
-    Probe,
+    LoginCheck,
     Credentials,
     /// With the request's version and the time it was made.
-    Verdict(i16, Instant),
+    Authentication(i16, Instant),
 }
 
 pub(super) enum Next {
@@ -49,16 +49,16 @@ pub(super) struct Handshake {
     pub greeting: Greeting,
     awaiting: Awaiting,
     client_id: StrBytes,
-    probe: bool,
+    login_check: bool,
     versions: Versions,
     exchange: Option<Exchange>,
 }
 
 impl Handshake {
-    /// The handshake of a new connection, and its first request. With `probe` it asks whether a login is needed.
-    pub fn open(greeting: Greeting, client_id: StrBytes, probe: bool) -> Result<(Self, Next)> {
+    /// The handshake of a new connection, and its first request. With `login_check` it asks if a login is needed.
+    pub fn open(greeting: Greeting, client_id: StrBytes, login_check: bool) -> Result<(Self, Next)> {
         let versions = Versions(ApiVersionsResponse::default());
-        let mut this = Self { greeting, probe, ..Self::renew(versions, client_id) };
+        let mut this = Self { greeting, login_check, ..Self::renew(versions, client_id) };
         let next = this.ask_versions(if greeting == Greeting::Newest { GREETING_VERSION } else { 0 })?;
         Ok((this, next))
     }
@@ -69,7 +69,7 @@ impl Handshake {
             greeting: Greeting::Newest,
             awaiting: Awaiting::Credentials,
             client_id,
-            probe: false,
+            login_check: false,
             versions,
             exchange: None,
         }
@@ -89,10 +89,10 @@ impl Handshake {
         }
         match (self.awaiting, credentials) {
             (Awaiting::Versions(version), credentials) => self.on_versions(reply, version, credentials),
-            (Awaiting::Probe, _) => self.on_probe(decode(reply, 1)?),
+            (Awaiting::LoginCheck, _) => self.on_login_check(decode(reply, 1)?),
             (Awaiting::Mechanism, Some(credentials)) => self.on_mechanism(decode(reply, 1)?, credentials),
-            (Awaiting::Verdict(version, asked), Some(credentials)) => {
-                self.on_verdict(decode(reply, version)?, asked, credentials)
+            (Awaiting::Authentication(version, asked), Some(credentials)) => {
+                self.on_authentication(decode(reply, version)?, asked, credentials)
             }
             _ => Err(not_kafka("a reply to no request")),
         }
@@ -129,14 +129,14 @@ impl Handshake {
         }
         match credentials {
             Some(credentials) => self.log_in(credentials),
-            None if self.probe && self.versions.pick::<SaslHandshakeRequest>(1..=1).is_ok() => {
-                self.send(SaslHandshakeRequest::default().with_mechanism("NONE".into()), 1, Awaiting::Probe)
+            None if self.login_check && self.versions.pick::<SaslHandshakeRequest>(1..=1).is_ok() => {
+                self.send(SaslHandshakeRequest::default().with_mechanism("NONE".into()), 1, Awaiting::LoginCheck)
             }
             None => Ok(Next::Done(self.versions.clone(), None)),
         }
     }
 
-    fn on_probe(&self, response: SaslHandshakeResponse) -> Result<Next> {
+    fn on_login_check(&self, response: SaslHandshakeResponse) -> Result<Next> {
         if response.mechanisms.is_empty() {
             return Ok(Next::Done(self.versions.clone(), None));
         }
@@ -173,7 +173,7 @@ impl Handshake {
         }
     }
 
-    fn on_verdict(
+    fn on_authentication(
         &mut self,
         response: SaslAuthenticateResponse,
         asked: Instant,
@@ -200,7 +200,7 @@ impl Handshake {
         };
         let version = self.versions.pick::<SaslAuthenticateRequest>(0..=2)?;
         let request = SaslAuthenticateRequest::default().with_auth_bytes(answer.into());
-        self.send(request, version, Awaiting::Verdict(version, Instant::now()))
+        self.send(request, version, Awaiting::Authentication(version, Instant::now()))
     }
 }
 

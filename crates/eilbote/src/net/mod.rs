@@ -1,4 +1,19 @@
 //! The real [`Transport`]: sockets, TLS and logins on one thread that never blocks but in [`Network::poll`].
+//!
+//! Each part of a connection holds the next:
+//!
+//! ```text
+//! Network              polls all connections
+//!   Attempt            one per `connect`, until it is closed: resolves the name and dials its addresses in turn
+//!     Session          one per TCP connection: the `Handshake` (versions, login), then the caller's requests
+//!       Framed         turns frames into bytes and back; its `Outbox` holds those still to be written
+//!         Encryption   the TLS state, if there is any
+//!         Socket       the TCP stream
+//! ```
+//!
+//! An attempt may go through several sessions before one opens. Deadlines, the correlation ids of the caller's
+//! requests and connecting again belong to `cluster::BrokerConnection`, which knows an attempt only by its
+//! [`ConnectionId`].
 
 // A cast that loses nothing here may do so on a 32-bit target.
 #![deny(clippy::cast_possible_truncation)]
@@ -26,7 +41,7 @@ use std::{fmt, io};
 use eilbote_wire::protocol::protocol::StrBytes;
 
 use attempt::{Attempt, broken};
-use blocking_tasks::{BlockingTasks, Done};
+use blocking_tasks::{BlockingTasks, TaskResult};
 
 use crate::config::{Address, Settings};
 use crate::error::{Error, Result};
@@ -65,14 +80,15 @@ pub(crate) struct Network {
     poll: mio::Poll,
     ready: mio::Events,
     attempts: BTreeMap<ConnectionId, Attempt>,
-    /// Links that failed and whose caller may not know yet: how far each came, and how many frames had left.
+    /// Attempts that failed and whose caller may not know yet: how far each came, and how many frames had left.
     failed: BTreeMap<ConnectionId, (Step, u64)>,
-    /// No attempt gives an address up before this.
+    /// The earliest time at which an attempt may give up a silent address.
     next_deadline: Option<Instant>,
+    /// Whether the last poll reported pending events without asking the system for new ones.
     skipped_sockets: bool,
     tasks: BlockingTasks,
-    done: Receiver<Done>,
-    tls: Option<tls::Loader>,
+    done: Receiver<TaskResult>,
+    tls_loader: Option<tls::Loader>,
     context: Context,
 }
 
@@ -126,7 +142,7 @@ impl Network {
             skipped_sockets: false,
             tasks: BlockingTasks { done: sender, waker: Arc::new(Interrupt(waker)).into() },
             done,
-            tls: settings.tls.clone().map(tls::Loader::new).transpose()?,
+            tls_loader: settings.tls.clone().map(tls::Loader::new).transpose()?,
             context: Context {
                 client_id: settings.client_id.clone().into(),
                 registry,
@@ -162,7 +178,7 @@ impl Network {
                 other => other?,
             }
             self.on_ready();
-            self.leave_silent_addresses();
+            self.give_up_silent_addresses();
         }
         events.append(&mut self.context.events);
         Ok(())
@@ -199,14 +215,14 @@ impl Network {
         Some(*id).filter(|id| id.number == number)
     }
 
-    /// Lets a attempt act, and ends it if that fails.
+    /// Lets an attempt act, and ends it if that fails.
     fn drive(&mut self, id: ConnectionId, act: impl FnOnce(&mut Attempt, &mut Context) -> Result<()>) {
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
         match act(attempt, &mut self.context) {
             Ok(()) => self.next_deadline = self.next_deadline.into_iter().chain(attempt.deadline()).min(),
             Err(cause) => {
                 self.failed.insert(id, (attempt.step(), written(attempt)));
-                self.context.events.push(Event::Closed(id, attempt.blame(cause)));
+                self.context.events.push(Event::Closed(id, attempt.with_address(cause)));
                 self.attempts.remove(&id);
             }
         }
@@ -216,7 +232,7 @@ impl Network {
         self.attempts.iter().filter(|(_, attempt)| test(attempt)).map(|(id, _)| *id).collect()
     }
 
-    fn leave_silent_addresses(&mut self) {
+    fn give_up_silent_addresses(&mut self) {
         let Some(now) = self.next_deadline.map(|_| Instant::now()) else { return };
         for id in self.ids_where(|attempt| attempt.deadline().is_some_and(|at| at <= now)) {
             self.drive(id, |attempt, context| attempt.dial_next(io::ErrorKind::TimedOut.into(), context));
@@ -226,7 +242,7 @@ impl Network {
 
     fn fetch_token_if_wanted(&mut self) {
         let Some(fetch) = self.context.credentials.as_mut().and_then(Credentials::take_fetch) else { return };
-        if let Err(error) = self.tasks.run(move || Done::Token(fetch())) {
+        if let Err(error) = self.tasks.run(move || TaskResult::Token(fetch())) {
             self.on_token(Err(error));
         }
     }
@@ -234,10 +250,10 @@ impl Network {
     fn finish_tasks(&mut self) {
         while let Ok(done) = self.done.try_recv() {
             match done {
-                Done::Prepared(id, peers, tls) => {
-                    self.drive(id, |attempt, context| attempt.start(peers?, tls, context))
+                TaskResult::Prepared(id, peers, setup) => {
+                    self.drive(id, |attempt, context| attempt.start(peers?, setup, context))
                 }
-                Done::Token(token) => self.on_token(token),
+                TaskResult::Token(token) => self.on_token(token),
             }
         }
     }
@@ -260,14 +276,15 @@ impl Transport for Network {
         let Settings { rewrites, ip_version, .. } = &*self.context.settings;
         let (target, ip_version) = (rewrites.apply(address), *ip_version);
         self.attempts.insert(id, Attempt::new(id, address.clone(), target.clone()));
-        if self.tls.is_none() && target.host.parse::<IpAddr>().is_ok() {
+        if self.tls_loader.is_none() && target.host.parse::<IpAddr>().is_ok() {
             return self.drive(id, |attempt, context| {
                 attempt.start(blocking_tasks::resolve(&target, ip_version)?, None, context)
             });
         }
-        let tls = self.tls.clone();
-        let prepare =
-            move || Done::Prepared(id, blocking_tasks::resolve(&target, ip_version), tls.map(|tls| tls.current()));
+        let loader = self.tls_loader.clone();
+        let prepare = move || {
+            TaskResult::Prepared(id, blocking_tasks::resolve(&target, ip_version), loader.map(|it| it.current()))
+        };
         let started = self.tasks.run(prepare);
         self.drive(id, |_, _| started);
     }

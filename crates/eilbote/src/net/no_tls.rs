@@ -7,7 +7,7 @@ use crate::error::Result;
 
 #[derive(Clone)]
 pub(crate) enum Loader {}
-pub(crate) enum Connector {}
+pub(crate) enum Setup {}
 pub(super) enum Encryption {}
 
 impl Loader {
@@ -15,12 +15,12 @@ impl Loader {
         Err(needs_feature("TLS", "tls"))
     }
 
-    pub fn current(&self) -> Connector {
+    pub fn current(&self) -> Setup {
         match *self {}
     }
 }
 
-impl Connector {
+impl Setup {
     pub(super) fn encryption(&self, _: &str) -> Result<Encryption> {
         match *self {}
     }

@@ -1,4 +1,4 @@
-//! An established connection: its handshake, the caller's traffic, and renewals of its login in between.
+//! Kafka's protocol on one TCP connection: the handshake, the caller's traffic, and renewals of the login in between.
 
 use std::time::{Duration, Instant};
 
@@ -59,12 +59,12 @@ impl Session {
         id: ConnectionId,
         framed: Framed,
         greeting: Greeting,
-        probe: bool,
+        login_check: bool,
         context: &mut Context,
     ) -> Result<Self> {
-        // What TLS was meant to hide stays hidden.
+        // This greeting goes in plaintext although TLS is configured, so it must not show the client id.
         let client_id = if greeting == Greeting::WithoutTls { "".into() } else { context.client_id.clone() };
-        let (handshake, first) = Handshake::open(greeting, client_id, probe)?;
+        let (handshake, first) = Handshake::open(greeting, client_id, login_check)?;
         let mut this = Self { id, framed, phase: Phase::Opening(handshake), written: 0, owed: 0, heard_reply: false };
         this.follow(first, context);
         Ok(this)
@@ -72,7 +72,7 @@ impl Session {
 
     pub fn step(&self) -> Step {
         match &self.phase {
-            _ if self.framed.tls.as_ref().is_some_and(|tls| tls.is_handshaking()) => Step::Tls,
+            _ if self.framed.encryption.as_ref().is_some_and(|it| it.is_handshaking()) => Step::Tls,
             Phase::Opening(handshake) if handshake.awaits_versions() => Step::Kafka,
             Phase::Opening(_) | Phase::Renewing(..) => Step::Sasl,
             Phase::Open(_) => Step::Metadata,
@@ -116,7 +116,7 @@ impl Session {
 
     /// Does all that can be done without waiting.
     pub fn advance(&mut self, context: &mut Context) -> Result<(), Break> {
-        self.exchange(context).map_err(|cause| match (cause, &self.phase) {
+        self.write_and_read(context).map_err(|cause| match (cause, &self.phase) {
             // A new connection may well succeed, as when fresh credentials name another principal.
             (Break::Fault(cause), Phase::Renewing(..)) => {
                 Error::new(ErrorKind::Connection, "the login could not be renewed").caused_by(Some(cause)).into()
@@ -125,7 +125,7 @@ impl Session {
         })
     }
 
-    fn exchange(&mut self, context: &mut Context) -> Result<(), Break> {
+    fn write_and_read(&mut self, context: &mut Context) -> Result<(), Break> {
         loop {
             // After a failed write, what the peer said last may explain why.
             let written = self.write(context);
@@ -138,7 +138,7 @@ impl Session {
                 Err(Break::Hangup(_)) if written.is_err() => return written,
                 Err(cause) => return Err(cause),
                 // Reading can give TLS something to write.
-                Ok(None) if self.framed.tls.is_some() => return written.and_then(|()| self.write(context)),
+                Ok(None) if self.framed.encryption.is_some() => return written.and_then(|()| self.write(context)),
                 Ok(None) => return written,
             }
         }

@@ -72,7 +72,7 @@ impl Socket {
 }
 
 /// Runs a call unless it is known to block, and remembers when it does.
-fn attempt(ready: &mut bool, mut call: impl FnMut() -> io::Result<usize>) -> io::Result<usize> {
+fn call_if_ready(ready: &mut bool, mut call: impl FnMut() -> io::Result<usize>) -> io::Result<usize> {
     while *ready {
         match call() {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => *ready = false,
@@ -86,7 +86,7 @@ fn attempt(ready: &mut bool, mut call: impl FnMut() -> io::Result<usize>) -> io:
 impl Read for Socket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.readable |= self.ending;
-        let len = attempt(&mut self.readable, || self.stream.read(buffer))?;
+        let len = call_if_ready(&mut self.readable, || self.stream.read(buffer))?;
         self.readable = !SHORT_READ_DRAINS || len == buffer.len();
         self.heard |= len > 0;
         Ok(len)
@@ -105,7 +105,8 @@ impl Write for Socket {
         #[cfg(not(any(target_os = "linux", target_os = "android")))]
         let write = || self.stream.write_vectored(slices);
         // The last replies on a broken connection may still wait to be read.
-        attempt(&mut self.writable, write).inspect_err(|error| self.ending |= error.kind() != io::ErrorKind::WouldBlock)
+        call_if_ready(&mut self.writable, write)
+            .inspect_err(|error| self.ending |= error.kind() != io::ErrorKind::WouldBlock)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -1,4 +1,4 @@
-//! What the sender and the network say to each other. The simulator implements the same trait.
+//! What the cluster layer and the network say to each other. The simulator implements the same trait.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -85,7 +85,7 @@ pub(crate) struct Frame {
     pub bytes: Vec<u8>,
     /// Each payload with the length of `bytes` that goes before it, in rising order.
     pub payloads: Vec<(usize, Arc<dyn Payload>)>,
-    /// Whether the broker will answer. Only `acks=0` gets no answer.
+    /// Whether the broker sends no reply, which is so only with `acks=0`.
     pub unanswered: bool,
 }
 

@@ -29,29 +29,30 @@ pub(crate) struct Loader(Arc<Mutex<Loaded>>);
 
 struct Loaded {
     settings: Tls,
-    /// What the stores held when `connector` was built.
+    /// What the stores held when `setup` was built.
     bytes: Vec<Vec<u8>>,
-    connector: Connector,
+    setup: Setup,
 }
 
+/// The certificates and options from which each connection's [`Encryption`] starts.
 #[derive(Clone)]
-pub(crate) struct Connector(Arc<ClientConfig>);
+pub(crate) struct Setup(Arc<ClientConfig>);
 
 impl Loader {
     pub fn new(settings: Tls) -> Result<Self> {
-        let (bytes, connector) = (read_all(&settings)?, build(&settings)?);
-        Ok(Self(Arc::new(Mutex::new(Loaded { settings, bytes, connector }))))
+        let (bytes, setup) = (read_all(&settings)?, build(&settings)?);
+        Ok(Self(Arc::new(Mutex::new(Loaded { settings, bytes, setup }))))
     }
 
     /// Reads files. While they are unusable, as in the middle of a rotation, the last good ones count.
-    pub fn current(&self) -> Connector {
+    pub fn current(&self) -> Setup {
         let mut loaded = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Err(error) = loaded.refresh() {
             crate::util::monitor::log(
                 move || tracing::warn!(%error, "keeping the certificates that were loaded before"),
             );
         }
-        loaded.connector.clone()
+        loaded.setup.clone()
     }
 }
 
@@ -59,13 +60,13 @@ impl Loaded {
     fn refresh(&mut self) -> Result<()> {
         let bytes = read_all(&self.settings)?;
         if bytes != self.bytes {
-            (self.connector, self.bytes) = (build(&self.settings)?, bytes);
+            (self.setup, self.bytes) = (build(&self.settings)?, bytes);
         }
         Ok(())
     }
 }
 
-impl Connector {
+impl Setup {
     pub(super) fn encryption(&self, host: &str) -> Result<Encryption> {
         let failed = |cause: String| Error::new(ErrorKind::Tls, format!("cannot start TLS: {cause}"));
         let name = ServerName::try_from(host.to_owned()).map_err(|cause| failed(cause.to_string()))?;
@@ -78,7 +79,7 @@ fn read_all(settings: &Tls) -> Result<Vec<Vec<u8>>> {
     settings.trust.iter().chain(&settings.revoked).chain(identity).map(store::read).collect()
 }
 
-fn build(settings: &Tls) -> Result<Connector> {
+fn build(settings: &Tls) -> Result<Setup> {
     let provider = provider(&settings.cipher_suites)?;
     let versions = match settings.only_version {
         None => rustls::ALL_VERSIONS,
@@ -89,7 +90,7 @@ fn build(settings: &Tls) -> Result<Connector> {
         .map_err(|_| invalid("ssl.cipher.suites contradicts ssl.enabled.protocols: no suite fits a version"))?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(Verifier::new(settings, &provider)?));
-    Ok(Connector(Arc::new(match &settings.identity {
+    Ok(Setup(Arc::new(match &settings.identity {
         Some((chain, key)) => builder.with_client_cert_resolver(Arc::new(identity(chain, key, &provider)?)),
         None => builder.with_no_client_auth(),
     })))
