@@ -91,7 +91,12 @@ impl Connection {
     }
 
     pub(super) fn connect(&mut self) -> Result<(), StepError> {
-        self.connect_to_any(&[self.address.clone()], self.deadline())
+        self.connect_by(self.deadline())
+    }
+
+    fn connect_by(&mut self, deadline: Instant) -> Result<(), StepError> {
+        let addresses = [self.address.clone()];
+        self.connect_to_any(&addresses, deadline)
     }
 
     /// Tries each of `addresses` once, and keeps the first that opens. The error tells how each one failed.
@@ -129,7 +134,7 @@ impl Connection {
             drop(self.await_progress(self.race.connection.deadline().map_or(deadline, |time| time.min(deadline))));
         }
         if self.race.connection.is_closed() {
-            self.connect_to_any(&[self.address.clone()], deadline).map_err(|(_, error)| error)?;
+            self.connect_by(deadline).map_err(|(_, error)| error)?;
         }
         self.race.connection.ready(now).ok_or_else(|| self.race.connection.delay_cause())?.pick::<R>(versions)
     }
