@@ -12,6 +12,7 @@ use eilbote_wire::protocol::protocol::{Decodable, HeaderVersion, Request, StrByt
 
 use super::Connector;
 use super::backoff::Delays;
+use super::metadata::check_cluster;
 use crate::config::{Acks, Address, Settings};
 use crate::net::transport::{ConnectionId, Event, Frame, GREETING_VERSION, Transport, Versions, greeting};
 use crate::util::monitor;
@@ -373,7 +374,7 @@ impl<P> BrokerConnection<P> {
         if let State::Checking { cluster, version, .. } = &self.state {
             let reply =
                 Reply { frame: frame.clone(), version: *version, latency: Duration::ZERO, own_time: Duration::ZERO };
-            check_cluster(&self.address, cluster, self.decode::<MetadataResponse>(&reply)?.cluster_id.as_ref())?;
+            check_cluster(&self.address, &self.decode::<MetadataResponse>(&reply)?, cluster)?;
         }
         if let State::Checking { versions, .. } | State::Probing { versions, .. } = &self.state
             && (self.is_connecting() || id == Some(correlation_id(self.sent - 1)))
@@ -491,12 +492,4 @@ fn correlation_id(number: u64) -> i32 {
 
 fn unencodable(cause: eilbote_wire::Error) -> Error {
     Error::new(ErrorKind::Unsupported, "a request cannot be written for this broker").caused_by(Some(cause))
-}
-
-pub(crate) fn check_cluster(address: &Address, expected: &StrBytes, found: Option<&StrBytes>) -> Result<()> {
-    found.filter(|found| *found != expected).map_or(Ok(()), |found| {
-        let (found, expected) = (found.as_str(), expected.as_str());
-        let message = format!("broker {address} belongs to cluster {found:?}, and this producer to {expected:?}");
-        Err(Error::new(ErrorKind::Config, message))
-    })
 }

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use eilbote_wire::protocol::ResponseError;
-use eilbote_wire::protocol::messages::metadata_request::MetadataRequestTopic;
 use eilbote_wire::protocol::messages::{MetadataRequest, MetadataResponse};
 use eilbote_wire::protocol::protocol::{Decodable, HeaderVersion, Request, StrBytes};
 
-use super::connection::{METADATA_VERSIONS, check_cluster};
+use super::metadata::{self, check_cluster};
 use super::updater::Question;
 use super::{
-    BrokerConnection, CONTROL_KEY, Connector, Delays, Disconnect, MetadataUpdater, Progress, Reply, topic_name,
+    BrokerConnection, CONTROL_KEY, Connector, Delays, Disconnect, METADATA_VERSIONS, MetadataUpdater, Progress, Race,
+    Reply,
 };
 use crate::accumulator::MetadataCache;
 use crate::config::Address;
@@ -68,11 +68,7 @@ pub(crate) struct ControlConnection {
     cache: Arc<MetadataCache>,
     /// The cluster that every connection must lead to, once it is known.
     cluster_id: Option<StrBytes>,
-    connection: BrokerConnection<Purpose>,
-    /// Earlier attempts to connect, which were slow but may yet be the first to get through.
-    rivals: Vec<BrokerConnection<Purpose>>,
-    /// When to try another address beside the one that `connection` is connecting to.
-    race_at: Option<Instant>,
+    race: Race<Purpose>,
     /// Counts connections, to take the candidates in turn.
     attempts: usize,
     /// Set by a broker that tells us to go back to the bootstrap list.
@@ -84,9 +80,7 @@ impl ControlConnection {
         Self {
             updater: MetadataUpdater::default(),
             cluster_id: connector.settings.cluster_id.clone().map(StrBytes::from_string),
-            connection: BrokerConnection::new(&connector, CONTROL_KEY),
-            rivals: Vec::new(),
-            race_at: None,
+            race: Race::new(&connector, CONTROL_KEY),
             attempts: 0,
             rebootstrap: false,
             connector,
@@ -100,27 +94,27 @@ impl ControlConnection {
 
     /// Why the cluster has not answered.
     pub fn delay_cause(&self) -> Error {
-        self.cache.reachability.obstacle().unwrap_or_else(|| self.connection.delay_cause())
+        self.cache.reachability.obstacle().unwrap_or_else(|| self.race.connection.delay_cause())
     }
 
     /// See [`BrokerConnection::excuse`].
     pub fn excuse(&mut self, now: Instant, length: Duration) {
-        self.rivals.iter_mut().chain([&mut self.connection]).for_each(|it| it.excuse(now, length));
+        self.race.rivals.iter_mut().chain([&mut self.race.connection]).for_each(|it| it.excuse(now, length));
     }
 
     /// Closes what is overdue.
     pub fn check(&mut self, now: Instant, io: &mut dyn Transport) -> Option<ControlFailure> {
-        let failure = self.connection.check(now, io).and_then(|disconnect| self.on_disconnect(disconnect));
-        self.rivals.retain_mut(|rival| rival.check(now, io).is_none());
+        let failure = self.race.connection.check(now, io).and_then(|disconnect| self.on_disconnect(disconnect));
+        self.race.rivals.retain_mut(|rival| rival.check(now, io).is_none());
         failure
     }
 
     /// When there is something to do without an event. `request_due` is when the owner has a request to send.
     pub fn deadline(&self, now: Instant, request_due: Option<Instant>) -> Option<Instant> {
-        let racing = self.rivals.iter().map(BrokerConnection::deadline).fold(self.race_at, earliest);
+        let racing = self.race.rivals.iter().map(BrokerConnection::deadline).fold(self.race.next_at, earliest);
         let due = earliest(self.updater.due(now), request_due);
-        let sends_at = due.zip(self.connection.usable_at(now)).map(|(due, usable_at)| due.max(usable_at));
-        earliest(earliest(self.connection.deadline(), racing), sends_at)
+        let sends_at = due.zip(self.race.connection.usable_at(now)).map(|(due, usable_at)| due.max(usable_at));
+        earliest(earliest(self.race.connection.deadline(), racing), sends_at)
     }
 
     /// Works towards an open connection, if metadata or the owner's request is due. `known` lists the brokers.
@@ -131,19 +125,19 @@ impl ControlConnection {
         known: impl Iterator<Item = &'a Address>,
         io: &mut dyn Transport,
     ) {
-        let race = self.race_at.take_if(|time| *time <= now).is_some() && self.connection.is_connecting();
+        let race = self.race.wants_another(now);
         if earliest(self.updater.due(now), request_due).is_some_and(|due| due <= now) {
-            if race || self.connection.may_connect(now) {
+            if race || self.race.connection.may_connect(now) {
                 self.connect(now, &Vec::from_iter(known), io);
             }
-            self.connection.probe_if_idle(now, io);
+            self.race.connection.probe_if_idle(now, io);
         }
     }
 
     /// Takes the known brokers and the bootstrap list in turn: either may be all that is still valid. An attempt that
     /// is under way goes on as a rival.
     fn connect(&mut self, now: Instant, known: &[&Address], io: &mut dyn Transport) {
-        let Self { connection, rivals, race_at, attempts, rebootstrap, connector, .. } = self;
+        let Self { race, attempts, rebootstrap, connector, .. } = self;
         let (settings, bootstrap) = (&connector.settings, &connector.settings.bootstrap);
         let mut next = || {
             let attempt = std::mem::replace(attempts, attempts.wrapping_add(1));
@@ -156,36 +150,27 @@ impl ControlConnection {
                 (count, true) => known[attempt / 2 % count],
             }
         };
-        let is_tried = |address: &Address| {
-            rivals.iter().chain([&*connection]).any(|it| it.is_connecting() && it.address == *address)
-        };
+        let is_tried = |address: &Address| race.attempts().any(|it| it.address == *address);
         let untried = (0..2 * bootstrap.len().max(known.len())).map(|_| next()).find(|address| !is_tried(address));
+        let is_closed = race.connection.is_closed();
         let address = match untried {
-            Some(address) if connection.is_closed() => address,
-            Some(address) if rivals.len() < MOST_RIVALS => {
-                let successor = connection.successor(connector);
-                rivals.push(std::mem::replace(connection, successor));
-                address
-            }
+            Some(address) if is_closed || race.rivals.len() < MOST_RIVALS => address,
             // Every address has an attempt, so one of those takes over.
-            None if connection.is_closed() && !rivals.is_empty() => return *connection = rivals.remove(0),
+            None if is_closed && !race.rivals.is_empty() => return race.connection = race.rivals.remove(0),
             _ => return,
         };
-        if bootstrap.iter().chain(known.iter().copied()).any(|it| it != address) {
-            *race_at = Some(now + HEAD_START);
-            if connection.patience == Duration::MAX {
-                connection.patience = PATIENCE;
-            }
+        let has_others = bootstrap.iter().chain(known.iter().copied()).any(|it| it != address);
+        if has_others && race.connection.patience == Duration::MAX {
+            race.connection.patience = PATIENCE;
         }
+        race.start(now, connector, address, self.cluster_id.clone(), has_others.then_some(HEAD_START), io);
         if known.is_empty() {
             // The first answer on this connection must be the one that tells us which cluster it is.
             self.updater.invalidate_urgently();
-            if connection.failures == 0 {
-                connection.address = address.clone();
-                self.cache.reachability.note_connecting(connection.delay_cause());
+            if race.connection.failures == 0 {
+                self.cache.reachability.note_connecting(race.connection.delay_cause());
             }
         }
-        connection.connect(now, address, self.cluster_id.clone(), io);
     }
 
     /// Asks for metadata, if that is due and possible. `topics` lists those that a refresh is about.
@@ -196,7 +181,8 @@ impl ControlConnection {
         delays: &mut Delays,
         io: &mut dyn Transport,
     ) -> Option<ControlFailure> {
-        let versions = self.connection.ready(now).filter(|_| self.updater.due(now).is_some_and(|due| due <= now))?;
+        let versions =
+            self.race.connection.ready(now).filter(|_| self.updater.due(now).is_some_and(|due| due <= now))?;
         let settings = &self.connector.settings;
         let asked = versions.pick::<MetadataRequest>(METADATA_VERSIONS).and_then(|version| {
             self.updater.ask(now, settings, delays).into_iter().try_for_each(|question| {
@@ -205,19 +191,16 @@ impl ControlConnection {
                     Question::Heartbeat => (Vec::new(), false),
                     Question::Refresh => (topics(), false),
                 };
-                let topic = |name: &Arc<str>| MetadataRequestTopic::default().with_name(Some(topic_name(name)));
-                let request = MetadataRequest::default()
-                    .with_topics(Some(names.iter().map(topic).collect()))
-                    .with_allow_auto_topic_creation(create);
-                self.connection.request(now, &request, version, Purpose::Metadata(question, names), io)
+                let request = metadata::request(&names).with_allow_auto_topic_creation(create);
+                self.race.connection.request(now, &request, version, Purpose::Metadata(question, names), io)
             })
         });
-        let disconnect = self.connection.fail(now, asked.err()?, io);
+        let disconnect = self.race.connection.fail(now, asked.err()?, io);
         self.on_disconnect(disconnect)
     }
 
     pub fn is_ready(&self, now: Instant) -> bool {
-        self.connection.ready(now).is_some()
+        self.race.connection.ready(now).is_some()
     }
 
     /// Sends the newest of `versions` that the broker speaks. The connection must be [ready](Self::is_ready).
@@ -228,47 +211,34 @@ impl ControlConnection {
         versions: std::ops::RangeInclusive<i16>,
         io: &mut dyn Transport,
     ) -> Result<()> {
-        let version = self.connection.ready(now).ok_or_else(|| self.connection.delay_cause())?.pick::<R>(versions)?;
-        self.connection.request(now, request, version, Purpose::Other, io)
+        let version =
+            self.race.connection.ready(now).ok_or_else(|| self.race.connection.delay_cause())?.pick::<R>(versions)?;
+        self.race.connection.request(now, request, version, Purpose::Other, io)
     }
 
     pub fn decode<R: Decodable + HeaderVersion>(&self, reply: &Reply) -> Result<R> {
-        self.connection.decode(reply)
+        self.race.connection.decode(reply)
     }
 
     /// See [`BrokerConnection::error`].
     pub fn error(&self, what: &str) -> Error {
-        self.connection.error(what)
+        self.race.connection.error(what)
     }
 
     /// Closes the connection, since the reply to the owner's request made no sense.
     pub fn reject_reply(&mut self, now: Instant, error: Error, io: &mut dyn Transport) -> Option<ControlFailure> {
-        let disconnect = self.connection.fail_after(now, Purpose::Other, error, io);
+        let disconnect = self.race.connection.fail_after(now, Purpose::Other, error, io);
         self.on_disconnect(disconnect)
     }
 
     pub fn on_event(&mut self, now: Instant, event: Event, io: &mut dyn Transport) -> Option<ControlEvent> {
-        if let Some(index) = self.rivals.iter().position(|rival| rival.owns(&event)) {
-            match self.rivals[index].on_event(now, event, io)? {
-                Progress::Opened => std::mem::swap(&mut self.connection, &mut self.rivals[index]),
-                Progress::Failed(disconnect) => {
-                    let address = self.rivals.remove(index).address;
-                    return self.on_disconnect_from(&address, disconnect).map(ControlEvent::Failed);
-                }
-                _ => return None,
+        match self.race.on_event(now, event, io)? {
+            (Progress::Reply(purpose, reply), _) => self.on_reply(now, purpose, reply, io),
+            (Progress::Failed(disconnect), address) => {
+                self.on_disconnect_from(&address, disconnect).map(ControlEvent::Failed)
             }
-        } else {
-            match self.connection.on_event(now, event, io)? {
-                Progress::Opened | Progress::Probed(..) => {}
-                Progress::Reply(purpose, reply) => return self.on_reply(now, purpose, reply, io),
-                Progress::Failed(disconnect) => return self.on_disconnect(disconnect).map(ControlEvent::Failed),
-                Progress::Left(_) => return None,
-            }
+            _ => None,
         }
-        // The race is won.
-        self.rivals.drain(..).for_each(|mut rival| rival.hang_up(io));
-        self.race_at = None;
-        None
     }
 
     fn on_reply(
@@ -290,14 +260,14 @@ impl ControlConnection {
                 })))
             }
             Err(error) => {
-                let disconnect = self.connection.fail_after(now, Purpose::Metadata(question, names), error, io);
+                let disconnect = self.race.connection.fail_after(now, Purpose::Metadata(question, names), error, io);
                 self.on_disconnect(disconnect).map(ControlEvent::Failed)
             }
         }
     }
 
     fn read_metadata(&mut self, now: Instant, reply: &Reply, io: &mut dyn Transport) -> Result<MetadataResponse> {
-        let (connection, settings) = (&mut self.connection, &self.connector.settings);
+        let (connection, settings) = (&mut self.race.connection, &self.connector.settings);
         let response: MetadataResponse = connection.decode(reply)?;
         connection.throttle(now, response.throttle_time_ms);
         if response.error_code != 0 {
@@ -312,7 +282,7 @@ impl ControlConnection {
             return Err(connection.error("knows of no brokers"));
         }
         match &self.cluster_id {
-            Some(expected) => check_cluster(&connection.address, expected, response.cluster_id.as_ref())?,
+            Some(expected) => check_cluster(&connection.address, &response, expected)?,
             None if settings.pin_cluster => {
                 self.cluster_id = response.cluster_id.as_ref().map(|id| StrBytes::from_string(id.to_string()));
             }
@@ -333,7 +303,7 @@ impl ControlConnection {
     }
 
     fn on_disconnect(&mut self, disconnect: Disconnect<Purpose>) -> Option<ControlFailure> {
-        self.on_disconnect_from(&self.connection.address.clone(), disconnect)
+        self.on_disconnect_from(&self.race.connection.address.clone(), disconnect)
     }
 
     /// `None` if the broker only closed an idle connection.
