@@ -1,10 +1,9 @@
 //! Any bytes as a line of JSON, and as a record's fields: neither loses anything when written and read again.
 #![no_main]
 
-use eilbote_wire::envelope::{Envelope, Reader};
-use eilbote_wire::record::{Fields, Header};
+use eilbote::envelope::{Envelope, RawHeader, Reader};
 
-fn survives<'a>(envelope: Envelope<'a, impl ExactSizeIterator<Item = Header<'a>> + Clone>) {
+fn survives<'a>(envelope: Envelope<'a, impl ExactSizeIterator<Item = RawHeader<'a>> + Clone>) {
     let (mut line, mut reader) = (Vec::new(), Reader::default());
     envelope.write(&mut line);
     assert!(str::from_utf8(&line).is_ok() && !line.contains(&b'\n'));
@@ -14,8 +13,8 @@ fn survives<'a>(envelope: Envelope<'a, impl ExactSizeIterator<Item = Header<'a>>
         (again.partitions, again.offset, again.timestamp),
         (envelope.partitions, envelope.offset, envelope.timestamp)
     );
-    assert_eq!((again.fields.key, again.fields.value), (envelope.fields.key, envelope.fields.value));
-    assert_eq!(again.fields.headers.collect::<Vec<_>>(), envelope.fields.headers.collect::<Vec<_>>());
+    assert_eq!((again.key, again.value), (envelope.key, envelope.value));
+    assert_eq!(again.headers.collect::<Vec<_>>(), envelope.headers.collect::<Vec<_>>());
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -23,15 +22,5 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         survives(envelope);
     }
     let (front, back) = input.split_at(input.len() / 2);
-    let fields =
-        Fields { key: Some(front), value: Some(back), headers: [(back, None), (front, Some(back))].into_iter() };
-    survives(Envelope {
-        topic: None,
-        partition: None,
-        partitions: None,
-        offset: None,
-        timestamp: None,
-        fields,
-        error: None,
-    });
+    survives(Envelope::new(Some(front), Some(back), [(back, None), (front, Some(back))].into_iter()));
 });

@@ -5,8 +5,6 @@
 
 pub mod batch;
 pub mod codec;
-#[cfg(feature = "envelope")]
-pub mod envelope;
 pub mod frame;
 pub mod record;
 pub mod topic;

@@ -11,6 +11,8 @@ mod util;
 
 mod record;
 
+pub mod envelope;
+
 mod config;
 
 mod stats;

@@ -1,9 +1,10 @@
-//! Records as JSON: kcat's form of it, and how large either form gets.
+//! Records as JSON: envelopes, kcat's form, and how large either gets.
 
 use std::io::Write;
 
+use eilbote::envelope::Envelope;
+use eilbote::envelope::json::put_escaped;
 use eilbote_wire::batch::LOG_APPEND_TIME;
-use eilbote_wire::envelope::json::put_escaped;
 
 use super::batches::Fetched;
 use super::printer::Size;
@@ -14,6 +15,16 @@ pub enum Binary {
     Base64,
     /// Like text, which makes the line something other than JSON.
     Escaped,
+}
+
+pub fn write_as_envelope(record: &Fetched<'_>, out: &mut Vec<u8>) {
+    let mut envelope = Envelope::new(record.fields.key, record.fields.value, record.fields.headers.clone());
+    envelope.topic = Some(record.topic());
+    envelope.partition = Some(record.partition);
+    envelope.partitions = Some(record.source.partitions);
+    envelope.offset = Some(record.offset);
+    envelope.timestamp = Some(record.timestamp).filter(|timestamp| *timestamp >= 0);
+    envelope.write(out);
 }
 
 pub fn write_as_kcat(record: &Fetched<'_>, out: &mut Vec<u8>) {

@@ -117,7 +117,7 @@ impl Style {
                 }
                 encode(*encoding, or_null(value, self.null), out);
             }
-            Layout::Envelope => record.envelope().write(out),
+            Layout::Envelope => json::write_as_envelope(record, out),
             Layout::KcatJson => json::write_as_kcat(record, out),
             Layout::LengthPrefixed => {
                 put_length(value, out);

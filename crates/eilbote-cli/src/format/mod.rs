@@ -7,8 +7,7 @@ mod picks;
 mod plain;
 mod time;
 
-use eilbote_wire::envelope::{self, Envelope, Headers};
-use eilbote_wire::record::Fields;
+use eilbote::envelope::{self, Envelope, RawHeaders};
 
 use crate::input::{Piece, without_bom};
 pub use csv::{Csv, CsvOptions, Totals};
@@ -18,7 +17,7 @@ pub use plain::{Encoding, LengthPrefixed, Plain, PlainOptions, Skip};
 pub use time::{TimeFormat, TimeReader};
 
 /// A record as the input gives it, before the command line adds its part.
-pub type Entry<'a> = Envelope<'a, Headers<'a>>;
+pub type Entry<'a> = Envelope<'a>;
 
 /// What a piece turned out to be.
 pub enum Decoded<'a> {
@@ -79,8 +78,7 @@ impl Decoder for envelope::Reader {
 
 #[inline(always)]
 fn entry<'a>(key: Option<&'a [u8]>, value: Option<&'a [u8]>) -> Entry<'a> {
-    let fields = Fields { key, value, headers: Headers::default() };
-    Envelope { topic: None, partition: None, partitions: None, offset: None, timestamp: None, fields, error: None }
+    Envelope::new(key, value, RawHeaders::default())
 }
 
 fn is_blank(bytes: &[u8]) -> bool {

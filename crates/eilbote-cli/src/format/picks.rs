@@ -1,6 +1,6 @@
 //! The members or columns that become a record's key, timestamp and headers.
 
-use eilbote_wire::envelope::Headers;
+use eilbote::envelope::RawHeaders;
 
 use super::time::TimeReader;
 use super::{Entry, entry, quoted};
@@ -104,7 +104,7 @@ impl<'o> Picker<'o> {
             }
         }
         let mut entry = entry(key.map(|(start, end)| &texts[start..end]), Some(value));
-        (entry.timestamp, entry.fields.headers) = (timestamp, Headers::new(texts, headers));
+        (entry.timestamp, entry.headers) = (timestamp, RawHeaders::new(texts, headers));
         Ok(entry)
     }
 }

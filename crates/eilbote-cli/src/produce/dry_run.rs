@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use eilbote::Record;
+use eilbote::envelope::Envelope;
 use eilbote_wire::batch::HEADER_LEN;
-use eilbote_wire::envelope::Envelope;
 use eilbote_wire::record::{Fields, MAX_POSITION_LEN};
 use jiff::Timestamp;
 
@@ -53,9 +53,8 @@ impl DryRun {
         target: &Target,
         record: &Record<'_>,
     ) -> std::result::Result<Option<i32>, Refusal> {
-        let headers: Vec<_> = record.headers.iter().map(|(name, value)| (name.as_bytes(), value)).collect();
-        let fields =
-            Fields { key: record.key.as_deref(), value: record.value.as_deref(), headers: headers.iter().copied() };
+        let mut envelope = Envelope::of(record);
+        let fields = Fields { key: envelope.key, value: envelope.value, headers: envelope.headers.clone() };
         let size = HEADER_LEN + MAX_POSITION_LEN + fields.encoded_len();
         let Limits { size: (key, limit), times: (first, last) } = self.limits(job, target);
         if let Some(timestamp) = record.timestamp.filter(|timestamp| !(first..=last).contains(timestamp)) {
@@ -78,9 +77,9 @@ impl DryRun {
             (partition, _) => partition,
         };
         if self.shown.len() < SHOWN {
-            let (topic, timestamp, mut line) = (Some(&target.name[..]), record.timestamp, Vec::new());
-            Envelope { topic, partition, partitions: None, offset: None, timestamp, fields, error: None }
-                .write(&mut line);
+            let mut line = Vec::new();
+            envelope.partition = partition;
+            envelope.write(&mut line);
             self.shown.push(line);
         }
         Ok(partition)

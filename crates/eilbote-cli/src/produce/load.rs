@@ -3,8 +3,8 @@
 use std::io;
 use std::ops::Range;
 
+use eilbote::envelope;
 use eilbote::{Config, Placement};
-use eilbote_wire::envelope;
 use indicatif::ProgressBar;
 
 use super::args::Args;

@@ -78,11 +78,11 @@ impl<'a> Sender<'a> {
             (None, None) => return Err(Refusal::OwnFault("the envelope names no topic; pass -t".into())),
         };
         let mut record = Record::to(topic);
-        record.key = entry.fields.key.or(args.key.as_deref().map(str::as_bytes)).map(Cow::Borrowed);
-        record.value = entry.fields.value.map(Cow::Borrowed);
+        record.key = entry.key.or(args.key.as_deref().map(str::as_bytes)).map(Cow::Borrowed);
+        record.value = entry.value.map(Cow::Borrowed);
         record.partition = args.partition.filter(|partition| *partition >= 0);
         record.timestamp = entry.timestamp;
-        for (name, value) in entry.fields.headers.clone() {
+        for (name, value) in entry.headers.clone() {
             let name = str::from_utf8(name).map_err(|_| Refusal::OwnFault("a header's name is not UTF-8".into()))?;
             record = with_header(record, name, value);
         }

@@ -114,7 +114,7 @@ impl Target {
     ) -> std::result::Result<Option<i32>, String> {
         let was_read = entry.offset.is_some() || entry.partitions.is_some();
         let (here, there) = (self.presence.partitions(), entry.partitions.and_then(|it| NonZeroU32::new(it as u32)));
-        match (here, there, entry.fields.key) {
+        match (here, there, entry.key) {
             _ if !was_read || here.is_some() && here == there => Ok(Some(named)),
             // One partition keeps the order of those that it takes.
             (Some(here), _, None) => Ok(Some((named as u32 % here) as i32)),

@@ -1,4 +1,4 @@
-//! The file of records that Kafka refused for their own faults: one envelope a line.
+//! The file of records that Kafka refused because of the record itself, with one envelope on each line.
 //!
 //! It is opened anew for each use, so that somebody may move it away at any time.
 
@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use eilbote_log::storage::{Access, File, Storage};
-use eilbote_wire::envelope::Envelope;
 
 use super::entry::{self, Entry};
+use crate::envelope::Envelope;
 use crate::{Error, ErrorKind, Result};
 
 const FILE: &str = "dead-letters.jsonl";
@@ -95,9 +95,7 @@ fn put_line(out: &mut Vec<u8>, entry: Entry<'_>, error: &Error) {
     if record.timestamp.is_none() {
         entry::note_capture(&mut record, &captured);
     }
-    let (topic, partition, timestamp) = (Some(&*record.topic), record.partition, record.timestamp);
-    let (fields, error) = (record.fields(), Some(error.as_str()));
-    Envelope { topic, partition, partitions: None, offset: None, timestamp, fields, error }.write(out);
+    Envelope { error: Some(&error), ..Envelope::of(&record) }.write(out);
     out.push(b'\n');
 }
 

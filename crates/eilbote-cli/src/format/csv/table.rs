@@ -1,6 +1,6 @@
 //! The rows below one header, as JSON objects.
 
-use eilbote_wire::envelope::json;
+use eilbote::envelope::json;
 
 use super::doubts::{Signs, UNQUOTED, rarely_quotes};
 use super::fields::Field;

@@ -3,13 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
 
-use super::{Envelope, json};
-use crate::record::{Fields, Header};
-
-/// Why a line is not an envelope.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("not an envelope: {0}")]
-pub struct Invalid(Box<str>);
+use super::{Envelope, Invalid, RawHeader, json};
 
 type Result<T> = std::result::Result<T, Invalid>;
 
@@ -24,8 +18,8 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// Reads one line. A member that is unknown or repeated is an error, since ignoring it could lose data.
-    pub fn read(&mut self, line: &[u8]) -> Result<Envelope<'_, Headers<'_>>> {
+    /// Reads one line, with or without its line end. A member that is unknown or repeated is an error, since ignoring it could lose data.
+    pub fn read(&mut self, line: &[u8]) -> Result<Envelope<'_>> {
         self.strings.clear();
         self.headers.clear();
         // Base64 is kept beside what it decodes to.
@@ -49,11 +43,9 @@ impl Reader {
             partitions: narrow(members.partitions)?,
             offset: members.offset,
             timestamp: members.timestamp,
-            fields: Fields {
-                key: members.key.map(bytes),
-                value: members.value.map(bytes),
-                headers: Headers { strings, spans: &self.headers },
-            },
+            key: members.key.map(bytes),
+            value: members.value.map(bytes),
+            headers: RawHeaders { strings, spans: &self.headers },
             error: text(members.error)?,
         })
     }
@@ -61,23 +53,24 @@ impl Reader {
 
 /// The headers of an envelope that was read, in order.
 #[derive(Debug, Clone, Default)]
-pub struct Headers<'a> {
+pub struct RawHeaders<'a> {
     strings: &'a [u8],
     spans: &'a [(Span, Option<Span>)],
 }
 
-impl<'a> Headers<'a> {
+impl<'a> RawHeaders<'a> {
     /// Headers whose names and values are the ranges of `strings` that `spans` gives, each as start and end.
+    #[doc(hidden)]
     pub fn new(strings: &'a [u8], spans: &'a [(Span, Option<Span>)]) -> Self {
         Self { strings, spans }
     }
 }
 
-impl<'a> Iterator for Headers<'a> {
-    type Item = Header<'a>;
+impl<'a> Iterator for RawHeaders<'a> {
+    type Item = RawHeader<'a>;
 
     #[inline]
-    fn next(&mut self) -> Option<Header<'a>> {
+    fn next(&mut self) -> Option<RawHeader<'a>> {
         let &(name, value) = self.spans.split_off_first()?;
         let bytes = |(start, end): Span| &self.strings[start..end];
         Some((bytes(name), value.map(bytes)))
@@ -88,11 +81,11 @@ impl<'a> Iterator for Headers<'a> {
     }
 }
 
-impl ExactSizeIterator for Headers<'_> {}
+impl ExactSizeIterator for RawHeaders<'_> {}
 
 #[cold]
-fn invalid(cause: impl Into<Box<str>>) -> Invalid {
-    Invalid(cause.into())
+fn invalid(cause: impl std::fmt::Display) -> Invalid {
+    Invalid(format!("not an envelope: {cause}").into())
 }
 
 #[derive(Clone, Copy)]

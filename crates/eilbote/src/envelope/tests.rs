@@ -32,7 +32,9 @@ fn any_record_comes_back_as_it_was_and_is_json_to_others() {
             partitions: rng.bool().then(|| rng.i32(1..)),
             offset: rng.bool().then(|| rng.i64(0..)),
             timestamp: rng.bool().then(|| rng.i64(0..)),
-            fields: Fields { key: key.as_deref(), value: value.as_deref(), headers },
+            key: key.as_deref(),
+            value: value.as_deref(),
+            headers,
             error: rng.bool().then_some("too \"large\""),
         };
         let mut line = Vec::new();
@@ -47,14 +49,41 @@ fn any_record_comes_back_as_it_was_and_is_json_to_others() {
             (read.partitions, read.offset, read.timestamp),
             (written.partitions, written.offset, written.timestamp)
         );
-        assert_eq!((read.fields.key, read.fields.value), (written.fields.key, written.fields.value));
-        assert!(read.fields.headers.eq(written.fields.headers));
+        assert_eq!((read.key, read.value), (written.key, written.value));
+        assert!(read.headers.eq(written.headers));
 
         let cut = rng.usize(..line.len());
         assert!(rewrite(&line[..cut]).is_err());
         line[cut] = rng.u8(..);
         _ = rewrite(&line);
     }
+}
+
+#[test]
+fn a_record_comes_back_from_its_envelope() {
+    let record = Record::to("t").key(b"\xff").header("a", "1").null_header("a").partition(2).timestamp(17);
+    let mut line = Vec::new();
+    Envelope::of(&record).write(&mut line);
+    assert_eq!(Reader::default().read(&line).unwrap().to_record().unwrap(), record);
+}
+
+#[test]
+fn a_record_needs_a_topic_and_header_names_in_utf8() {
+    let refusal = |line: &[u8]| Reader::default().read(line).unwrap().to_record().unwrap_err().to_string();
+    assert_eq!(refusal(br#"{"value":"v"}"#), "the envelope names no topic");
+    assert_eq!(
+        refusal(b"{\"topic\":\"t\",\"value\":null,\"headers\":[\"\xff\",null]}"),
+        "a header's name is not UTF-8"
+    );
+}
+
+#[test]
+fn reads_what_the_first_release_wrote() {
+    let line = concat!(
+        r#"{"topic":"t","partition":0,"offset":7,"timestamp":17,"key":null,"value":{"base64":"AP8="},"#,
+        r#""headers":[[{"base64":"/w=="},null],["a","\u001f\n\\ä"]],"error":"too \"large\""}"#
+    );
+    assert_eq!(rewrite(line.as_bytes()).unwrap(), line);
 }
 
 #[test]
