@@ -1,6 +1,8 @@
 //! Any bytes as a line of JSON, and as a record's fields: neither loses anything when written and read again.
+//! The first half of a valid JSON value is never a syntax error other than a truncation.
 #![no_main]
 
+use eilbote::envelope::json::Parser;
 use eilbote::envelope::{Envelope, RawHeader, Reader};
 
 fn survives<'a>(envelope: Envelope<'a, impl ExactSizeIterator<Item = RawHeader<'a>> + Clone>) {
@@ -20,6 +22,11 @@ fn survives<'a>(envelope: Envelope<'a, impl ExactSizeIterator<Item = RawHeader<'
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     if let Ok(envelope) = Reader::default().read(input) {
         survives(envelope);
+    }
+    let mut parser = Parser::new(input);
+    if parser.skip_value().is_ok() {
+        let start = &input[..parser.position() / 2];
+        assert!(Parser::new(start).skip_value().err().is_none_or(|error| error.is_truncated()));
     }
     let (front, back) = input.split_at(input.len() / 2);
     survives(Envelope::new(Some(front), Some(back), [(back, None), (front, Some(back))].into_iter()));

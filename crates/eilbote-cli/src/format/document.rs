@@ -1,6 +1,6 @@
 //! Telling one document that goes on over several lines from lines that each are a record.
 
-use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType};
+use eilbote::envelope::json::Parser;
 
 use super::is_blank;
 use crate::input::{Piece, without_bom};
@@ -15,7 +15,7 @@ pub const SPREAD_JSON: &str = "a JSON value starts here and goes on over several
 /// `None` if that takes more input.
 pub fn opens_json(line: &Piece<'_>) -> Option<bool> {
     let is_open = matches!(line.content.trim_ascii_start().first(), Some(b'{' | b'['))
-        && Jiter::new(line.content).next_skip().is_err_and(|error| is_cut_off(&error));
+        && Parser::new(line.content).skip_value().is_err_and(|error| error.is_truncated());
     if !is_open {
         return Some(false);
     }
@@ -23,10 +23,10 @@ pub fn opens_json(line: &Piece<'_>) -> Option<bool> {
     let mut later_lines = line.rest().split(|byte| *byte == b'\n').filter(|later| !is_blank(later));
     // A record of its own starts at the margin, and with neither a member's name nor a closing bracket.
     let is_continued = later_lines.next().is_some_and(|next| b" \t\"]},".contains(&next[0]));
-    match Jiter::new(text).next_skip() {
+    match Parser::new(text).skip_value() {
         _ if is_continued || line.content.trim_ascii() == b"[" && !is_blank(line.rest()) => Some(true),
         Ok(()) => Some(true),
-        Err(error) if !is_cut_off(&error) => Some(false),
+        Err(error) if !error.is_truncated() => Some(false),
         Err(_) if line.rest().len() > CONVINCING => Some(true),
         Err(_) => line.has_ended.then(|| later_lines.next().is_some()),
     }
@@ -40,14 +40,4 @@ pub fn opens_xml(line: &[u8]) -> bool {
     let name = root.split(|byte| b" \t>".contains(byte)).next().unwrap_or_default();
     let closes = |tag: &[u8]| tag.strip_prefix(b"/").is_some_and(|tag| tag.starts_with(name));
     !root.trim_ascii_end().ends_with(b"/>") && !tags.any(closes)
-}
-
-pub fn is_cut_off(error: &JiterError) -> bool {
-    use JsonErrorType::*;
-    matches!(
-        error.error_type,
-        JiterErrorType::JsonError(
-            EofWhileParsingList | EofWhileParsingObject | EofWhileParsingValue | EofWhileParsingString
-        )
-    )
 }

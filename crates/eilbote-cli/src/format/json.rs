@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use jiter::{Jiter, JiterError, Peek};
+use eilbote::envelope::json::{Parser, SyntaxError, find_end_of_string};
 
 use super::document::{SPREAD_JSON, opens_json};
 use super::picks::{Picker, Picks};
 use super::{Bad, Decoded, Decoder, is_blank, require_utf8, reset};
-use crate::input::{Piece, skip_string, without_bom};
+use crate::input::{Piece, without_bom};
 
 const LONE_ARRAY: &str =
     "the input is one JSON array; pass --format json for a record per item, or --whole to send it as one";
@@ -31,6 +31,8 @@ pub struct Json<'o> {
     found: Vec<Found>,
     is_first: bool,
     compacted: Vec<u8>,
+    /// Room to unescape the name of a member.
+    name: Vec<u8>,
 }
 
 /// A value that is picked, or that has one in it.
@@ -55,20 +57,20 @@ impl<'o> Json<'o> {
             path(pick.field).into_iter().fold(&mut root, Member::member).picks.push(index);
         }
         let found = vec![Found::Nothing; picker.picks.len()];
-        Self { layout, picker, root, found, is_first: true, compacted: Vec::new() }
+        Self { layout, picker, root, found, is_first: true, compacted: Vec::new(), name: Vec::new() }
     }
 
-    fn check(&mut self, text: &[u8]) -> Result<(), JiterError> {
-        let mut json = Jiter::new(text);
+    fn check(&mut self, text: &[u8]) -> Result<(), SyntaxError> {
+        let mut json = Parser::new(text);
         self.found.fill(Found::Nothing);
-        self.root.read(&mut json, &mut self.found)?;
+        self.root.read(&mut json, &mut self.found, &mut self.name)?;
         json.finish()
     }
 
     /// A line's neighbours may be parts of the same value, and must not pass for records.
     #[cold]
-    fn not_json(&self, piece: &Piece<'_>, error: JiterError) -> Result<Decoded<'static>, Bad> {
-        let cause = format!("not one whole JSON value: {} at byte {}", error.error_type, error.index + 1);
+    fn not_json(&self, piece: &Piece<'_>, error: SyntaxError) -> Result<Decoded<'static>, Bad> {
+        let cause = format!("not one whole JSON value: {error}");
         Err(match self.layout {
             JsonLayout::Delimited => Bad::Piece(cause),
             JsonLayout::Free => Bad::Input(cause),
@@ -133,24 +135,26 @@ impl Member {
     }
 
     /// Reads one value, and notes where the picks in it are.
-    fn read(&self, json: &mut Jiter<'_>, found: &mut [Found]) -> Result<(), JiterError> {
-        let peek = json.peek()?;
-        let start = json.current_index();
-        if self.members.is_empty() || peek != Peek::Object {
-            json.known_skip(peek)?;
-        } else {
-            let mut name = json.known_object()?;
-            while let Some(wanted) = name.map(|name| self.members.iter().find(|(wanted, _)| wanted == name)) {
+    fn read(&self, json: &mut Parser<'_>, found: &mut [Found], scratch: &mut Vec<u8>) -> Result<(), SyntaxError> {
+        // The value's range starts behind the white space, which `peek` skips.
+        json.peek();
+        let start = json.position();
+        if !self.members.is_empty() && json.eat("{") {
+            json.list(b'}', |json| {
+                let name = json.string(scratch)?;
+                let wanted = self.members.iter().find(|(wanted, _)| wanted.as_bytes() == name);
+                json.expect(":")?;
                 match wanted {
-                    Some((_, member)) => member.read(json, found)?,
-                    None => json.next_skip()?,
+                    Some((_, member)) => member.read(json, found, scratch),
+                    None => json.skip_value(),
                 }
-                name = json.next_key()?;
-            }
+            })?;
+        } else {
+            json.skip_value()?;
         }
         for &pick in &self.picks {
             let is_first = matches!(found[pick], Found::Nothing);
-            found[pick] = if is_first { Found::At(start..json.current_index()) } else { Found::Several };
+            found[pick] = if is_first { Found::At(start..json.position()) } else { Found::Several };
         }
         Ok(())
     }
@@ -179,11 +183,11 @@ fn is_array(text: &[u8]) -> bool {
 
 /// Appends a string without its quotes and all else as it is sent. Returns false for null.
 #[inline]
-fn put_text(value: &[u8], layout: JsonLayout, out: &mut Vec<u8>) -> Result<bool, JiterError> {
+fn put_text(value: &[u8], layout: JsonLayout, out: &mut Vec<u8>) -> Result<bool, SyntaxError> {
     match value {
         b"null" => return Ok(false),
         [b'"', text @ .., b'"'] if !text.contains(&b'\\') => out.extend_from_slice(text),
-        [b'"', ..] => out.extend_from_slice(Jiter::new(value).next_str()?.as_bytes()),
+        [b'"', ..] => Parser::new(value).string_into(out)?,
         _ if layout == JsonLayout::Free => compact(value, out),
         _ => out.extend_from_slice(value),
     }
@@ -196,7 +200,7 @@ fn compact(json: &[u8], out: &mut Vec<u8>) {
     while let Some(&byte) = json.get(at) {
         at += 1;
         if byte == b'"' {
-            skip_string(json, &mut at);
+            find_end_of_string(json, &mut at);
         } else if byte <= b' ' {
             out.extend_from_slice(&json[copied..at - 1]);
             at += json[at..].iter().take_while(|byte| **byte <= b' ').count();

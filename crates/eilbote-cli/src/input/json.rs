@@ -1,6 +1,8 @@
-//! Finding the records in JSON: the items of an array, or one document after another. Decoders check what is in them.
+//! Finding the records in JSON: the items of an array, or one document after another.
+//!
+//! This only counts brackets, so that it can stop and go on at any byte. The decoder parses each complete record.
 
-use memchr::arch::all::memchr::Two;
+use eilbote::envelope::json::find_end_of_string;
 
 use super::framing::{BOM, Cut};
 
@@ -81,7 +83,7 @@ impl Scan {
         let (mut at, mut depth, mut in_string) = (self.scanned, self.depth, self.in_string);
         while at < bytes.len() {
             if in_string {
-                in_string = !skip_string(bytes, &mut at);
+                in_string = !find_end_of_string(bytes, &mut at);
             } else {
                 match bytes[at] {
                     b'"' => in_string = true,
@@ -103,21 +105,6 @@ impl Scan {
         let from = std::mem::replace(&mut self.scanned, bytes.len());
         bytes[from..].iter().position(|byte| b" \t\r\n,]".contains(byte)).map(|len| from + len)
     }
-}
-
-/// Moves `at` from inside a string to behind its closing quote, and returns whether that was there.
-/// If `bytes` end in a backslash, `at` ends up one beyond them.
-#[inline(always)]
-pub fn skip_string(bytes: &[u8], at: &mut usize) -> bool {
-    while let Some(found) = bytes.get(*at..).and_then(|rest| Two::new(b'"', b'\\').find(rest)) {
-        *at += found + 1;
-        if bytes[*at - 1] == b'"' {
-            return true;
-        }
-        *at += 1;
-    }
-    *at = (*at).max(bytes.len());
-    false
 }
 
 const CUT_OFF: &str = "the JSON is cut off, or a bracket or quote is never closed";

@@ -22,7 +22,6 @@ use crate::failure::{Exit, Result};
 use folder::Outputs;
 pub use folder::is_store;
 pub use framing::{BOM, CSV_SEPARATORS, Framing, Quoting, without_bom};
-pub use json::skip_string;
 pub use selection::{Place, Selection, spell};
 use source::Input;
 pub use splitter::{Piece, Splitter};

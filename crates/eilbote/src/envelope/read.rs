@@ -3,7 +3,8 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
 
-use super::{Envelope, Invalid, RawHeader, json};
+use super::json::{Parser, SyntaxError};
+use super::{Envelope, Invalid, RawHeader};
 
 type Result<T> = std::result::Result<T, Invalid>;
 
@@ -26,7 +27,7 @@ impl Reader {
         self.strings
             .try_reserve(line.len() / 4 * 7 + 32)
             .map_err(|_| invalid("it is too long for the memory there is"))?;
-        let members = Parser { rest: line, line_len: line.len(), out: self }.envelope()?;
+        let members = self.members(&mut Parser::new(line))?;
         let strings = &self.strings[..];
         let bytes = |(start, end): Span| &strings[start..end];
         let text = |span: Option<Span>| {
@@ -88,6 +89,13 @@ fn invalid(cause: impl std::fmt::Display) -> Invalid {
     Invalid(format!("not an envelope: {cause}").into())
 }
 
+#[doc(hidden)]
+impl From<SyntaxError> for Invalid {
+    fn from(error: SyntaxError) -> Self {
+        invalid(error)
+    }
+}
+
 #[derive(Clone, Copy)]
 enum Member {
     Topic,
@@ -116,38 +124,30 @@ struct Members {
     error: Option<Span>,
 }
 
-struct Parser<'a> {
-    rest: &'a [u8],
-    line_len: usize,
-    out: &'a mut Reader,
-}
-
-impl Parser<'_> {
-    fn envelope(mut self) -> Result<Members> {
+impl Reader {
+    fn members(&mut self, json: &mut Parser<'_>) -> Result<Members> {
         let mut members = Members::default();
         let mut seen = 0u16;
-        self.expect("{")?;
-        self.list("}", |parser| {
-            let member = parser.member_name()?;
+        json.expect("{")?;
+        json.list(b'}', |json| {
+            let member = self.member_name(json)?;
             if seen & (1 << member as u16) != 0 {
-                return Err(parser.error("a member is repeated"));
+                return Err(json.error("a member is repeated").into());
             }
             seen |= 1 << member as u16;
-            parser.expect(":")?;
-            parser.member(member, &mut members)
+            json.expect(":")?;
+            self.member(json, member, &mut members)
         })?;
-        if !self.rest.trim_ascii_start().is_empty() {
-            return Err(self.error("the line goes on after the object"));
-        }
+        json.finish()?;
         if seen & (1 << Member::Value as u16) == 0 {
             return Err(invalid("\"value\" is missing; a tombstone is \"value\":null"));
         }
         Ok(members)
     }
 
-    fn member_name(&mut self) -> Result<Member> {
-        let (start, end) = self.string()?;
-        Ok(match &self.out.strings[start..end] {
+    fn member_name(&mut self, json: &mut Parser<'_>) -> Result<Member> {
+        let (start, end) = self.string(json)?;
+        Ok(match &self.strings[start..end] {
             b"topic" => Member::Topic,
             b"partition" => Member::Partition,
             b"partitions" => Member::Partitions,
@@ -168,122 +168,76 @@ impl Parser<'_> {
         })
     }
 
-    fn member(&mut self, member: Member, members: &mut Members) -> Result<()> {
-        if self.eat("null") {
+    fn member(&mut self, json: &mut Parser<'_>, member: Member, members: &mut Members) -> Result<()> {
+        if json.eat("null") {
             return Ok(());
         }
         match member {
-            Member::Topic => members.topic = Some(self.string()?),
-            Member::Partition => members.partition = self.number()?,
-            Member::Partitions => members.partitions = self.number()?,
-            Member::Offset => members.offset = self.number()?,
-            Member::Timestamp => members.timestamp = self.number()?,
-            Member::Key => members.key = Some(self.bytes()?),
-            Member::Value => members.value = Some(self.bytes()?),
-            Member::Headers => self.headers()?,
-            Member::Error => members.error = Some(self.string()?),
-            Member::TimestampType => _ = self.string()?,
-            Member::Broker => _ = self.number()?,
+            Member::Topic => members.topic = Some(self.string(json)?),
+            Member::Partition => members.partition = number(json)?,
+            Member::Partitions => members.partitions = number(json)?,
+            Member::Offset => members.offset = number(json)?,
+            Member::Timestamp => members.timestamp = number(json)?,
+            Member::Key => members.key = Some(self.bytes(json)?),
+            Member::Value => members.value = Some(self.bytes(json)?),
+            Member::Headers => self.headers(json)?,
+            Member::Error => members.error = Some(self.string(json)?),
+            Member::TimestampType => _ = self.string(json)?,
+            Member::Broker => _ = number(json)?,
         }
         Ok(())
     }
 
     /// We write an array of pairs. kcat writes names and values in turn, and its help shows an object.
-    fn headers(&mut self) -> Result<()> {
-        if self.eat("{") {
-            return self.list("}", |parser| parser.header(":"));
+    fn headers(&mut self, json: &mut Parser<'_>) -> Result<()> {
+        if json.eat("{") {
+            return json.list(b'}', |json| self.header(json, ":"));
         }
-        self.expect("[")?;
-        self.list("]", |parser| {
-            if parser.eat("[") { parser.header(",").and_then(|()| parser.expect("]")) } else { parser.header(",") }
+        json.expect("[")?;
+        json.list(b']', |json| {
+            let is_pair = json.eat("[");
+            self.header(json, ",")?;
+            if is_pair { Ok(json.expect("]")?) } else { Ok(()) }
         })
     }
 
-    fn header(&mut self, separator: &str) -> Result<()> {
-        let name = self.bytes()?;
-        self.expect(separator)?;
-        let value = if self.eat("null") { None } else { Some(self.bytes()?) };
-        self.out.headers.push((name, value));
+    fn header(&mut self, json: &mut Parser<'_>, separator: &str) -> Result<()> {
+        let name = self.bytes(json)?;
+        json.expect(separator)?;
+        let value = if json.eat("null") { None } else { Some(self.bytes(json)?) };
+        self.headers.push((name, value));
         Ok(())
     }
 
-    /// Reads items with commas between them, up to and including `close`.
-    #[inline(always)]
-    fn list(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
-        if self.eat(close) {
-            return Ok(());
+    fn bytes(&mut self, json: &mut Parser<'_>) -> Result<Span> {
+        if json.peek() == Some(b'"') {
+            return self.string(json);
         }
-        loop {
-            item(self)?;
-            if !self.eat(",") {
-                return self.expect(close);
-            }
+        if !(json.eat("{") && json.eat("\"base64\"") && json.eat(":")) {
+            return Err(json.error("expected a string or {\"base64\":\"...\"}").into());
         }
-    }
-
-    fn bytes(&mut self) -> Result<Span> {
-        if self.eat("\"") {
-            return self.rest_of_string();
-        }
-        if !(self.eat("{") && self.eat("\"base64\"") && self.eat(":")) {
-            return Err(self.error("expected a string or {\"base64\":\"...\"}"));
-        }
-        let (start, end) = self.string()?;
-        self.expect("}")?;
-        let strings = &mut self.out.strings;
-        strings.resize(end + base64::decoded_len_estimate(end - start), 0);
-        let (encoded, decoded) = strings.split_at_mut(end);
-        let len = BASE64.decode_slice(&encoded[start..], decoded).map_err(|_| self.error("the base64 is invalid"))?;
+        let (start, end) = self.string(json)?;
+        json.expect("}")?;
+        self.strings.resize(end + base64::decoded_len_estimate(end - start), 0);
+        let (encoded, decoded) = self.strings.split_at_mut(end);
+        let len = BASE64.decode_slice(&encoded[start..], decoded).map_err(|_| json.error("the base64 is invalid"))?;
         Ok((end, end + len))
     }
 
     #[inline(always)]
-    fn string(&mut self) -> Result<Span> {
-        self.expect("\"")?;
-        self.rest_of_string()
+    fn string(&mut self, json: &mut Parser<'_>) -> Result<Span> {
+        let start = self.strings.len();
+        json.string_into(&mut self.strings)?;
+        Ok((start, self.strings.len()))
     }
+}
 
-    fn rest_of_string(&mut self) -> Result<Span> {
-        let start = self.out.strings.len();
-        // Locals stay in registers, where fields would be stored and loaded again around every byte written.
-        let (mut rest, mut strings) = (self.rest, std::mem::take(&mut self.out.strings));
-        let taken = json::take_string(&mut rest, &mut strings);
-        (self.rest, self.out.strings) = (rest, strings);
-        taken.map(|()| (start, self.out.strings.len())).map_err(|cause| self.error(cause))
-    }
-
-    /// A whole number, or `None` for Kafka's -1.
-    fn number(&mut self) -> Result<Option<i64>> {
-        let negative = self.eat("-");
-        let len = self.rest.iter().take(19).take_while(|byte| byte.is_ascii_digit()).count();
-        let (digits, rest) = self.rest.split_at(len);
-        let number = i64::try_from(digits.iter().fold(0, |number, digit| number * 10 + u64::from(digit - b'0')));
-        let whole = len > 0 && !matches!(rest.first(), Some(b'0'..=b'9' | b'.' | b'e' | b'E'));
-        let number = match number {
-            Ok(1) if whole && negative => None,
-            Ok(number) if whole && !negative => Some(number),
-            _ => return Err(self.error("expected a whole number from 0 up, or null")),
-        };
-        self.rest = rest;
-        Ok(number)
-    }
-
-    /// Takes `token` if it comes next, after any white space.
-    #[inline(always)]
-    fn eat(&mut self, token: &str) -> bool {
-        if self.rest.first().is_some_and(|&byte| byte <= b' ') {
-            self.rest = self.rest.trim_ascii_start();
-        }
-        self.rest.strip_prefix(token.as_bytes()).map(|rest| self.rest = rest).is_some()
-    }
-
-    #[inline(always)]
-    fn expect(&mut self, token: &str) -> Result<()> {
-        if self.eat(token) { Ok(()) } else { Err(self.error(format_args!("expected `{token}`"))) }
-    }
-
-    #[cold]
-    fn error(&self, cause: impl std::fmt::Display) -> Invalid {
-        invalid(format!("{cause} at byte {}", self.line_len - self.rest.len() + 1))
+/// A whole number, or `None` for Kafka's -1.
+fn number(json: &mut Parser<'_>) -> Result<Option<i64>> {
+    let start = *json;
+    match json.integer() {
+        Some(-1) => Ok(None),
+        number @ Some(0..) => Ok(number),
+        _ => Err(start.error("expected a whole number from 0 up, or null").into()),
     }
 }
