@@ -101,9 +101,9 @@ impl Broker {
             (options.settings()?, options.advertise.as_deref().map(Endpoint::parse).transpose()?);
         let (listener, address) = Server::bind(&options.listen)?;
         let endpoints = vec![advertised.unwrap_or_else(|| address.into())];
-        let cluster = Arc::new(Cluster::open(storage, options.dir, endpoints, settings, None)?);
+        let cluster = Arc::new(Cluster::open(storage, options.dir, endpoints, settings)?);
         let housekeeper = Housekeeper::start(cluster.clone(), Some(options.retention_check_interval))?;
-        Ok(Self { server: Server::start(cluster.clone(), 0, listener, address)?, cluster, housekeeper })
+        Ok(Self { server: Server::start(cluster.clone(), 0, listener, address, None)?, cluster, housekeeper })
     }
 
     /// The address it listens on, for `bootstrap.servers`.

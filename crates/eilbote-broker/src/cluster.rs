@@ -14,7 +14,6 @@ use crate::journal::{self, Change, Journal, Key};
 use crate::nodes::{Endpoint, Nodes};
 use crate::partition::watchers::{News, Watchers};
 use crate::resources::{Descriptors, Resources};
-use crate::testing::Probe;
 use crate::topics::{Topics, parse_folder_name};
 use crate::transactions::Transactions;
 use crate::{Durability, Result, TransactionVersion};
@@ -52,18 +51,10 @@ pub(crate) struct Cluster {
     /// Every waiting fetch, to be woken when the cluster closes.
     pub watchers: Watchers,
     closed: AtomicBool,
-    /// Only a test cluster has one.
-    pub probe: Option<Probe>,
 }
 
 impl Cluster {
-    pub fn open(
-        storage: impl Storage,
-        dir: PathBuf,
-        endpoints: Vec<Endpoint>,
-        settings: Settings,
-        probe: Option<Probe>,
-    ) -> Result<Self> {
+    pub fn open(storage: impl Storage, dir: PathBuf, endpoints: Vec<Endpoint>, settings: Settings) -> Result<Self> {
         let descriptors = Descriptors::of_process();
         let adoptable = |name: &str| name == journal::FOLDER || parse_folder_name(name).is_some();
         let folder = Folder::open_adopting(storage, dir, FORMAT, adoptable)?;
@@ -90,7 +81,6 @@ impl Cluster {
             resources: Resources::new(descriptors),
             watchers: Watchers::default(),
             closed: AtomicBool::default(),
-            probe,
         })
     }
 
@@ -107,6 +97,5 @@ impl Cluster {
         self.closed.store(true, Ordering::SeqCst);
         self.watchers.announce(News::Other);
         self.groups.close();
-        self.probe.iter().for_each(Probe::clear_faults);
     }
 }

@@ -21,6 +21,7 @@ mod broker;
 mod cluster;
 mod error;
 mod groups;
+mod hooks;
 mod housekeeping;
 mod journal;
 pub mod limits;

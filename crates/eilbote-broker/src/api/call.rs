@@ -9,15 +9,16 @@ use eilbote_wire::protocol::protocol::StrBytes;
 
 use crate::ResponseError::NotCoordinator;
 use crate::cluster::Cluster;
+use crate::hooks::{NodeHooks, RequestHooks, Scope};
 use crate::partition::Partition;
 use crate::refusal::Verdict;
 use crate::resources::Share;
-use crate::testing::{Scope, Trouble};
 
 /// One client's connection to one node.
 pub(crate) struct Peer<'a> {
     pub cluster: &'a Cluster,
     pub node: i32,
+    pub hooks: Option<&'a dyn NodeHooks>,
     pub connection: u64,
     pub local: IpAddr,
     pub remote: IpAddr,
@@ -28,7 +29,7 @@ pub(super) struct Call<'a> {
     pub peer: &'a Peer<'a>,
     pub version: i16,
     pub client_id: StrBytes,
-    pub trouble: Trouble,
+    pub hooks: Box<dyn RequestHooks>,
     pub frame_bytes: usize,
     /// What decoding and serving it may come to.
     pub decoded: Cell<Option<Share>>,
@@ -58,9 +59,11 @@ impl Call<'_> {
         }
     }
 
-    /// Does one part of a request, unless a test has it fail before or after.
+    /// Does one part of a request, unless a hook fails it before or after.
     pub fn attempt<T>(&self, scope: Scope, work: impl FnOnce() -> Verdict<T>) -> Verdict<T> {
-        self.trouble.attempt(scope, work)
+        self.hooks.before_part(scope)?;
+        let done = work()?;
+        self.hooks.after_part(scope).map(|()| done)
     }
 
     /// Like [`attempt`](Self::attempt), for work that only the coordinator does.
@@ -73,7 +76,7 @@ impl Call<'_> {
 
     /// Checks one of the partitions of a request that is then carried out as a whole, in [`Scope::Request`].
     pub fn check_partition(&self, topic: &str, index: i32) -> Verdict<()> {
-        self.trouble.check_only(Scope::Partition(topic, index))?;
+        self.hooks.check_partition(topic, index)?;
         self.topics.partition(topic, index).map(drop)
     }
 

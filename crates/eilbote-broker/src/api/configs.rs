@@ -11,9 +11,9 @@ use eilbote_wire::protocol::protocol::StrBytes;
 use super::{Api, Call, distinct};
 use crate::ResponseError::*;
 use crate::cluster::Settings;
+use crate::hooks::Scope;
 use crate::limits;
 use crate::refusal::{Stated, Verdict, refuse};
-use crate::testing::Scope;
 use crate::topics::Run;
 use crate::topics::config::{Overrides, effective, list};
 

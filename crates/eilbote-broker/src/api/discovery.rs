@@ -6,23 +6,22 @@ use eilbote_wire::protocol::messages::find_coordinator_response::Coordinator;
 use eilbote_wire::protocol::messages::*;
 use eilbote_wire::protocol::protocol::StrBytes;
 
-use super::{Api, Call, SERVED, Served};
+use super::{Api, Call, Peer, SERVED, Served};
 use crate::ResponseError::*;
 use crate::TransactionVersion;
-use crate::cluster::Cluster;
+use crate::hooks::Scope;
 use crate::refusal::{Stated, Verdict};
-use crate::testing::Scope;
 
 const TRANSACTION_FEATURE: &str = "transaction.version";
 
-fn advertised(api: &Served, cluster: &Cluster) -> Option<ApiVersion> {
-    let (min, max) = api.versions(cluster).into_inner();
+fn advertised(api: &Served, peer: &Peer) -> Option<ApiVersion> {
+    let (min, max) = api.versions(peer).into_inner();
     (min <= max).then(|| ApiVersion::default().with_api_key(api.key).with_min_version(min).with_max_version(max))
 }
 
 /// The answer, in the layout of version 0, to an ApiVersions request that is too new.
-pub(super) fn too_new(api: &Served, cluster: &Cluster) -> ApiVersionsResponse {
-    let api_keys = advertised(api, cluster).into_iter().collect();
+pub(super) fn too_new(api: &Served, peer: &Peer) -> ApiVersionsResponse {
+    let api_keys = advertised(api, peer).into_iter().collect();
     ApiVersionsResponse::default().with_error_code(UnsupportedVersion.code()).with_api_keys(api_keys)
 }
 
@@ -35,7 +34,7 @@ impl Api for ApiVersionsRequest {
         if verdict.is_err() {
             return response;
         }
-        response.api_keys = SERVED.iter().filter_map(|api| advertised(api, call)).collect();
+        response.api_keys = SERVED.iter().filter_map(|api| advertised(api, call.peer)).collect();
         let serves = |key: ApiKey, version| {
             response.api_keys.iter().any(|api| api.api_key == key as i16 && api.max_version >= version)
         };

@@ -13,12 +13,12 @@ use eilbote_wire::protocol::messages::{FetchRequest, TopicName};
 
 use super::{Answer, Api, Call, Hangup, Reply};
 use crate::ResponseError::*;
+use crate::hooks::{Scope, Subject};
 use crate::partition::producers::Aborted;
 use crate::partition::watchers::Watcher;
 use crate::partition::{Isolation, Marks};
 use crate::refusal::{Stated, Verdict};
 use crate::resources::Share;
-use crate::testing::{Scope, Subject};
 use crate::{limits, millis};
 
 /// A waiting fetch does not notice that its client has left, so this is how long its thread may linger.

@@ -11,9 +11,9 @@ use eilbote_wire::protocol::protocol::StrBytes;
 use super::{Api, Call, distinct};
 use crate::ResponseError::*;
 use crate::groups::Group;
+use crate::hooks::Scope;
 use crate::journal::Change;
 use crate::refusal::{Stated, Verdict};
-use crate::testing::Scope;
 use crate::transactions::unavailable;
 
 const GROUP_TYPE: &str = "classic";

@@ -6,9 +6,9 @@ use eilbote_wire::protocol::messages::list_offsets_response::*;
 use eilbote_wire::protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
 use super::{Api, Call};
+use crate::hooks::{Scope, Subject};
 use crate::partition::{Isolation, Partition};
 use crate::refusal::{Stated, Verdict};
-use crate::testing::{Scope, Subject};
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;

@@ -8,9 +8,9 @@ use eilbote_wire::protocol::messages::*;
 
 use super::{Api, Call, distinct};
 use crate::ResponseError::*;
+use crate::hooks::{Scope, Subject};
 use crate::partition::Partition;
 use crate::refusal::{Stated, Verdict};
-use crate::testing::{Scope, Subject};
 use crate::topics::{Run, Topic, check_name};
 
 /// What a response takes for a partition, which may be its topic's only one.

@@ -29,9 +29,8 @@ use self::call::Call;
 pub(crate) use self::call::Peer;
 use self::reply::Answer;
 pub(crate) use self::reply::{Hangup, Reply};
-use crate::cluster::Cluster;
+use crate::hooks::{NoHooks, RequestHooks, SeenRequest, Subject};
 use crate::limits;
-use crate::testing::{SeenRequest, Subject, Trouble};
 
 /// How often a name that is repeated for each partition is held at once, also as JSON.
 const NAME_COPIES: usize = 8;
@@ -52,7 +51,7 @@ trait Api: Request {
         0
     }
 
-    /// The topics and partitions it names, for a test cluster's faults and its list of requests.
+    /// The topics and partitions it names, for the hooks.
     fn subjects(&self, _call: &Call) -> Vec<Subject> {
         Vec::new()
     }
@@ -103,9 +102,9 @@ const SERVED: &[Served] = &[
 ];
 
 impl Served {
-    /// Its versions, less those that a test has capped.
-    fn versions(&self, cluster: &Cluster) -> RangeInclusive<i16> {
-        let cap = cluster.probe.as_ref().and_then(|probe| probe.version_cap(self.key));
+    /// Its versions, less those that a hook has taken away.
+    fn versions(&self, peer: &Peer) -> RangeInclusive<i16> {
+        let cap = peer.hooks.and_then(|hooks| hooks.max_version(self.key));
         *self.versions.start()..=cap.unwrap_or(i16::MAX).min(*self.versions.end())
     }
 }
@@ -117,12 +116,11 @@ pub(crate) fn serve(peer: &Peer, frame: Bytes) -> Result<Reply, Hangup> {
     };
     let (key, version) = (i16::from_be_bytes([k0, k1]), i16::from_be_bytes([v0, v1]));
     match SERVED.iter().find(|api| api.key == key) {
-        Some(api) if api.versions(peer.cluster).contains(&version) => (api.run)(peer, frame, version),
+        Some(api) if api.versions(peer).contains(&version) => (api.run)(peer, frame, version),
         Some(api) if key == ApiVersionsRequest::KEY => {
-            let trouble = observe(peer, key, version, &frame, |_| ());
-            trouble.before_request()?;
-            trouble
-                .before_reply(discovery::too_new(api, peer.cluster).into_reply(0, i32::from_be_bytes(correlation_id))?)
+            let hooks = observe(peer, key, version, &frame, |_| ());
+            hooks.before_request()?;
+            hooks.before_reply(discovery::too_new(api, peer).into_reply(0, i32::from_be_bytes(correlation_id))?)
         }
         _ => {
             observe(peer, key, version, &frame, |_| ());
@@ -137,22 +135,22 @@ fn run<R: Api>(peer: &Peer, frame: Bytes, version: i16) -> Result<Reply, Hangup>
         return Err(Hangup::Refused("a request has too many partitions for names of such a length".into()));
     }
     let client_id = header.client_id.unwrap_or_default();
-    let (frame_bytes, decoded, (trouble, memory)) = (frame.len(), Cell::new(decoded), Default::default());
-    let mut call = Call { peer, version, client_id, trouble, frame_bytes, decoded, memory };
-    call.trouble = observe(peer, R::KEY, version, &frame, |seen| {
+    let (frame_bytes, decoded, memory) = (frame.len(), Cell::new(decoded), Cell::default());
+    let mut call = Call { peer, version, client_id, hooks: Box::new(NoHooks), frame_bytes, decoded, memory };
+    call.hooks = observe(peer, R::KEY, version, &frame, |seen| {
         (seen.client_id, seen.subjects) = (call.client_id.to_string(), request.subjects(&call));
     });
 
-    call.trouble.before_request()?;
+    call.hooks.before_request()?;
     call.reserve(NAME_COPIES * request.repeated_bytes() + request.reported_bytes(&call));
     let mut answer = request.serve(&call);
-    answer.throttle(call.trouble.throttle_ms());
+    answer.throttle(call.hooks.throttle_ms());
     let mut reply = answer.into_reply(version, header.correlation_id)?;
     call.reserve(reply.memory_bytes());
     reply.memory = call.memory.take();
     let bytes = reply.memory_bytes();
     reply.memory.iter_mut().for_each(|share| share.shrink_to(bytes));
-    call.trouble.before_reply(reply)
+    call.hooks.before_reply(reply)
 }
 
 /// Each of a request's `items` once, so that a short request cannot ask for an endless reply.
@@ -161,12 +159,18 @@ fn distinct<T, K: Hash + Eq>(items: impl IntoIterator<Item = T>, key: impl Fn(&T
     items.into_iter().filter(move |item| seen.insert(key(item)))
 }
 
-/// Shows a request to the test cluster, if this is one, and returns what is to go wrong with it.
-fn observe(peer: &Peer, key: i16, version: i16, frame: &[u8], fill: impl FnOnce(&mut SeenRequest)) -> Trouble {
-    let (Some(probe), Ok(api)) = (&peer.cluster.probe, ApiKey::try_from(key)) else { return Trouble::default() };
+/// Shows a request to the node's hooks, if it has any, and returns the hooks for that request.
+fn observe(
+    peer: &Peer,
+    key: i16,
+    version: i16,
+    frame: &[u8],
+    fill: impl FnOnce(&mut SeenRequest),
+) -> Box<dyn RequestHooks> {
+    let (Some(hooks), Ok(api)) = (peer.hooks, ApiKey::try_from(key)) else { return Box::new(NoHooks) };
     let (client_id, subjects) = Default::default();
     let (node, connection, bytes, at) = (peer.node, peer.connection, frame.len(), Instant::now());
     let mut seen = SeenRequest { api, version, node, connection, client_id, bytes, at, subjects };
     fill(&mut seen);
-    probe.observe(seen)
+    hooks.on_request(seen)
 }

@@ -12,9 +12,9 @@ use super::transactions::{as_data_error, version_since};
 use super::{Api, Call, distinct};
 use crate::ResponseError::*;
 use crate::groups::{Caller, Phase};
+use crate::hooks::Subject;
 use crate::offsets::{self, Committed, Place};
 use crate::refusal::{Stated, Verdict};
-use crate::testing::Subject;
 use crate::transactions::{Identity, Member, unavailable};
 use crate::{TransactionVersion, limits};
 

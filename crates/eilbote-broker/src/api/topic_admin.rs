@@ -13,9 +13,9 @@ use eilbote_wire::protocol::messages::*;
 use super::configs::{SETTINGS_BYTES, setting, source};
 use super::{Api, Call};
 use crate::ResponseError::*;
+use crate::hooks::{Scope, Subject};
 use crate::limits;
 use crate::refusal::{Stated, Verdict, refuse};
-use crate::testing::{Scope, Subject};
 use crate::topics::config::effective;
 use crate::topics::{Run, Topic};
 

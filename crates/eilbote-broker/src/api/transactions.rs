@@ -6,9 +6,9 @@ use eilbote_wire::protocol::messages::*;
 use super::{Api, Call};
 use crate::ResponseError::*;
 use crate::TransactionVersion;
+use crate::hooks::{Scope, Subject};
 use crate::partition::marker::Outcome;
 use crate::refusal::{Refusal, Stated, Verdict};
-use crate::testing::{Scope, Subject};
 use crate::transactions::{Identity, Member};
 
 /// The generation that a request belongs to, if those from the version `first` on are of the second.

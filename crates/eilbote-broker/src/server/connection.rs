@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::gate::Gate;
 use super::{Acceptor, outbox};
 use crate::api::{self, Hangup, Peer};
+use crate::hooks::NodeHooks;
 use crate::resources::STEP_BYTES;
 use crate::{ApiKey, limits};
 
@@ -16,11 +16,11 @@ use crate::{ApiKey, limits};
 const OWN_BUFFER_BYTES: usize = 64 << 10;
 
 pub(super) fn serve(acceptor: &Acceptor, id: u64, socket: &Arc<TcpStream>) -> Result<(), Hangup> {
-    let Acceptor { cluster, node, shared } = acceptor;
-    let resources = &cluster.resources;
+    let Acceptor { cluster, node, hooks, shared } = acceptor;
+    let (resources, hooks) = (&cluster.resources, hooks.as_deref());
     socket.set_nodelay(true)?;
     let (local, remote) = (socket.local_addr()?.ip(), socket.peer_addr()?.ip());
-    let peer = Peer { cluster, node: *node, connection: id, local, remote };
+    let peer = Peer { cluster, node: *node, hooks, connection: id, local, remote };
     let (mut input, mut own) = (BufReader::new(&**socket), Vec::new());
     outbox::with(socket, &resources.transfers, |mut outbox| {
         loop {
@@ -35,7 +35,7 @@ pub(super) fn serve(acceptor: &Acceptor, id: u64, socket: &Arc<TcpStream>) -> Re
             };
             while buffer.len() < len {
                 let end = len.min(buffer.len() + STEP_BYTES);
-                let mut step = || read_until(&mut input, &shared.gate, &mut buffer, end);
+                let mut step = || read_until(&mut input, hooks, &mut buffer, end);
                 if share.is_some() { resources.transfers.watch(socket, step) } else { step() }?;
             }
             if len > limits::OTHER_REQUEST_BYTES && !buffer.starts_with(&(ApiKey::Produce as i16).to_be_bytes()) {
@@ -68,9 +68,15 @@ fn read_len(input: &mut impl Read) -> Result<usize, Hangup> {
     }
 }
 
-fn read_until(input: &mut impl Read, gate: &Gate, buffer: &mut Vec<u8>, end: usize) -> io::Result<()> {
+fn read_until(
+    input: &mut impl Read,
+    hooks: Option<&dyn NodeHooks>,
+    buffer: &mut Vec<u8>,
+    end: usize,
+) -> io::Result<()> {
     while buffer.len() < end {
-        let admitted = gate.admit(end - buffer.len());
+        let wanted = end - buffer.len();
+        let admitted = hooks.map_or(wanted, |hooks| hooks.before_read(wanted));
         if input.take(admitted as u64).read_to_end(buffer)? < admitted {
             return Err(ErrorKind::UnexpectedEof.into());
         }

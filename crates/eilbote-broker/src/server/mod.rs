@@ -1,7 +1,6 @@
 //! One node's listener. Each connection gets a thread.
 
 mod connection;
-mod gate;
 mod outbox;
 
 use std::collections::HashMap;
@@ -14,9 +13,9 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use self::gate::Gate;
 use crate::api::Hangup;
 use crate::cluster::Cluster;
+use crate::hooks::NodeHooks;
 use crate::{Error, Result, small_thread};
 
 static NEXT_CONNECTION: AtomicU64 = AtomicU64::new(0);
@@ -29,7 +28,6 @@ pub(crate) struct Server {
 
 #[derive(Default)]
 struct Shared {
-    gate: Gate,
     sockets: Mutex<Sockets>,
     stopped: Condvar,
 }
@@ -54,16 +52,18 @@ impl Server {
         bound.map_err(|cause| Error::Listen { address: address.into(), cause })
     }
 
-    pub fn start(cluster: Arc<Cluster>, node: i32, listener: TcpListener, address: SocketAddr) -> Result<Self> {
+    pub fn start(
+        cluster: Arc<Cluster>,
+        node: i32,
+        listener: TcpListener,
+        address: SocketAddr,
+        hooks: Option<Arc<dyn NodeHooks>>,
+    ) -> Result<Self> {
         let shared = Arc::<Shared>::default();
-        let acceptor = Acceptor { cluster, node, shared: shared.clone() };
+        let acceptor = Acceptor { cluster, node, hooks, shared: shared.clone() };
         let work = move || thread::scope(|scope| acceptor.run(listener, scope));
         let thread = thread::Builder::new().name("broker-accept".into()).spawn(work).map_err(Error::Thread)?;
         Ok(Self { address, shared, thread: Some(thread) })
-    }
-
-    pub fn gate(&self) -> &Gate {
-        &self.shared.gate
     }
 
     pub fn connections(&self) -> usize {
@@ -85,7 +85,6 @@ impl Server {
         }
         drop(sockets);
         self.disconnect();
-        self.gate().allow(None);
     }
 
     /// Waits for all threads of a stopped server.
@@ -111,6 +110,7 @@ fn dialable(address: SocketAddr) -> SocketAddr {
 struct Acceptor {
     cluster: Arc<Cluster>,
     node: i32,
+    hooks: Option<Arc<dyn NodeHooks>>,
     shared: Arc<Shared>,
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::probe::{Effect, Filter, Moment, Probe, Rule};
+use super::injector::{Effect, FaultInjector, Filter, Moment, Rule};
 use crate::{ApiKey, ResponseError};
 
 /// Picks the requests that a fault strikes. The last call in the chain says what happens to them, and arms the fault.
@@ -14,13 +14,13 @@ use crate::{ApiKey, ResponseError};
 #[derive(Debug)]
 #[must_use = "nothing happens until an effect such as `fail` is chosen"]
 pub struct On<'a> {
-    probe: &'a Probe,
+    injector: &'a FaultInjector,
     filter: Filter,
 }
 
 impl<'a> On<'a> {
-    pub(super) fn new(probe: &'a Probe, api: Option<ApiKey>) -> Self {
-        Self { probe, filter: Filter { api, node: None, topic: None, partition: None, skip: 0, times: usize::MAX } }
+    pub(super) fn new(injector: &'a FaultInjector, api: Option<ApiKey>) -> Self {
+        Self { injector, filter: Filter { api, node: None, topic: None, partition: None, skip: 0, times: usize::MAX } }
     }
 
     /// Only requests to this node.
@@ -120,7 +120,7 @@ impl<'a> On<'a> {
     }
 
     fn arm(self, effect: Effect) -> Fault {
-        Fault(self.probe.add(self.filter, effect))
+        Fault(self.injector.add(self.filter, effect))
     }
 }
 

@@ -1,9 +1,11 @@
 //! A Kafka cluster in memory that does what a test tells it to.
 
+mod control;
 mod fault;
-mod nodes;
-mod probe;
-mod seen;
+mod gate;
+mod injector;
+mod node;
+mod stored;
 
 use std::sync::Arc;
 
@@ -12,9 +14,11 @@ pub use eilbote_wire::batch::Header as BatchHeader;
 use parking_lot::Mutex;
 
 pub use self::fault::{Fault, On};
-pub(crate) use self::probe::{Probe, Scope, Trouble};
-pub use self::seen::{SeenRequest, StoredRecord, Subject};
+use self::injector::FaultInjector;
+use self::node::TestNode;
+pub use self::stored::StoredRecord;
 use crate::cluster::{Cluster, Settings};
+pub use crate::hooks::{SeenRequest, Subject};
 use crate::housekeeping::Housekeeper;
 use crate::offsets::Place;
 use crate::partition::{Isolation, Partition};
@@ -45,7 +49,8 @@ const LOOPBACK: &str = "127.0.0.1:0";
 /// ```
 pub struct TestCluster {
     cluster: Arc<Cluster>,
-    servers: Mutex<Vec<Server>>,
+    injector: Arc<FaultInjector>,
+    nodes: Mutex<Vec<TestNode>>,
     _housekeeper: Housekeeper,
 }
 
@@ -69,16 +74,16 @@ impl TestCluster {
         assert!(nodes > 0, "a test cluster needs a node");
         let listeners: Vec<_> = must((0..nodes).map(|_| Server::bind(LOOPBACK)).collect());
         let endpoints = listeners.iter().map(|&(_, address)| address.into()).collect();
-        let (disk, probe) = (MemoryDisk::default(), Some(Probe::default()));
-        let cluster = Arc::new(must(Cluster::open(disk, "memory".into(), endpoints, Settings::default(), probe)));
-        let start = |(node, (listener, address))| Server::start(cluster.clone(), node, listener, address);
-        let servers = Mutex::new(must((0..).zip(listeners).map(start).collect()));
-        Self { servers, _housekeeper: must(Housekeeper::start(cluster.clone(), None)), cluster }
+        let (disk, injector) = (MemoryDisk::default(), Arc::<FaultInjector>::default());
+        let cluster = Arc::new(must(Cluster::open(disk, "memory".into(), endpoints, Settings::default())));
+        let start = |(node, bound)| TestNode::start(&cluster, &injector, node, bound);
+        let nodes = Mutex::new(must((0..).zip(listeners).map(start).collect()));
+        Self { injector, nodes, _housekeeper: must(Housekeeper::start(cluster.clone(), None)), cluster }
     }
 
     /// The addresses of all nodes, for `bootstrap.servers`.
     pub fn bootstrap(&self) -> String {
-        self.servers.lock().iter().map(|server| server.address.to_string()).collect::<Vec<_>>().join(",")
+        self.nodes.lock().iter().map(|node| node.server.address.to_string()).collect::<Vec<_>>().join(",")
     }
 
     /// The cluster's id, which no other cluster has.
@@ -100,11 +105,7 @@ impl TestCluster {
     /// Serves an API only up to the version `max`, as an older broker does; with -1, not at all. A request above the
     /// cap closes its connection.
     pub fn cap_version(&self, api: ApiKey, max: i16) {
-        self.probe().version_caps.lock().insert(api as i16, max);
-    }
-
-    fn probe(&self) -> &Probe {
-        self.cluster.probe.as_ref().expect("a test cluster is opened with a probe")
+        self.injector.version_caps.lock().insert(api as i16, max);
     }
 }
 
@@ -169,17 +170,17 @@ impl TestCluster {
 impl TestCluster {
     /// Begins a fault that strikes requests of one kind.
     pub fn on(&self, api: ApiKey) -> On<'_> {
-        On::new(self.probe(), Some(api))
+        On::new(&self.injector, Some(api))
     }
 
     /// Begins a fault that strikes requests of every kind.
     pub fn on_any(&self) -> On<'_> {
-        On::new(self.probe(), None)
+        On::new(&self.injector, None)
     }
 
     /// [Clears](Fault::clear) every fault that [`on`](Self::on) and [`on_any`](Self::on_any) have armed.
     pub fn clear_faults(&self) {
-        self.probe().clear_faults();
+        self.injector.clear_faults();
     }
 
     /// Makes all partitions forget the producers without an open transaction, as Kafka does after a day. Their next
@@ -209,7 +210,7 @@ impl TestCluster {
     /// The records of a partition, in order. Those of open and of aborted transactions are among them.
     #[track_caller]
     pub fn records(&self, topic: &str, partition: i32) -> Vec<StoredRecord> {
-        seen::records(&self.partition(topic, partition), partition, Isolation::Uncommitted)
+        stored::records(&self.partition(topic, partition), partition, Isolation::Uncommitted)
     }
 
     /// The records of all partitions of a topic, partition by partition; none if it does not exist.
@@ -220,14 +221,14 @@ impl TestCluster {
     /// The records of a partition that a `read_committed` consumer gets.
     #[track_caller]
     pub fn committed_records(&self, topic: &str, partition: i32) -> Vec<StoredRecord> {
-        seen::records(&self.partition(topic, partition), partition, Isolation::Committed)
+        stored::records(&self.partition(topic, partition), partition, Isolation::Committed)
     }
 
     /// The headers of a partition's batches, transaction markers included.
     #[track_caller]
     pub fn batches(&self, topic: &str, partition: i32) -> Vec<BatchHeader> {
         let (partition, mut headers) = (self.partition(topic, partition), Vec::new());
-        seen::for_each_batch(&partition, partition.marks().end, |batch| headers.push(batch.header));
+        stored::for_each_batch(&partition, partition.marks().end, |batch| headers.push(batch.header));
         headers
     }
 
@@ -245,17 +246,17 @@ impl TestCluster {
 
     /// The requests that the nodes have read, oldest first.
     pub fn requests(&self) -> Vec<SeenRequest> {
-        self.probe().requests.lock().clone()
+        self.injector.requests.lock().clone()
     }
 
     /// The requests of one kind that the nodes have read, oldest first.
     pub fn requests_of(&self, api: ApiKey) -> Vec<SeenRequest> {
-        self.probe().requests.lock().iter().filter(|request| request.api == api).cloned().collect()
+        self.injector.requests.lock().iter().filter(|request| request.api == api).cloned().collect()
     }
 
     /// Empties the list of requests.
     pub fn clear_requests(&self) {
-        self.probe().requests.lock().clear();
+        self.injector.requests.lock().clear();
     }
 }
 
@@ -267,7 +268,9 @@ impl std::fmt::Debug for TestCluster {
 
 impl Drop for TestCluster {
     fn drop(&mut self) {
-        self.servers.get_mut().iter().for_each(Server::stop);
+        self.nodes.get_mut().iter().for_each(TestNode::stop);
         self.cluster.close();
+        // Held requests go on, so that their threads end.
+        self.injector.clear_faults();
     }
 }

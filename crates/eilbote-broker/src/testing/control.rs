@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use parking_lot::{MappedMutexGuard, MutexGuard};
 
+use super::node::TestNode;
 use super::{LOOPBACK, TestCluster, must};
 use crate::nodes::Endpoint;
 use crate::server::Server;
@@ -11,28 +12,28 @@ use crate::server::Server;
 /// Nodes and leaders.
 impl TestCluster {
     #[track_caller]
-    fn server(&self, node: i32) -> MappedMutexGuard<'_, Server> {
-        let found = MutexGuard::try_map(self.servers.lock(), |servers| servers.get_mut(usize::try_from(node).ok()?));
+    fn node(&self, node: i32) -> MappedMutexGuard<'_, TestNode> {
+        let found = MutexGuard::try_map(self.nodes.lock(), |nodes| nodes.get_mut(usize::try_from(node).ok()?));
         must(found.map_err(|_| format!("there is no node {node}")))
     }
 
     /// The address that a node listens on, or did before it stopped.
     #[track_caller]
     pub fn address(&self, node: i32) -> SocketAddr {
-        self.server(node).address
+        self.node(node).server.address
     }
 
     /// Tells clients to reach a node at another `host:port`, such as that of a proxy.
     #[track_caller]
     pub fn advertise(&self, node: i32, address: &str) {
-        let _server = self.server(node);
+        let _locked = self.node(node);
         self.cluster.nodes.write().all[node as usize].endpoint = must(Endpoint::parse(address));
     }
 
     /// How many connections a node has open.
     #[track_caller]
     pub fn connections(&self, node: i32) -> usize {
-        self.server(node).connections()
+        self.node(node).server.connections()
     }
 
     /// The node that leads a partition.
@@ -44,14 +45,14 @@ impl TestCluster {
     /// Makes `node` lead a partition, in a new leader epoch. The old leader refuses records and names the new one.
     #[track_caller]
     pub fn move_leader(&self, topic: &str, partition: i32, node: i32) {
-        let _server = self.server(node);
+        let _locked = self.node(node);
         self.partition(topic, partition).elect(Some(node));
     }
 
     /// Makes `node` lead a partition in leader epoch 0, as after the cluster's metadata was restored from a backup.
     #[track_caller]
     pub fn reset_leader(&self, topic: &str, partition: i32, node: i32) {
-        let _server = self.server(node);
+        let _locked = self.node(node);
         self.partition(topic, partition).reset_leader(node);
     }
 
@@ -69,7 +70,7 @@ impl TestCluster {
     /// Makes `node` coordinate groups and transactions. Their state moves along.
     #[track_caller]
     pub fn move_coordinator(&self, node: i32) {
-        let _server = self.server(node);
+        let _locked = self.node(node);
         self.cluster.nodes.write().coordinator = node;
     }
 
@@ -77,15 +78,15 @@ impl TestCluster {
     /// over what it led and coordinated.
     #[track_caller]
     pub fn stop(&self, node: i32) {
-        let server = self.server(node);
+        let locked = self.node(node);
         self.set_listed(node, false);
-        server.stop();
+        locked.stop();
     }
 
     /// Stops a node without the cluster noticing: the metadata still sends clients to it.
     #[track_caller]
     pub fn stop_unnoticed(&self, node: i32) {
-        self.server(node).stop();
+        self.node(node).stop();
     }
 
     /// Starts a stopped node on its old port; a running one is stopped first. It keeps what no other has taken over.
@@ -103,14 +104,14 @@ impl TestCluster {
     /// Like [`restart`](Self::restart), on a given address, such as one that a node of another cluster has left.
     #[track_caller]
     pub fn restart_at(&self, node: i32, address: &str) {
-        let mut server = self.server(node);
-        server.stop();
+        let mut locked = self.node(node);
+        locked.stop();
         let (listener, address) = must(Server::bind(address));
-        if address != server.address {
+        if address != locked.server.address {
             self.cluster.nodes.write().all[node as usize].endpoint = address.into();
         }
         self.set_listed(node, true);
-        *server = must(Server::start(self.cluster.clone(), node, listener, address));
+        *locked = must(TestNode::start(&self.cluster, &self.injector, node, (listener, address)));
     }
 
     /// Lists a node or takes it off the list, and hands the work of unlisted nodes to listed ones.
@@ -130,7 +131,7 @@ impl TestCluster {
     /// Closes a node's connections. It takes new ones.
     #[track_caller]
     pub fn disconnect(&self, node: i32) {
-        self.server(node).disconnect();
+        self.node(node).server.disconnect();
     }
 
     /// Freezes a node: it keeps its connections and its place in the metadata, but reads no further request.
@@ -142,12 +143,12 @@ impl TestCluster {
     /// Like [`stall`](Self::stall) once the node has read so many more bytes of requests, even in the middle of one.
     #[track_caller]
     pub fn stall_after(&self, node: i32, bytes: usize) {
-        self.server(node).gate().allow(Some(bytes));
+        self.node(node).gate().allow(Some(bytes));
     }
 
     /// Lets a stalled node read on. It carries out what was sent meanwhile, even by clients that have given up.
     #[track_caller]
     pub fn resume(&self, node: i32) {
-        self.server(node).gate().allow(None);
+        self.node(node).gate().allow(None);
     }
 }

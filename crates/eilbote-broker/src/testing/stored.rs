@@ -1,63 +1,9 @@
-//! What a test can see of a cluster: the requests that came, and the records that were stored.
-
-use std::time::Instant;
+//! Reading back the records that a test cluster has stored.
 
 use eilbote_wire::batch::{Batch, CONTROL, Header};
 
+use crate::limits;
 use crate::partition::{Isolation, Partition};
-use crate::{ApiKey, limits};
-
-/// A request that reached a node, whatever became of it.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct SeenRequest {
-    /// Its kind.
-    pub api: ApiKey,
-    /// The version of that API.
-    pub version: i16,
-    /// The node it came to.
-    pub node: i32,
-    /// The same for all requests on one connection, and for no others.
-    pub connection: u64,
-    /// The client's `client.id`.
-    pub client_id: String,
-    /// Its size.
-    pub bytes: usize,
-    /// When the node had read it.
-    pub at: Instant,
-    /// The topics and partitions that it names.
-    pub subjects: Vec<Subject>,
-}
-
-impl SeenRequest {
-    /// The headers of the batches in a Produce request.
-    pub fn batches(&self) -> impl Iterator<Item = Header> {
-        self.subjects.iter().filter_map(|subject| subject.batch)
-    }
-}
-
-/// A topic or partition that a request names.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Subject {
-    /// The topic's name; empty if the request gave an unknown id.
-    pub topic: String,
-    /// `None` if the request is about the whole topic.
-    pub partition: Option<i32>,
-    /// The header of the batch that a Produce request carries for it.
-    pub batch: Option<Header>,
-}
-
-impl Subject {
-    pub(crate) fn topic(topic: &str) -> Self {
-        // The name is repeated for each partition, and no legal one is longer.
-        Self { topic: topic.chars().take(255).collect(), partition: None, batch: None }
-    }
-
-    pub(crate) fn partition(topic: &str, partition: i32) -> Self {
-        Self { partition: Some(partition), ..Self::topic(topic) }
-    }
-}
 
 /// A record as a consumer would get it.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! Where a test cluster's nodes report each request, and learn what is to go wrong with it.
+//! Records the requests that a test cluster's nodes read, and applies the faults that match them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::SeenRequest;
 use crate::api::{Hangup, Reply};
+use crate::hooks::{RequestHooks, Scope, SeenRequest};
 use crate::refusal::Verdict;
 use crate::{ApiKey, ResponseError};
 
 /// How long a test waits for something that should happen at once, before it fails instead of hanging.
-const PATIENCE: Duration = Duration::from_secs(60);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// When a fault strikes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,14 +44,6 @@ pub(super) struct Filter {
     /// Which of the matching requests are struck, counted from 0.
     pub skip: usize,
     pub times: usize,
-}
-
-/// The part of a request that a verdict is about.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Scope<'a> {
-    Request,
-    Topic(&'a str),
-    Partition(&'a str, i32),
 }
 
 impl Filter {
@@ -117,10 +109,10 @@ impl Rule {
         result
     }
 
-    /// Whether `done` came true within a test's patience.
+    /// Whether `done` came true within [`WAIT_TIMEOUT`].
     pub fn wait(&self, done: impl Fn(&Progress) -> bool) -> bool {
         let mut progress = self.progress.lock();
-        self.changed.wait_while_for(&mut progress, |progress| !done(progress), PATIENCE);
+        self.changed.wait_while_for(&mut progress, |progress| !done(progress), WAIT_TIMEOUT);
         done(&progress)
     }
 
@@ -154,13 +146,13 @@ impl Rule {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Probe {
+pub(super) struct FaultInjector {
     rules: Mutex<Vec<Arc<Rule>>>,
     pub(super) requests: Mutex<Vec<SeenRequest>>,
     pub(super) version_caps: Mutex<HashMap<i16, i16>>,
 }
 
-impl Probe {
+impl FaultInjector {
     pub(super) fn add(&self, filter: Filter, effect: Effect) -> Arc<Rule> {
         let rule = Arc::new(Rule { filter, effect, progress: Mutex::default(), changed: Condvar::new() });
         self.rules.lock().push(rule.clone());
@@ -171,11 +163,7 @@ impl Probe {
         self.rules.lock().drain(..).for_each(|rule| rule.update(|progress| progress.cleared = true));
     }
 
-    pub fn version_cap(&self, key: i16) -> Option<i16> {
-        self.version_caps.lock().get(&key).copied()
-    }
-
-    pub fn observe(&self, request: SeenRequest) -> Trouble {
+    pub fn observe(&self, request: SeenRequest) -> RequestFaults {
         // Faults that end a request take turns, so that two of them added with `once` strike two requests.
         let (mut rules, mut ending) = (Vec::new(), Vec::<Arc<Rule>>::new());
         for rule in self.rules.lock().iter() {
@@ -188,26 +176,47 @@ impl Probe {
                 ending.extend(ends.then(|| rule.clone()));
             }
         }
-        let trouble = Trouble { rules, bytes: request.bytes };
+        let faults = RequestFaults { rules, bytes: request.bytes };
         self.requests.lock().push(request);
-        trouble
+        faults
     }
 }
 
 /// The faults that strike one request.
-#[derive(Debug, Default)]
-pub(crate) struct Trouble {
+#[derive(Debug)]
+pub(super) struct RequestFaults {
     rules: Vec<Arc<Rule>>,
     /// The request's size.
     bytes: usize,
 }
 
-impl Trouble {
-    pub fn before_request(&self) -> Result<(), Hangup> {
+impl RequestHooks for RequestFaults {
+    fn before_request(&self) -> Result<(), Hangup> {
         self.strike(Moment::Request)
     }
 
-    pub fn before_reply(&self, reply: Reply) -> Result<Reply, Hangup> {
+    fn before_part(&self, scope: Scope) -> Verdict<()> {
+        self.fail(|moment, filter| moment == Moment::Request && filter.covers(scope))
+    }
+
+    fn after_part(&self, scope: Scope) -> Verdict<()> {
+        self.fail(|moment, filter| moment == Moment::Reply && filter.covers(scope))
+    }
+
+    fn check_partition(&self, topic: &str, index: i32) -> Verdict<()> {
+        self.fail(|_, filter| filter.covers(Scope::Partition(topic, index)) && !filter.covers(Scope::Request))
+    }
+
+    fn throttle_ms(&self) -> i32 {
+        let throttle = |rule: &Arc<Rule>| match rule.effect {
+            Effect::Throttle(time) => time.as_millis(),
+            Effect::Quota(_) => rule.progress.lock().debt().as_millis(),
+            _ => 0,
+        };
+        self.rules.iter().map(throttle).max().unwrap_or(0).try_into().unwrap_or(i32::MAX)
+    }
+
+    fn before_reply(&self, reply: Reply) -> Result<Reply, Hangup> {
         self.strike(Moment::Reply)?;
         let replaced = self.rules.iter().find_map(|rule| match &rule.effect {
             Effect::Replace(bytes) => Some(bytes.clone().into()),
@@ -215,7 +224,9 @@ impl Trouble {
         });
         Ok(replaced.unwrap_or(reply))
     }
+}
 
+impl RequestFaults {
     fn strike(&self, moment: Moment) -> Result<(), Hangup> {
         for rule in self.rules.iter().filter(|rule| rule.moment() == moment) {
             rule.update(|progress| progress.hits += 1);
@@ -232,26 +243,6 @@ impl Trouble {
         Ok(())
     }
 
-    pub fn throttle_ms(&self) -> i32 {
-        let throttle = |rule: &Arc<Rule>| match rule.effect {
-            Effect::Throttle(time) => time.as_millis(),
-            Effect::Quota(_) => rule.progress.lock().debt().as_millis(),
-            _ => 0,
-        };
-        self.rules.iter().map(throttle).max().unwrap_or(0).try_into().unwrap_or(i32::MAX)
-    }
-
-    pub fn attempt<T>(&self, scope: Scope, work: impl FnOnce() -> Verdict<T>) -> Verdict<T> {
-        self.fail(|moment, filter| moment == Moment::Request && filter.covers(scope))?;
-        let done = work()?;
-        self.fail(|moment, filter| moment == Moment::Reply && filter.covers(scope)).map(|()| done)
-    }
-
-    /// Fails with an error that is aimed at `scope`, and leaves those for the whole request to its own attempt.
-    pub fn check_only(&self, scope: Scope) -> Verdict<()> {
-        self.fail(|_, filter| filter.covers(scope) && !filter.covers(Scope::Request))
-    }
-
     fn fail(&self, applies: impl Fn(Moment, &Filter) -> bool) -> Verdict<()> {
         self.rules.iter().try_for_each(|rule| match rule.effect {
             Effect::Fail(moment, error) if applies(moment, &rule.filter) => Err(error.into()),
@@ -260,7 +251,7 @@ impl Trouble {
     }
 }
 
-impl Drop for Trouble {
+impl Drop for RequestFaults {
     fn drop(&mut self) {
         self.rules.iter().for_each(|rule| rule.update(|progress| progress.active -= 1));
     }

@@ -1,9 +1,9 @@
-//! Lets a test cluster keep a node from reading.
+//! Stalls a node by limiting how many bytes it may read.
 
 use parking_lot::{Condvar, Mutex};
 
 #[derive(Debug, Default)]
-pub(crate) struct Gate {
+pub(super) struct Gate {
     /// How many more bytes the node's connections may read; `None` for any number.
     allowance: Mutex<Option<usize>>,
     changed: Condvar,
