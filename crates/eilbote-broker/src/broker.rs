@@ -30,7 +30,7 @@ pub enum Durability {
 /// How a [`Broker`] runs.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Options {
-    /// The data folder: missing, empty, a broker's, or holding only copies of partitions' folders. Any other is refused.
+    /// The data folder: missing, empty, a broker's, or with only copies of partitions' folders. Any other is refused.
     pub dir: PathBuf,
     /// The `host:port` to listen on; port 0 picks a free one. There is no authentication, so keep to loopback unless
     /// the network is yours. Default: `127.0.0.1:0`.

@@ -12,7 +12,7 @@ use uuid::Uuid;
 use crate::groups::Groups;
 use crate::journal::{self, Change, Journal, Key};
 use crate::nodes::{Endpoint, Nodes};
-use crate::partition::watchers::{News, Watchers};
+use crate::partition::watchers::{Event, Watchers};
 use crate::resources::{Descriptors, Resources};
 use crate::topics::{Topics, parse_folder_name};
 use crate::transactions::Transactions;
@@ -95,7 +95,7 @@ impl Cluster {
     /// Ends every wait, so that the connections' threads finish.
     pub fn close(&self) {
         self.closed.store(true, Ordering::SeqCst);
-        self.watchers.announce(News::Other);
+        self.watchers.notify_all(Event::Other);
         self.groups.close();
     }
 }

@@ -8,8 +8,8 @@ use std::time::Instant;
 use eilbote_wire::batch::Header;
 
 use crate::ApiKey;
-use crate::api::{Hangup, Reply};
-use crate::refusal::Verdict;
+use crate::api::{Disconnect, Reply};
+use crate::api_error::ApiResult;
 
 /// What a node calls on the threads of its connections.
 pub(crate) trait NodeHooks: Send + Sync {
@@ -26,23 +26,23 @@ pub(crate) trait NodeHooks: Send + Sync {
 /// What a node calls while it serves one request. The defaults change nothing.
 pub(crate) trait RequestHooks {
     /// Called before the request has any effect. It may wait, or close the connection.
-    fn before_request(&self) -> Result<(), Hangup> {
+    fn before_request(&self) -> Result<(), Disconnect> {
         Ok(())
     }
 
     /// An error is the answer for `scope`, which is then not carried out.
-    fn before_part(&self, _scope: Scope) -> Verdict<()> {
+    fn before_part(&self, _scope: Scope) -> ApiResult<()> {
         Ok(())
     }
 
     /// An error is the answer for `scope`, although that was carried out.
-    fn after_part(&self, _scope: Scope) -> Verdict<()> {
+    fn after_part(&self, _scope: Scope) -> ApiResult<()> {
         Ok(())
     }
 
     /// Checks one partition of a request that is carried out as a whole. Errors for the whole request are left to
     /// [`before_part`](Self::before_part) and [`after_part`](Self::after_part).
-    fn check_partition(&self, _topic: &str, _index: i32) -> Verdict<()> {
+    fn check_partition(&self, _topic: &str, _index: i32) -> ApiResult<()> {
         Ok(())
     }
 
@@ -52,7 +52,7 @@ pub(crate) trait RequestHooks {
     }
 
     /// Called before `reply` is sent. It may wait, replace the reply, or close the connection.
-    fn before_reply(&self, reply: Reply) -> Result<Reply, Hangup> {
+    fn before_reply(&self, reply: Reply) -> Result<Reply, Disconnect> {
         Ok(reply)
     }
 }

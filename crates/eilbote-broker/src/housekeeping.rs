@@ -1,4 +1,4 @@
-//! The thread that does what no request asks for: timeouts, checkpoints and retention.
+//! The background thread for timeouts, checkpoints and retention.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::ResponseError::PolicyViolation;
-use crate::refusal::{Verdict, refuse};
+use crate::api_error::{ApiResult, refuse};
 use crate::{Error, Result, limits, now_ms};
 
 /// No partition's folder has this name, since it does not end in a number.
@@ -119,7 +119,7 @@ impl Journal {
         self.state.lock().entries.get(key).map(|value| from_json(value)).transpose()
     }
 
-    /// The entries from the key `first` on, for as long as `pick` makes something of their keys.
+    /// The entries from the key `first` on, for as long as `pick` returns `Some` for their keys.
     pub fn range<K, T: DeserializeOwned>(&self, first: Key, pick: impl Fn(&Key) -> Option<K>) -> Result<Vec<(K, T)>> {
         let state = self.state.lock();
         let picked = state.entries.range(first..).map_while(|(key, value)| Some((pick(key)?, value)));
@@ -132,7 +132,7 @@ impl Journal {
     }
 
     /// Refuses changes that would have it grow beyond its limit. Those that finish earlier work are not checked.
-    pub fn check_room(&self, changes: &[Change]) -> Verdict<()> {
+    pub fn check_room(&self, changes: &[Change]) -> ApiResult<()> {
         let state = self.state.lock();
         let growth = |Change { key, value }: &Change| {
             key.entry_bytes(value.as_ref()).saturating_sub(key.entry_bytes(state.entries.get(key)))

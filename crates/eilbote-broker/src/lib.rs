@@ -17,6 +17,7 @@
 //! ```
 
 mod api;
+mod api_error;
 mod broker;
 mod cluster;
 mod error;
@@ -28,7 +29,6 @@ pub mod limits;
 mod nodes;
 mod offsets;
 mod partition;
-mod refusal;
 mod resources;
 mod server;
 pub mod testing;

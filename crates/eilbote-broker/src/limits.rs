@@ -26,14 +26,14 @@ pub const STATE_BYTES: usize = 128 << 20;
 pub const GROUP_BYTES: usize = 64 << 20;
 /// The most producers that are remembered, counted in each partition. Those that have been quiet longest are forgotten.
 pub const PRODUCERS: usize = 500_000;
-/// The most records that one Produce response blames, and beyond that one for each refused batch.
+/// The most record errors in one Produce response. Beyond that, each refused batch gets one.
 pub const BLAMED_RECORDS: usize = 200_000;
 /// The most that one batch may decompress to. More gets `MESSAGE_TOO_LARGE`.
 pub const DECOMPRESSED_BYTES: usize = 128 << 20;
 /// The most records that one Fetch returns, in bytes, as Kafka's `fetch.max.bytes`.
 pub const FETCH_BYTES: usize = 55 << 20;
-/// The most connections to one node, and no more than half of the process's file descriptors. Further ones are closed at
-/// once.
+/// The most connections to one node, and no more than half of the process's file descriptors. Further ones are closed
+/// at once.
 pub const CONNECTIONS: usize = 1024;
 /// The most partitions of all topics together. More gets `POLICY_VIOLATION`.
 pub const PARTITIONS: usize = 100_000;

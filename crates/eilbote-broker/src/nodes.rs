@@ -38,7 +38,7 @@ impl From<SocketAddr> for Endpoint {
 #[derive(Debug)]
 pub(crate) struct Node {
     pub endpoint: Endpoint,
-    /// Whether the cluster counts it as alive.
+    /// Whether the cluster counts it as alive, and lists it in the metadata.
     pub listed: bool,
 }
 
@@ -64,7 +64,7 @@ impl Nodes {
         self.all.get(usize::try_from(id).ok()?).filter(|node| node.listed).map(|node| &node.endpoint)
     }
 
-    /// The first listed node from `id` on, going round; or that very node if none is listed.
+    /// The first listed node from `id` on, wrapping around. If none is listed, it is `id` itself.
     pub fn listed_from(&self, id: i32) -> i32 {
         let count = self.ids().end;
         (id..id + count).map(|id| id % count).find(|&id| self.endpoint(id).is_some()).unwrap_or(id % count)

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::journal::{Change, Journal, Key};
 
-/// Where a group reads on in one partition.
+/// The offset from which a group continues in one partition.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Committed {
     pub offset: i64,
@@ -12,15 +12,15 @@ pub(crate) struct Committed {
     pub metadata: String,
 }
 
-/// Whose offset, and in which partition.
+/// The group and the partition that a committed offset belongs to.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Place {
+pub(crate) struct GroupPartition {
     pub group: String,
     pub topic: String,
     pub partition: i32,
 }
 
-impl Place {
+impl GroupPartition {
     pub fn key(&self) -> Key {
         let Self { group, topic, partition } = self.clone();
         Key::Offset { group, topic, partition }
@@ -28,16 +28,16 @@ impl Place {
 }
 
 impl Journal {
-    pub fn committed(&self, place: &Place) -> Option<Committed> {
+    pub fn committed(&self, place: &GroupPartition) -> Option<Committed> {
         self.get(&place.key()).ok()?
     }
 
     /// The offsets of one group, or of all.
-    pub fn offsets(&self, of: Option<&str>) -> Vec<(Place, Committed)> {
+    pub fn offsets(&self, of: Option<&str>) -> Vec<(GroupPartition, Committed)> {
         let first = Key::Offset { group: of.unwrap_or_default().into(), topic: String::new(), partition: 0 };
         let pick = |key: &Key| match key.clone() {
             Key::Offset { group, topic, partition } if of.is_none_or(|of| of == group) => {
-                Some(Place { group, topic, partition })
+                Some(GroupPartition { group, topic, partition })
             }
             _ => None,
         };
@@ -45,6 +45,6 @@ impl Journal {
     }
 }
 
-pub(crate) fn commit((place, committed): &(Place, Committed)) -> Change {
+pub(crate) fn commit((place, committed): &(GroupPartition, Committed)) -> Change {
     Change::set(place.key(), committed)
 }

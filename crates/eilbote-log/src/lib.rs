@@ -38,5 +38,5 @@ mod writers;
 pub use error::{Error, Result};
 pub use folder::{FORMAT_FILE, Folder, Format};
 pub use log::{Log, MAX_BATCH_BYTES, Options, Retention};
-pub use read::{Chunk, Slice, Stamp};
+pub use read::{Chunk, OffsetAndTimestamp, Slice};
 pub use recovery::Finding;

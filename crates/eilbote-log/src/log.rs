@@ -91,7 +91,7 @@ impl Log {
         let names = folder.list()?;
         let named = |suffix| names.iter().filter_map(move |name| parse_file_name(name, suffix));
         let (stored, start_file) = (named("log").collect::<BTreeSet<_>>(), named(START).max());
-        // We delete a segment's indexes first, so one that stands alone tells of a segment that somebody else removed.
+        // We delete a segment's indexes first, so an index without its segment means that somebody else removed that.
         let bases: BTreeSet<_> = named("index").chain(stored.iter().copied()).collect();
         let (segments, mut findings, mut budget) = (Segments::default(), Vec::new(), CHECKED_AT_OPEN);
         for &base in &bases {
@@ -110,7 +110,7 @@ impl Log {
             folder,
             segments,
             start: start.into(),
-            end: active.as_ref().map_or(start, |last| last.tip().end.max(start)).into(),
+            end: active.as_ref().map_or(start, |last| last.extent().end.max(start)).into(),
             writer: Mutex::new(Writer { options, active, start_file }),
             synced: Mutex::default(),
             findings: Mutex::default(),
@@ -142,7 +142,7 @@ impl Log {
 
     /// The bytes in its segments. Indexes add at most half a percent.
     pub fn size(&self) -> u64 {
-        self.segments.iter().map(|segment| segment.tip().size).sum()
+        self.segments.iter().map(|segment| segment.extent().size).sum()
     }
 
     /// What was found wrong since the last call, on opening or reading. Each finding also goes to `tracing`.
@@ -170,7 +170,7 @@ impl Log {
         self.check_health()?;
         header.base_offset = self.end_offset();
         let segment = self.segment_for(&mut writer, &header)?;
-        let (file, position) = (segment.writer(&self.folder)?, segment.tip().size);
+        let (file, position) = (segment.writer(&self.folder)?, segment.extent().size);
 
         let front = [&header.base_offset.to_be_bytes(), &batch[8..12], &leader_epoch.to_be_bytes()];
         if let Err(error) = file.write_at(position, &[front[0], front[1], front[2], &batch[16..]]) {
@@ -184,7 +184,7 @@ impl Log {
 
     fn segment_for(&self, writer: &mut Writer, header: &Header) -> Result<Arc<Segment>> {
         if let Some(active) = &writer.active {
-            let size = active.tip().size;
+            let size = active.extent().size;
             let fits =
                 size == 0 || size + header.batch_len() as u64 <= writer.options.segment_bytes.min(i32::MAX as u64);
             if fits && header.last_offset() - active.base <= i32::MAX.into() {
@@ -207,7 +207,7 @@ impl Log {
 
     /// A segment is durable before the next one exists, so that a power cut leaves no hole.
     fn seal(&self, writer: &mut Writer) -> Result<()> {
-        if let Some(active) = writer.active.as_ref().filter(|active| active.tip().size > 0) {
+        if let Some(active) = writer.active.as_ref().filter(|active| active.extent().size > 0) {
             let mut synced = self.synced.lock();
             self.sync_locked(&mut synced)?;
             active.close(&self.folder);
@@ -232,11 +232,11 @@ impl Log {
         self.check_health()?;
         let end = self.end_offset();
         if let Some(last) = self.segments.last().filter(|_| synced.end < end) {
-            let tip = last.tip();
+            let extent = last.extent();
             self.halt_on_error(last.writer(&self.folder)?.sync())?;
-            if tip.size >= INDEX_LAG_BYTES + if synced.indexed.0 == last.base { synced.indexed.1 } else { 0 } {
-                last.store_indexes(&self.folder, tip);
-                synced.indexed = (last.base, tip.size);
+            if extent.size >= INDEX_LAG_BYTES + if synced.indexed.0 == last.base { synced.indexed.1 } else { 0 } {
+                last.store_indexes(&self.folder, extent);
+                synced.indexed = (last.base, extent.size);
             }
         }
         if !synced.folder && end > 0 {
@@ -269,7 +269,7 @@ impl Log {
         let is_active = |segment: &Segment| writer.active.as_ref().is_some_and(|active| active.base == segment.base);
 
         let old: Vec<_> =
-            self.segments.iter().take_while(|segment| segment.tip().end <= start && !is_active(segment)).collect();
+            self.segments.iter().take_while(|segment| segment.extent().end <= start && !is_active(segment)).collect();
 
         // The last one waits for the start file, without which an empty log would begin again at offset 0.
         let (others, last) = old.split_at(old.partition_point(|segment| self.segments.after(segment.base).is_some()));
@@ -294,12 +294,12 @@ impl Log {
     /// The offset before which whole segments have outlived `retention`, for [`delete_before`](Self::delete_before).
     pub fn expired_before(&self, retention: Retention) -> i64 {
         let (mut remaining, mut before) = (self.size(), self.start_offset());
-        for tip in self.segments.iter().map(|segment| segment.tip()) {
-            remaining = remaining.saturating_sub(tip.size);
-            let too_old = retention.since.is_some_and(|since| (0..since).contains(&tip.newest.key));
+        for extent in self.segments.iter().map(|segment| segment.extent()) {
+            remaining = remaining.saturating_sub(extent.size);
+            let too_old = retention.since.is_some_and(|since| (0..since).contains(&extent.newest.key));
             if too_old || retention.bytes.is_some_and(|bytes| remaining >= bytes) {
-                before = before.max(tip.end);
-            } else if tip.newest.key >= 0 {
+                before = before.max(extent.end);
+            } else if extent.newest.key >= 0 {
                 break;
             }
         }

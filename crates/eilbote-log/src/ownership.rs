@@ -9,7 +9,7 @@ use crate::storage::{Access, Storage};
 use crate::{Error, Folder, Result};
 
 /// What file systems, file managers and version control put into a folder that its user takes for empty.
-const CLUTTER: &[&str] = &[
+const IGNORED_FILES: &[&str] = &[
     "$RECYCLE.BIN",
     ".DS_Store",
     ".Spotlight-V100",
@@ -54,7 +54,7 @@ impl Folder {
             return logs.try_for_each(|log| log.check_links(Links::ToUnclaimed));
         }
         let is_from_cut_start = |name: &str| name == LOCK_FILE || name.strip_suffix(".tmp") == Some(FORMAT_FILE);
-        for name in names.into_iter().filter(|name| !CLUTTER.contains(&name.as_str())) {
+        for name in names.into_iter().filter(|name| !IGNORED_FILES.contains(&name.as_str())) {
             let child = self.child(&name);
             if adoptable(&name) && child.holds_log() {
                 child.check_links(Links::None)?;
@@ -74,7 +74,7 @@ impl Folder {
     /// empty or a log's already, and no link into somebody else's.
     pub fn check_usable_for_log(&self) -> Result<()> {
         let mut names = self.list()?;
-        names.retain(|name| !CLUTTER.contains(&name.as_str()));
+        names.retain(|name| !IGNORED_FILES.contains(&name.as_str()));
         if names.is_empty() {
             Ok(())
         } else if names.iter().any(|name| is_log_file(name)) {
@@ -98,7 +98,7 @@ impl Folder {
     }
 
     fn is_link(&self) -> Result<bool> {
-        // The process that has the folder may delete a file meanwhile, and the lock is what should tell of it.
+        // The process that has the folder may delete a file meanwhile, and then the lock should report the error.
         Ok(if_found(self.storage().is_link(self.path()).map_err(at(self.path())))?.unwrap_or(false))
     }
 

@@ -44,7 +44,7 @@ pub struct Slice {
 
 /// A record that was found by its time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Stamp {
+pub struct OffsetAndTimestamp {
     /// Its offset.
     pub offset: i64,
     /// Its timestamp, in milliseconds.
@@ -136,22 +136,23 @@ impl Log {
     }
 
     /// The first record whose timestamp is `timestamp` or later.
-    pub fn find_time(&self, timestamp: i64) -> Result<Option<Stamp>> {
+    pub fn find_time(&self, timestamp: i64) -> Result<Option<OffsetAndTimestamp>> {
         let start = self.start_offset();
         self.search(start, |cursor| cursor.find_time(timestamp, start))
     }
 
     /// The greatest timestamp in its segments.
     pub fn max_timestamp(&self) -> Option<i64> {
-        self.segments.iter().map(|segment| segment.tip().newest.key).max().filter(|&newest| newest >= 0)
+        self.segments.iter().map(|segment| segment.extent().newest.key).max().filter(|&newest| newest >= 0)
     }
 
-    /// Asks the segments in turn, from the one that holds `offset`, and repairs those that prove damaged.
+    /// Searches the segments in turn, from the one that holds `offset`, and repairs those that prove damaged.
     fn search<T>(&self, offset: i64, ask: impl Fn(&Cursor) -> Result<Option<T>>) -> Result<Option<T>> {
         self.check_range(offset)?;
         let mut next = self.segments.holding(offset);
         while let Some(segment) = next {
-            // Looked up first: this one may grow and be followed while it is asked, and its new batches be passed over.
+            // Look up the next segment first. Otherwise this one could grow and roll after we have searched it,
+            // and we would miss its new batches.
             next = self.segments.after(segment.base);
             let ask = |segment: &Segment| ask(&Cursor { folder: &self.folder, segment });
             let answer = match ask(&segment) {
@@ -196,7 +197,7 @@ impl Cursor<'_> {
         let (entry, _) = self.segment.offsets.split(self.folder, |entry| before(entry) && size > entry.value.into())?;
         let mut position = entry.map_or(0, |entry| entry.value.into());
         let mut indexed = entry.map(|entry| self.segment.base + entry.key);
-        let (mut floor, ceiling) = (self.segment.base, self.segment.tip().end);
+        let (mut floor, ceiling) = (self.segment.base, self.segment.extent().end);
         let mut next = move |position: u64| {
             let mut bytes = [0; HEADER_LEN];
             file.read_at(position, &mut bytes)?;
@@ -223,25 +224,25 @@ impl Cursor<'_> {
     }
 
     fn slice(&self, offsets: Range<i64>, max_bytes: usize) -> Result<Option<Slice>> {
-        let (base, tip) = (self.segment.base, self.segment.tip());
-        if offsets.is_empty() || tip.end <= offsets.start {
+        let (base, extent) = (self.segment.base, self.segment.extent());
+        if offsets.is_empty() || extent.end <= offsets.start {
             return Ok(None);
         }
         let file = self.segment.reader(self.folder)?;
-        let (start, first) = self.batch_from(&file, tip.size, offsets.start)?;
+        let (start, first) = self.batch_from(&file, extent.size, offsets.start)?;
         if first.base_offset >= offsets.end {
             return Ok(None);
         }
 
         let limit = start.saturating_add(max_bytes.max(first.batch_len()) as u64);
         let mut end = (start + first.batch_len() as u64, first.last_offset() + 1);
-        if tip.size <= limit && tip.end <= offsets.end {
-            end = (tip.size, tip.end);
+        if extent.size <= limit && extent.end <= offsets.end {
+            end = (extent.size, extent.end);
         } else {
             // One entry early, since the batch of the last entry below the limit may itself reach past it.
             let below = |entry: &Entry| u64::from(entry.value) < limit && base + entry.key < offsets.end;
             let last = self.segment.offsets.split(self.folder, below)?.0.map_or(0, |entry| entry.value);
-            for batch in self.walk(&file, tip.size, |entry| entry.value < last)? {
+            for batch in self.walk(&file, extent.size, |entry| entry.value < last)? {
                 let (position, header) = batch?;
                 let behind = position + header.batch_len() as u64;
                 if behind > limit || header.base_offset >= offsets.end {
@@ -253,13 +254,13 @@ impl Cursor<'_> {
         Ok(Some(Slice { file: file.clone(), bytes: start..end.0, offsets: first.base_offset..end.1 }))
     }
 
-    fn find_time(&self, timestamp: i64, start: i64) -> Result<Option<Stamp>> {
-        let (base, tip) = (self.segment.base, self.segment.tip());
-        if tip.newest.key < timestamp {
+    fn find_time(&self, timestamp: i64, start: i64) -> Result<Option<OffsetAndTimestamp>> {
+        let (base, extent) = (self.segment.base, self.segment.extent());
+        if extent.newest.key < timestamp {
             return Ok(None);
         }
         let (early, late) = self.segment.times.split(self.folder, |entry| entry.key < timestamp)?;
-        let (file, size) = (self.segment.reader(self.folder)?, self.segment.tip().size);
+        let (file, size) = (self.segment.reader(self.folder)?, self.segment.extent().size);
         // An index has no checksum, so the two entries that decide are checked against their batches.
         for entry in early.iter().chain(&late) {
             let offset = base + i64::from(entry.value);
@@ -268,15 +269,15 @@ impl Cursor<'_> {
                 return Err(file.damaged(position));
             }
         }
-        // Both indexes grow together, so nothing up to the offset entry before the late one is late enough.
-        let from = i64::from(late.unwrap_or(tip.newest).value).max(start - base);
-        for batch in self.walk(&file, tip.size, |entry| entry.key < from)? {
+        // Both indexes grow together, so no match lies before the offset entry that precedes the matching time entry.
+        let from = i64::from(late.unwrap_or(extent.newest).value).max(start - base);
+        for batch in self.walk(&file, extent.size, |entry| entry.key < from)? {
             let (position, header) = batch?;
             if header.max_timestamp >= timestamp && header.last_offset() >= start {
-                let (bytes, offsets) = (position..position + header.batch_len() as u64, header.base_offset..tip.end);
+                let (bytes, offsets) = (position..position + header.batch_len() as u64, header.base_offset..extent.end);
                 let chunk = Slice { file: file.clone(), bytes, offsets }.read()?;
-                if let Some(stamp) = first_late_record(Batch { header, bytes: &chunk.bytes }, timestamp, start)? {
-                    return Ok(Some(stamp));
+                if let Some(hit) = first_record_since(Batch { header, bytes: &chunk.bytes }, timestamp, start)? {
+                    return Ok(Some(hit));
                 }
             }
         }
@@ -284,13 +285,13 @@ impl Cursor<'_> {
     }
 }
 
-fn first_late_record(batch: Batch, timestamp: i64, start: i64) -> Result<Option<Stamp>> {
+fn first_record_since(batch: Batch, timestamp: i64, start: i64) -> Result<Option<OffsetAndTimestamp>> {
     for record in batch.records(&mut Vec::new(), MAX_BATCH_BYTES)? {
         let position = record?.position;
         let offset = batch.header.base_offset + i64::from(position.offset_delta);
-        let stamp = Stamp { offset, timestamp: batch.header.timestamp_of(&position) };
-        if stamp.timestamp >= timestamp && offset >= start {
-            return Ok(Some(stamp));
+        let hit = OffsetAndTimestamp { offset, timestamp: batch.header.timestamp_of(&position) };
+        if hit.timestamp >= timestamp && offset >= start {
+            return Ok(Some(hit));
         }
     }
     Ok(None)

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::index::{Index, Kind};
-use crate::scanner::{Scanner, Stretch};
+use crate::scanner::{Region, Scanner};
 use crate::segment::{Segment, file_name, remove_indexes};
 use crate::storage::Access;
 use crate::{Folder, Result};
@@ -59,7 +59,7 @@ impl fmt::Display for Finding {
     }
 }
 
-/// The file for the `nth` stretch of bad bytes that was found at `offset`.
+/// The file for the `nth` run of bad bytes that was found at `offset`.
 fn damage_name(offset: i64, nth: u32) -> String {
     file_name(offset, &format!("{nth}.damaged"))
 }
@@ -75,7 +75,7 @@ pub(crate) struct Recovery<'a> {
 
 impl Recovery<'_> {
     /// Trusts the stored indexes if they fit the file, and scans only what they do not cover. A segment that fits into
-    /// `budget` is checked whole, and uses that much of it up. The offsets before `start` are not missed.
+    /// `budget` is checked whole, and uses that much of it up. Offsets before `start` are not reported as missing.
     pub fn open(&mut self, start: i64, budget: &mut u64) -> Result<Segment> {
         // Beside a writer, an index that is read later could be ahead of the file's size.
         let offsets = Index::load(self.folder, Kind::Offset, self.base)?;
@@ -85,9 +85,9 @@ impl Recovery<'_> {
             None => self.rebuild(),
         }?;
         // Only synced batches are indexed. An index has no checksum, so offset and position must both lie outside.
-        let tip = segment.tip();
-        let cut_off = indexed.filter(|entry| u64::from(entry.value) >= tip.size);
-        self.check_gap(tip.end.max(start), cut_off.map_or(0, |entry| self.base + entry.key + 1))?;
+        let extent = segment.extent();
+        let cut_off = indexed.filter(|entry| u64::from(entry.value) >= extent.size);
+        self.check_gap(extent.end.max(start), cut_off.map_or(0, |entry| self.base + entry.key + 1))?;
         Ok(segment)
     }
 
@@ -138,32 +138,32 @@ impl Recovery<'_> {
             return Ok(None);
         };
         let mut segment = Segment::new(self.base);
-        let mut tip = segment.tip();
-        tip.newest = times.last().unwrap_or(tip.newest);
+        let mut extent = segment.extent();
+        extent.newest = times.last().unwrap_or(extent.newest);
         if let Some(entry) = offsets.last() {
             let header = scanner.batch(entry.value.into(), self.base)?;
             let Some(header) = header.filter(|header| {
-                header.last_offset() == self.base + entry.key && header.max_timestamp <= tip.newest.key
+                header.last_offset() == self.base + entry.key && header.max_timestamp <= extent.newest.key
             }) else {
                 return Ok(None);
             };
-            (tip.size, tip.indexed, tip.end) = (entry.value.into(), entry.value.into(), header.base_offset);
+            (extent.size, extent.indexed, extent.end) = (entry.value.into(), entry.value.into(), header.base_offset);
         }
         match budget.checked_sub(scanner.size) {
-            None => segment.unchecked = tip.size,
-            Some(_) if scanner.follow(0, self.base, |_| ())?.0 < tip.size => return Ok(None),
+            None => segment.unchecked = extent.size,
+            Some(_) if scanner.follow(0, self.base, |_| ())?.0 < extent.size => return Ok(None),
             Some(left) => *budget = left,
         }
-        (segment.offsets, segment.times, *segment.tip.get_mut()) = (offsets, times, tip);
-        let (_, end) = scanner.follow(tip.size, tip.end, |header| segment.note(header))?;
+        (segment.offsets, segment.times, *segment.extent.get_mut()) = (offsets, times, extent);
+        let (_, end) = scanner.follow(extent.size, extent.end, |header| segment.note(header))?;
         Ok(segment.times.last().is_none_or(|entry| self.base + i64::from(entry.value) < end).then_some(segment))
     }
 
     /// Deals with whatever follows the last intact batch.
     fn finish(&mut self, mut segment: Segment, mut scanner: Scanner) -> Result<Segment> {
-        let (tip, path) = (segment.tip(), self.folder.path().join(self.name()));
-        let bytes = scanner.size - tip.size;
-        let damaged = bytes > 0 && (self.next.is_some() || !scanner.is_torn(tip.size, tip.end)?);
+        let (extent, path) = (segment.extent(), self.folder.path().join(self.name()));
+        let bytes = scanner.size - extent.size;
+        let damaged = bytes > 0 && (self.next.is_some() || !scanner.is_torn(extent.size, extent.end)?);
         if !self.folder.is_writable() {
             if damaged {
                 self.look_past_damage(&mut segment, scanner)?;
@@ -176,7 +176,7 @@ impl Recovery<'_> {
         }
         if bytes > 0 {
             let file = segment.writer(self.folder)?;
-            file.truncate(tip.size)?;
+            file.truncate(extent.size)?;
             file.sync()?;
             self.findings.push(Finding::TornTail { path, bytes });
         }
@@ -186,32 +186,32 @@ impl Recovery<'_> {
         Ok(segment)
     }
 
-    /// Moves each stretch of bad bytes to a file of its own, and then replaces the segment with the rest.
+    /// Moves each run of bad bytes to a file of its own, and then replaces the segment with the rest.
     fn set_aside(&mut self, mut scanner: Scanner) -> Result<()> {
-        let stretches = scanner.survey(self.base)?;
-        for stretch in stretches.iter().filter(|stretch| !stretch.bad.is_empty()) {
-            let name = self.unused_name(stretch.end)?;
-            self.folder.replace(&name, |file| scanner.copy([stretch.bad.clone()], file))?;
-            self.report(stretch, Some(self.folder.path().join(name)));
+        let regions = scanner.scan_regions(self.base)?;
+        for region in regions.iter().filter(|region| !region.bad.is_empty()) {
+            let name = self.unused_name(region.end)?;
+            self.folder.replace(&name, |file| scanner.copy([region.bad.clone()], file))?;
+            self.report(region, Some(self.folder.path().join(name)));
         }
         remove_indexes(self.folder, self.base)?;
         self.folder.sync()?;
-        self.folder.replace(&self.name(), |file| scanner.copy(stretches.iter().map(|it| it.intact.clone()), file))
+        self.folder.replace(&self.name(), |file| scanner.copy(regions.iter().map(|it| it.intact.clone()), file))
     }
 
     /// Leaves the bad bytes where they are, and counts the batches behind them too.
     fn look_past_damage(&mut self, segment: &mut Segment, mut scanner: Scanner) -> Result<()> {
-        for stretch in scanner.survey(self.base)? {
-            let tip = segment.tip.get_mut();
-            (tip.size, tip.end) = (stretch.intact.end, stretch.end);
-            if !stretch.bad.is_empty() {
-                self.report(&stretch, None);
+        for region in scanner.scan_regions(self.base)? {
+            let extent = segment.extent.get_mut();
+            (extent.size, extent.end) = (region.intact.end, region.end);
+            if !region.bad.is_empty() {
+                self.report(&region, None);
             }
         }
         Ok(())
     }
 
-    fn report(&mut self, Stretch { end, bad, .. }: &Stretch, kept_in: Option<PathBuf>) {
+    fn report(&mut self, Region { end, bad, .. }: &Region, kept_in: Option<PathBuf>) {
         let path = self.folder.path().join(self.name());
         self.findings.push(Finding::Damage { path, offset: *end, bytes: bad.end - bad.start, kept_in });
     }

@@ -13,7 +13,7 @@ pub(crate) const READ_AHEAD: usize = 256 << 10;
 const CHECKSUM: Range<usize> = 17..21;
 
 /// A run of intact batches, and the bad bytes behind it. Either may be empty.
-pub(crate) struct Stretch {
+pub(crate) struct Region {
     pub intact: Range<u64>,
     /// The offset behind the intact batches.
     pub end: i64,
@@ -96,15 +96,15 @@ impl Scanner {
         Ok((position, floor))
     }
 
-    /// Divides the whole file, whose first offset is `base`.
-    pub fn survey(&mut self, base: i64) -> Result<Vec<Stretch>> {
-        let (mut stretches, mut next) = (Vec::new(), Some((0, base)));
+    /// Divides the whole file into intact and bad bytes. Its first offset is `base`.
+    pub fn scan_regions(&mut self, base: i64) -> Result<Vec<Region>> {
+        let (mut regions, mut next) = (Vec::new(), Some((0, base)));
         while let Some((start, floor)) = next {
             let (bad, end) = self.follow(start, floor, |_| ())?;
             next = self.next_intact(bad, end..i64::MAX)?.map(|(start, header)| (start, header.base_offset));
-            stretches.push(Stretch { intact: start..bad, end, bad: bad..next.map_or(self.size, |(start, _)| start) });
+            regions.push(Region { intact: start..bad, end, bad: bad..next.map_or(self.size, |(start, _)| start) });
         }
-        Ok(stretches)
+        Ok(regions)
     }
 
     /// The first intact batch behind the bad bytes at `position`, whose offset is in `offsets`.

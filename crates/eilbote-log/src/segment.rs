@@ -25,9 +25,9 @@ pub(crate) fn parse_file_name(name: &str, suffix: &str) -> Option<i64> {
     digits.parse().ok().filter(|&base| (0..i64::MAX / 2).contains(&base) && file_name(base, suffix) == name)
 }
 
-/// How far a segment reaches.
+/// Where a segment ends.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Tip {
+pub(crate) struct Extent {
     /// The bytes of whole batches.
     pub size: u64,
     /// The offset behind the last batch.
@@ -46,7 +46,7 @@ pub(crate) struct Segment {
     /// The bytes at the front that an earlier process wrote and this one has not checked.
     pub unchecked: u64,
     /// Held only to copy or update it, never across I/O.
-    pub tip: Mutex<Tip>,
+    pub extent: Mutex<Extent>,
     /// Open only while the segment is written to, so that a long log does not use up file descriptors.
     writer: Arc<Mutex<WriteFile>>,
 }
@@ -58,13 +58,13 @@ impl Segment {
             offsets: Index::new(Kind::Offset, base),
             times: Index::new(Kind::Time, base),
             unchecked: 0,
-            tip: Mutex::new(Tip { size: 0, end: base, newest: Entry { key: -1, value: 0 }, indexed: 0 }),
+            extent: Mutex::new(Extent { size: 0, end: base, newest: Entry { key: -1, value: 0 }, indexed: 0 }),
             writer: Arc::default(),
         }
     }
 
-    pub fn tip(&self) -> Tip {
-        *self.tip.lock()
+    pub fn extent(&self) -> Extent {
+        *self.extent.lock()
     }
 
     pub fn reader(&self, folder: &Folder) -> Result<Handle> {
@@ -92,22 +92,22 @@ impl Segment {
 
     /// Counts a batch that now stands at the end of the file, and shows it to readers.
     pub fn note(&self, header: &Header) {
-        let mut tip = self.tip.lock();
+        let mut extent = self.extent.lock();
         let relative = header.last_offset() - self.base;
-        if header.max_timestamp > tip.newest.key {
-            tip.newest = Entry { key: header.max_timestamp, value: relative as u32 };
+        if header.max_timestamp > extent.newest.key {
+            extent.newest = Entry { key: header.max_timestamp, value: relative as u32 };
         }
-        if tip.size - tip.indexed > INDEX_INTERVAL {
-            self.times.push(tip.newest);
-            self.offsets.push(Entry { key: relative, value: tip.size as u32 });
-            tip.indexed = tip.size;
+        if extent.size - extent.indexed > INDEX_INTERVAL {
+            self.times.push(extent.newest);
+            self.offsets.push(Entry { key: relative, value: extent.size as u32 });
+            extent.indexed = extent.size;
         }
-        tip.size += header.batch_len() as u64;
-        tip.end = header.last_offset() + 1;
+        extent.size += header.batch_len() as u64;
+        extent.end = header.last_offset() + 1;
     }
 
     /// Stores the index entries below `synced`. They can be rebuilt, so a failure only costs time at the next start.
-    pub fn store_indexes(&self, folder: &Folder, synced: Tip) {
+    pub fn store_indexes(&self, folder: &Folder, synced: Extent) {
         let store = || {
             let times = self.times.store(folder, |entry| self.base + i64::from(entry.value) < synced.end)?;
             // Recovery takes the greatest timestamp up to the last offset entry from the time index.
@@ -123,9 +123,9 @@ impl Segment {
 
     /// Completes the indexes and closes the file. All batches must be synced.
     pub fn close(&self, folder: &Folder) {
-        let tip = self.tip();
-        self.times.push(tip.newest);
-        self.store_indexes(folder, tip);
+        let extent = self.extent();
+        self.times.push(extent.newest);
+        self.store_indexes(folder, extent);
         self.release();
     }
 

@@ -9,13 +9,13 @@ use parking_lot::RwLock;
 
 use crate::segment::Segment;
 
-/// A repair swaps a segment in place, since replacing its entry would let readers pass over it for a moment.
-type Slot = RwLock<Arc<Segment>>;
+/// A repair swaps a segment in place, since replacing its entry would make readers miss it for a moment.
+type SegmentCell = RwLock<Arc<Segment>>;
 
 #[derive(Debug, Default)]
-pub(crate) struct Segments(SkipMap<i64, Slot>);
+pub(crate) struct Segments(SkipMap<i64, SegmentCell>);
 
-fn load(entry: Entry<i64, Slot>) -> Arc<Segment> {
+fn load(entry: Entry<i64, SegmentCell>) -> Arc<Segment> {
     entry.value().read().clone()
 }
 

@@ -183,7 +183,7 @@ impl<'a> Batch<'a> {
         if computed == self.bytes[CRC_END - 4..CRC_END] { Ok(()) } else { Err(Error::Checksum) }
     }
 
-    /// The records. Compressed ones are unpacked into `scratch`, up to `limit` bytes.
+    /// The records. Compressed ones are decompressed into `scratch`, up to `limit` bytes.
     pub fn records<'b>(&self, scratch: &'b mut Vec<u8>, limit: usize) -> Result<Records<'b>>
     where
         'a: 'b,

@@ -1,4 +1,4 @@
-//! Requests and responses as they travel: a four-byte length, a header, a message.
+//! Requests and responses on the wire: a four-byte length, a header, a message.
 
 use std::fmt::Display;
 

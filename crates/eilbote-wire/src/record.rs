@@ -46,7 +46,7 @@ impl<'a, H: ExactSizeIterator<Item = Header<'a>> + Clone> Fields<'a, H> {
     }
 }
 
-/// What stands in front of a record's fields.
+/// A record's length, timestamp delta and offset delta, which stand in front of its fields.
 #[derive(Debug, Clone, Copy)]
 pub struct Position {
     /// The record's timestamp less the batch's base timestamp.

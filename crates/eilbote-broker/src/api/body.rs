@@ -1,7 +1,7 @@
 //! Keeps the decoding of requests within bounds.
 //!
 //! A byte of numbers and lengths can become dozens in memory, and the protocol crate reserves room for as many elements
-//! as a list claims, if only so many bytes remain. So it is shown no more than an allowance, against which strings and
+//! as a list claims, if only so many bytes remain. So it may read only an allowance of bytes, against which strings and
 //! records count little whatever their length.
 
 use std::ops::Range;
@@ -12,11 +12,11 @@ use eilbote_wire::protocol::messages::RequestHeader;
 use eilbote_wire::protocol::protocol::buf::{ByteBuf, NotEnoughBytesError};
 use eilbote_wire::protocol::protocol::{Decodable, Request};
 
-use super::Hangup;
+use super::Disconnect;
 use crate::limits;
-use crate::resources::{Budget, Share};
+use crate::resources::{Budget, Permit};
 
-/// Enough for most requests, which then need no share of the memory.
+/// Enough for most requests, which then need no memory permit.
 const FREE_ALLOWANCE: usize = 8 << 10;
 const STRING_BYTES: usize = 16;
 /// The memory that one byte of the allowance can come to, with its part of the response.
@@ -27,21 +27,21 @@ pub(super) fn decode<R: Request>(
     frame: &Bytes,
     version: i16,
     memory: &Arc<Budget>,
-) -> Result<(RequestHeader, R, Option<Share>), Hangup> {
+) -> Result<(RequestHeader, R, Option<Permit>), Disconnect> {
     let mut allowance = FREE_ALLOWANCE;
     loop {
-        let mut share = (allowance > FREE_ALLOWANCE).then(|| memory.take(allowance * GROWTH));
+        let mut permit = (allowance > FREE_ALLOWANCE).then(|| memory.take(allowance * GROWTH));
         let mut body = Body { bytes: frame.clone(), allowance };
         let header = RequestHeader::decode(&mut body, R::header_version(version));
         match header.and_then(|header| Ok((header, R::decode(&mut body, version)?))) {
             Ok((header, request)) => {
-                share.iter_mut().for_each(|share| share.shrink_to((allowance - body.allowance) * GROWTH));
-                return Ok((header, request, share));
+                permit.iter_mut().for_each(|permit| permit.shrink_to((allowance - body.allowance) * GROWTH));
+                return Ok((header, request, permit));
             }
             Err(_) if allowance < limits::REQUEST_FIELD_BYTES.min(frame.len() * (1 + STRING_BYTES)) => {
                 allowance = limits::REQUEST_FIELD_BYTES.min(8 * allowance);
             }
-            Err(error) => return Err(Hangup::malformed(error)),
+            Err(error) => return Err(Disconnect::malformed(error)),
         }
     }
 }

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use eilbote_wire::protocol::protocol::StrBytes;
 
 use crate::ResponseError::NotCoordinator;
+use crate::api_error::ApiResult;
 use crate::cluster::Cluster;
 use crate::hooks::{NodeHooks, RequestHooks, Scope};
 use crate::partition::Partition;
-use crate::refusal::Verdict;
-use crate::resources::Share;
+use crate::resources::Permit;
 
 /// One client's connection to one node.
 pub(crate) struct Peer<'a> {
@@ -32,9 +32,9 @@ pub(super) struct Call<'a> {
     pub hooks: Box<dyn RequestHooks>,
     pub frame_bytes: usize,
     /// What decoding and serving it may come to.
-    pub decoded: Cell<Option<Share>>,
+    pub decoded: Cell<Option<Permit>>,
     /// What is [reserved](Self::reserve) for its reply.
-    pub memory: Cell<Option<Share>>,
+    pub memory: Cell<Option<Permit>>,
 }
 
 impl Deref for Call<'_> {
@@ -48,26 +48,26 @@ impl Deref for Call<'_> {
 impl Call<'_> {
     /// Waits for room to build a reply of about so many bytes, unless it has some. No lock may be held.
     pub fn reserve(&self, bytes: usize) {
-        self.memory.set(self.memory.take().or_else(|| self.resources.reply_share(bytes)));
+        self.memory.set(self.memory.take().or_else(|| self.resources.reply_permit(bytes)));
     }
 
     /// Runs `sleep` without the memory for serving the request, which others need meanwhile.
     pub fn pause(&self, sleep: impl FnOnce()) {
         match self.decoded.take() {
-            Some(share) => self.decoded.set(Some(share.lend(sleep))),
+            Some(permit) => self.decoded.set(Some(permit.release_during(sleep))),
             None => sleep(),
         }
     }
 
     /// Does one part of a request, unless a hook fails it before or after.
-    pub fn attempt<T>(&self, scope: Scope, work: impl FnOnce() -> Verdict<T>) -> Verdict<T> {
+    pub fn attempt<T>(&self, scope: Scope, work: impl FnOnce() -> ApiResult<T>) -> ApiResult<T> {
         self.hooks.before_part(scope)?;
         let done = work()?;
         self.hooks.after_part(scope).map(|()| done)
     }
 
     /// Like [`attempt`](Self::attempt), for work that only the coordinator does.
-    pub fn coordinate<T>(&self, work: impl FnOnce() -> Verdict<T>) -> Verdict<T> {
+    pub fn coordinate<T>(&self, work: impl FnOnce() -> ApiResult<T>) -> ApiResult<T> {
         self.attempt(Scope::Request, || {
             let here = self.nodes.read().coordinator == self.peer.node;
             if here { work() } else { Err(NotCoordinator.into()) }
@@ -75,13 +75,13 @@ impl Call<'_> {
     }
 
     /// Checks one of the partitions of a request that is then carried out as a whole, in [`Scope::Request`].
-    pub fn check_partition(&self, topic: &str, index: i32) -> Verdict<()> {
+    pub fn check_partition(&self, topic: &str, index: i32) -> ApiResult<()> {
         self.hooks.check_partition(topic, index)?;
         self.topics.partition(topic, index).map(drop)
     }
 
     /// A partition that this node leads, in the `epoch` that the client knows of unless that is -1.
-    pub fn led_partition(&self, topic: &str, index: i32, epoch: i32) -> Verdict<Arc<Partition>> {
+    pub fn led_partition(&self, topic: &str, index: i32, epoch: i32) -> ApiResult<Arc<Partition>> {
         let partition = self.topics.partition(topic, index)?;
         partition.check_leader(self.peer.node, epoch).map(|()| partition)
     }

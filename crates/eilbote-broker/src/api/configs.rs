@@ -10,11 +10,11 @@ use eilbote_wire::protocol::protocol::StrBytes;
 
 use super::{Api, Call, distinct};
 use crate::ResponseError::*;
+use crate::api_error::{ApiResult, ErrorFields, refuse};
 use crate::cluster::Settings;
 use crate::hooks::Scope;
 use crate::limits;
-use crate::refusal::{Stated, Verdict, refuse};
-use crate::topics::Run;
+use crate::topics::Mode;
 use crate::topics::config::{Overrides, effective, list};
 
 const TOPIC: i8 = 2;
@@ -31,7 +31,7 @@ pub(super) fn source(overridden: bool) -> i8 {
     if overridden { TOPIC_CONFIG } else { DEFAULT_CONFIG }
 }
 
-pub(super) fn setting(name: &str, value: &Option<StrBytes>) -> Verdict<(String, String)> {
+pub(super) fn setting(name: &str, value: &Option<StrBytes>) -> ApiResult<(String, String)> {
     match value {
         Some(value) => Ok((name.into(), value.to_string())),
         None => refuse(InvalidConfig, format!("{name} needs a value")),
@@ -63,7 +63,7 @@ impl Api for DescribeConfigsRequest {
     }
 }
 
-fn describe(call: &Call, resource: &DescribeConfigsResource) -> Verdict<Vec<DescribeConfigsResourceResult>> {
+fn describe(call: &Call, resource: &DescribeConfigsResource) -> ApiResult<Vec<DescribeConfigsResourceResult>> {
     let entry = |name: &'static str, value: &dyn ToString, source| {
         let entry = DescribeConfigsResourceResult::default().with_name(name.into()).with_config_source(source);
         entry.with_value(Some(value.to_string().into())).with_read_only(resource.resource_type == BROKER)
@@ -91,9 +91,15 @@ fn describe(call: &Call, resource: &DescribeConfigsResource) -> Verdict<Vec<Desc
     }
 }
 
-fn alter(call: &Call, kind: i8, name: &str, run: Run, edit: impl FnOnce(&mut Overrides) -> Verdict<()>) -> Verdict<()> {
+fn alter(
+    call: &Call,
+    kind: i8,
+    name: &str,
+    mode: Mode,
+    edit: impl FnOnce(&mut Overrides) -> ApiResult<()>,
+) -> ApiResult<()> {
     call.attempt(Scope::Request, || match kind {
-        TOPIC => call.topics.configure(name, run, edit),
+        TOPIC => call.topics.configure(name, mode, edit),
         _ => refuse(InvalidRequest, "only the settings of topics can be changed here"),
     })
 }
@@ -104,11 +110,16 @@ impl Api for AlterConfigsRequest {
     fn serve(self, call: &Call) -> AlterConfigsResponse {
         let responses = self.resources.into_iter().map(|resource| {
             let replace = |overrides: &mut Overrides| {
-                *overrides = resource.configs.iter().map(|c| setting(&c.name, &c.value)).collect::<Verdict<_>>()?;
+                *overrides = resource.configs.iter().map(|c| setting(&c.name, &c.value)).collect::<ApiResult<_>>()?;
                 Ok(())
             };
-            let altered =
-                alter(call, resource.resource_type, &resource.resource_name, Run::unless(self.validate_only), replace);
+            let altered = alter(
+                call,
+                resource.resource_type,
+                &resource.resource_name,
+                Mode::of_request(self.validate_only),
+                replace,
+            );
             let response = alter_configs_response::AlterConfigsResourceResponse::default();
             let response = response.with_error_code(altered.code()).with_error_message(altered.message());
             response.with_resource_type(resource.resource_type).with_resource_name(resource.resource_name)
@@ -124,8 +135,13 @@ impl Api for IncrementalAlterConfigsRequest {
         let responses = self.resources.into_iter().map(|resource| {
             let edit =
                 |overrides: &mut Overrides| resource.configs.iter().try_for_each(|change| apply(overrides, change));
-            let altered =
-                alter(call, resource.resource_type, &resource.resource_name, Run::unless(self.validate_only), edit);
+            let altered = alter(
+                call,
+                resource.resource_type,
+                &resource.resource_name,
+                Mode::of_request(self.validate_only),
+                edit,
+            );
             let response = incremental_alter_configs_response::AlterConfigsResourceResponse::default();
             let response = response.with_error_code(altered.code()).with_error_message(altered.message());
             response.with_resource_type(resource.resource_type).with_resource_name(resource.resource_name)
@@ -134,7 +150,7 @@ impl Api for IncrementalAlterConfigsRequest {
     }
 }
 
-fn apply(overrides: &mut Overrides, change: &AlterableConfig) -> Verdict<()> {
+fn apply(overrides: &mut Overrides, change: &AlterableConfig) -> ApiResult<()> {
     const SET: i8 = 0;
     const DELETE: i8 = 1;
     const APPEND: i8 = 2;

@@ -9,8 +9,8 @@ use eilbote_wire::protocol::protocol::StrBytes;
 use super::{Api, Call, Peer, SERVED, Served};
 use crate::ResponseError::*;
 use crate::TransactionVersion;
+use crate::api_error::{ApiResult, ErrorFields};
 use crate::hooks::Scope;
-use crate::refusal::{Stated, Verdict};
 
 const TRANSACTION_FEATURE: &str = "transaction.version";
 
@@ -29,9 +29,9 @@ impl Api for ApiVersionsRequest {
     type Answer = ApiVersionsResponse;
 
     fn serve(self, call: &Call) -> ApiVersionsResponse {
-        let verdict = call.attempt(Scope::Request, || check_destination(&self, call));
-        let mut response = ApiVersionsResponse::default().with_error_code(verdict.code());
-        if verdict.is_err() {
+        let result = call.attempt(Scope::Request, || check_destination(&self, call));
+        let mut response = ApiVersionsResponse::default().with_error_code(result.code());
+        if result.is_err() {
             return response;
         }
         response.api_keys = SERVED.iter().filter_map(|api| advertised(api, call.peer)).collect();
@@ -51,7 +51,7 @@ impl Api for ApiVersionsRequest {
 }
 
 /// A client may say which node of which cluster it meant to reach (KIP-1242).
-fn check_destination(request: &ApiVersionsRequest, call: &Call) -> Verdict<()> {
+fn check_destination(request: &ApiVersionsRequest, call: &Call) -> ApiResult<()> {
     match (&request.cluster_id, request.node_id) {
         (None, -1) => Ok(()),
         (None, _) | (Some(_), -1) => Err(InvalidRequest.into()),
@@ -85,7 +85,7 @@ impl Api for DescribeClusterRequest {
 
     fn serve(self, call: &Call) -> DescribeClusterResponse {
         const BROKERS: i8 = 1;
-        let verdict = call.attempt(Scope::Request, || match self.endpoint_type {
+        let result = call.attempt(Scope::Request, || match self.endpoint_type {
             BROKERS => Ok(()),
             _ => Err(MismatchedEndpointType.into()),
         });
@@ -94,7 +94,7 @@ impl Api for DescribeClusterRequest {
         });
         let controller = call.nodes.read().listed_from(0);
         DescribeClusterResponse::default()
-            .with_error_code(verdict.code())
+            .with_error_code(result.code())
             .with_cluster_id(call.id.clone().into())
             .with_controller_id(controller.into())
             .with_brokers(brokers.collect())
@@ -106,7 +106,7 @@ impl Api for SaslHandshakeRequest {
     type Answer = SaslHandshakeResponse;
 
     fn serve(self, call: &Call) -> SaslHandshakeResponse {
-        let verdict = call.attempt::<()>(Scope::Request, || Err(IllegalSaslState.into()));
-        SaslHandshakeResponse::default().with_error_code(verdict.code())
+        let result = call.attempt::<()>(Scope::Request, || Err(IllegalSaslState.into()));
+        SaslHandshakeResponse::default().with_error_code(result.code())
     }
 }

@@ -11,14 +11,14 @@ use eilbote_wire::frame::set_len;
 use eilbote_wire::protocol::messages::fetch_request::FetchPartition;
 use eilbote_wire::protocol::messages::{FetchRequest, TopicName};
 
-use super::{Answer, Api, Call, Hangup, Reply};
+use super::{Answer, Api, Call, Disconnect, Reply};
 use crate::ResponseError::*;
+use crate::api_error::{ApiResult, ErrorFields};
 use crate::hooks::{Scope, Subject};
 use crate::partition::producers::Aborted;
 use crate::partition::watchers::Watcher;
-use crate::partition::{Isolation, Marks};
-use crate::refusal::{Stated, Verdict};
-use crate::resources::Share;
+use crate::partition::{Isolation, Watermarks};
+use crate::resources::Permit;
 use crate::{limits, millis};
 
 /// A waiting fetch does not notice that its client has left, so this is how long its thread may linger.
@@ -29,12 +29,12 @@ const WATCHED_BYTES: usize = size_of::<FetchPartition>() + 56;
 const FREE_WAITING_BYTES: usize = 64 << 10;
 
 struct Found {
-    marks: Marks,
+    watermarks: Watermarks,
     aborted: Option<Vec<Aborted>>,
     records: Option<Slice>,
 }
 
-type Partitions = Vec<(i32, Verdict<Found>)>;
+type Partitions = Vec<(i32, ApiResult<Found>)>;
 
 #[derive(Default)]
 pub(super) struct Fetched {
@@ -43,7 +43,7 @@ pub(super) struct Fetched {
     topics: Vec<(TopicName, Partitions)>,
     bytes: usize,
     /// Each partition with records holds a file open.
-    files: Option<Share>,
+    files: Option<Permit>,
 }
 
 impl Fetched {
@@ -66,7 +66,7 @@ impl Api for FetchRequest {
         let (held, mut room) = (held_bytes(&self, call), call.resources.waiting.none());
         let may_wait = held <= FREE_WAITING_BYTES || room.try_grow(held);
         let deadline = Instant::now() + millis(if may_wait { self.max_wait_ms } else { 0 }).min(LONGEST_WAIT);
-        if let ControlFlow::Break(fetched) = look(&self, call, deadline) {
+        if let ControlFlow::Break(fetched) = try_fetch(&self, call, deadline) {
             return fetched;
         }
         let mut partitions = Vec::new();
@@ -78,7 +78,7 @@ impl Api for FetchRequest {
         let sources = partitions.iter().map(|partition| &partition.watchers).chain([&call.watchers]);
         let _subscriptions: Vec<_> = sources.map(|watchers| watchers.subscribe(&watcher)).collect();
         loop {
-            match look(&self, call, deadline) {
+            match try_fetch(&self, call, deadline) {
                 ControlFlow::Break(fetched) => return fetched,
                 ControlFlow::Continue(lacking) => call.pause(|| watcher.wait(lacking, deadline)),
             }
@@ -99,7 +99,7 @@ fn held_bytes(request: &FetchRequest, call: &Call) -> usize {
 }
 
 /// The answer if it is due, or else how many bytes it lacks.
-fn look(request: &FetchRequest, call: &Call, deadline: Instant) -> ControlFlow<Fetched, usize> {
+fn try_fetch(request: &FetchRequest, call: &Call, deadline: Instant) -> ControlFlow<Fetched, usize> {
     let fetched = collect(request, call);
     match fetched.lacks(request.min_bytes) {
         Some(lacking) if Instant::now() < deadline && !call.is_closed() => ControlFlow::Continue(lacking),
@@ -130,16 +130,16 @@ fn collect(request: &FetchRequest, call: &Call) -> Fetched {
     Fetched { files: Some(files), ..fetched }
 }
 
-fn find(call: &Call, topic: &str, wanted: &FetchPartition, isolation: Isolation, room: usize) -> Verdict<Found> {
+fn find(call: &Call, topic: &str, wanted: &FetchPartition, isolation: Isolation, room: usize) -> ApiResult<Found> {
     let partition = call.led_partition(topic, wanted.partition, wanted.current_leader_epoch)?;
-    let (marks, offset) = (partition.marks(), wanted.fetch_offset);
-    let records = partition.log.slice(offset..marks.visible_end(isolation), room)?;
+    let (watermarks, offset) = (partition.watermarks(), wanted.fetch_offset);
+    let records = partition.log.slice(offset..watermarks.visible_end(isolation), room)?;
     let aborted = match (isolation, &records) {
         (Isolation::Uncommitted, _) => None,
         (Isolation::Committed, None) => Some(Vec::new()),
         (Isolation::Committed, Some(records)) => Some(partition.aborted(offset..records.next_offset())?),
     };
-    Ok(Found { marks, aborted, records })
+    Ok(Found { watermarks, aborted, records })
 }
 
 impl Answer for Fetched {
@@ -147,7 +147,7 @@ impl Answer for Fetched {
         self.throttle_ms = ms;
     }
 
-    fn into_reply(self, version: i16, correlation_id: i32) -> Result<Reply, Hangup> {
+    fn into_reply(self, version: i16, correlation_id: i32) -> Result<Reply, Disconnect> {
         let mut reply = Reply { _files: self.files, ..Reply::from(vec![0; 4]) };
         reply.bytes.put_i32(correlation_id);
         reply.bytes.put_i32(self.throttle_ms);
@@ -168,16 +168,16 @@ impl Answer for Fetched {
     }
 }
 
-fn put_partition(reply: &mut Reply, version: i16, index: i32, found: Verdict<Found>) {
+fn put_partition(reply: &mut Reply, version: i16, index: i32, found: ApiResult<Found>) {
     let out = &mut reply.bytes;
     out.put_i32(index);
     out.put_i16(found.code());
-    let nothing = Found { marks: Marks { start: -1, stable: -1, end: -1 }, aborted: None, records: None };
-    let Found { marks, aborted, records } = found.unwrap_or(nothing);
-    out.put_i64(marks.end);
-    out.put_i64(marks.stable);
+    let nothing = Found { watermarks: Watermarks { start: -1, stable: -1, end: -1 }, aborted: None, records: None };
+    let Found { watermarks, aborted, records } = found.unwrap_or(nothing);
+    out.put_i64(watermarks.end);
+    out.put_i64(watermarks.stable);
     if version >= 5 {
-        out.put_i64(marks.start);
+        out.put_i64(watermarks.start);
     }
     out.put_i32(aborted.as_ref().map_or(-1, |aborted| aborted.len() as i32));
     for aborted in aborted.iter().flatten() {

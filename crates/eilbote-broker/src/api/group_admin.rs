@@ -10,15 +10,15 @@ use eilbote_wire::protocol::protocol::StrBytes;
 
 use super::{Api, Call, distinct};
 use crate::ResponseError::*;
+use crate::api_error::{ApiResult, ErrorFields};
 use crate::groups::Group;
 use crate::hooks::Scope;
 use crate::journal::Change;
-use crate::refusal::{Stated, Verdict};
 use crate::transactions::unavailable;
 
 const GROUP_TYPE: &str = "classic";
 
-fn find(call: &Call, id: &str) -> Verdict<Group> {
+fn find(call: &Call, id: &str) -> ApiResult<Group> {
     match call.groups.with(id, |group| group.clone()) {
         group if !group.is_unused() => Ok(group),
         _ if call.journal.offsets(Some(id)).is_empty() => Err(GroupIdNotFound.into()),
@@ -37,7 +37,7 @@ impl Api for ListGroupsRequest {
     }
 
     fn serve(self, call: &Call) -> ListGroupsResponse {
-        let verdict = call.attempt(Scope::Request, || Ok(()));
+        let result = call.attempt(Scope::Request, || Ok(()));
         let mut ids = BTreeSet::new();
         if call.coordinate(|| Ok(())).is_ok() {
             ids.extend(call.journal.offsets(None).into_iter().map(|(place, _)| place.group).chain(call.groups.ids()));
@@ -54,7 +54,7 @@ impl Api for ListGroupsRequest {
                     .with_group_type(GROUP_TYPE.into())
             })
         });
-        ListGroupsResponse::default().with_error_code(verdict.code()).with_groups(groups.collect())
+        ListGroupsResponse::default().with_error_code(result.code()).with_groups(groups.collect())
     }
 }
 
@@ -70,9 +70,9 @@ impl Api for DescribeGroupsRequest {
             let described = match call.coordinate(|| find(call, &id)) {
                 Ok(group) => describe(group),
                 // Before version 6, an unknown group is a dead one and no error.
-                Err(refusal) => {
+                Err(api_error) => {
                     let code =
-                        if refusal.error == GroupIdNotFound && call.version < 6 { 0 } else { refusal.error.code() };
+                        if api_error.error == GroupIdNotFound && call.version < 6 { 0 } else { api_error.error.code() };
                     DescribedGroup::default().with_group_state("Dead".into()).with_error_code(code)
                 }
             };
@@ -85,12 +85,12 @@ impl Api for DescribeGroupsRequest {
 fn describe(group: Group) -> DescribedGroup {
     let members = group.members.into_iter().map(|member| {
         DescribedGroupMember::default()
-            .with_member_metadata(member.profile.metadata(&group.protocol).cloned().unwrap_or_default())
+            .with_member_metadata(member.join_info.metadata(&group.protocol).cloned().unwrap_or_default())
             .with_member_assignment(member.assignment)
             .with_member_id(member.id.into())
-            .with_group_instance_id(member.profile.instance.map(Into::into))
-            .with_client_id(member.profile.client_id.into())
-            .with_client_host(member.profile.host.into())
+            .with_group_instance_id(member.join_info.instance.map(Into::into))
+            .with_client_id(member.join_info.client_id.into())
+            .with_client_host(member.join_info.host.into())
     });
     DescribedGroup::default()
         .with_members(members.collect())
@@ -111,7 +111,7 @@ impl Api for DeleteGroupsRequest {
     }
 }
 
-fn delete(call: &Call, id: &str, group: &Group) -> Verdict<()> {
+fn delete(call: &Call, id: &str, group: &Group) -> ApiResult<()> {
     let removals: Vec<_> =
         call.journal.offsets(Some(id)).iter().map(|(place, _)| Change::remove(place.key())).collect();
     if !group.members.is_empty() {

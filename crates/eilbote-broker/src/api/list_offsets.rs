@@ -1,19 +1,19 @@
 //! ListOffsets: a partition's start or end, or the offset for a time.
 
-use eilbote_log::Stamp;
+use eilbote_log::OffsetAndTimestamp;
 use eilbote_wire::protocol::messages::list_offsets_request::ListOffsetsPartition;
 use eilbote_wire::protocol::messages::list_offsets_response::*;
 use eilbote_wire::protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
 use super::{Api, Call};
+use crate::api_error::{ApiResult, ErrorFields};
 use crate::hooks::{Scope, Subject};
 use crate::partition::{Isolation, Partition};
-use crate::refusal::{Stated, Verdict};
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
 const MAX_TIMESTAMP: i64 = -3;
-const NOT_FOUND: Stamp = Stamp { offset: -1, timestamp: -1 };
+const NOT_FOUND: OffsetAndTimestamp = OffsetAndTimestamp { offset: -1, timestamp: -1 };
 
 impl Api for ListOffsetsRequest {
     type Answer = ListOffsetsResponse;
@@ -44,22 +44,22 @@ fn respond(
         Ok((find(call, &partition, wanted.timestamp, isolation)?, partition.leader().epoch))
     });
     let response = ListOffsetsPartitionResponse::default().with_error_code(found.code());
-    let (stamp, epoch) = found.unwrap_or((NOT_FOUND, -1));
+    let (hit, epoch) = found.unwrap_or((NOT_FOUND, -1));
     response
         .with_partition_index(wanted.partition_index)
-        .with_offset(stamp.offset)
-        .with_timestamp(stamp.timestamp)
+        .with_offset(hit.offset)
+        .with_timestamp(hit.timestamp)
         .with_leader_epoch(if call.version >= 4 { epoch } else { -1 })
 }
 
-fn find(call: &Call, partition: &Partition, timestamp: i64, isolation: Isolation) -> Verdict<Stamp> {
-    let marks = partition.marks();
+fn find(call: &Call, partition: &Partition, timestamp: i64, isolation: Isolation) -> ApiResult<OffsetAndTimestamp> {
+    let watermarks = partition.watermarks();
     let timestamp = match timestamp {
-        LATEST => return Ok(Stamp { offset: marks.visible_end(isolation), ..NOT_FOUND }),
-        EARLIEST => return Ok(Stamp { offset: marks.start, ..NOT_FOUND }),
+        LATEST => return Ok(OffsetAndTimestamp { offset: watermarks.visible_end(isolation), ..NOT_FOUND }),
+        EARLIEST => return Ok(OffsetAndTimestamp { offset: watermarks.start, ..NOT_FOUND }),
         MAX_TIMESTAMP => partition.log.max_timestamp().unwrap_or(0),
         timestamp => timestamp,
     };
-    let found = call.resources.unpacking.in_large_turn(|| partition.log.find_time(timestamp))?;
-    Ok(found.filter(|stamp| stamp.offset < marks.visible_end(isolation)).unwrap_or(NOT_FOUND))
+    let found = call.resources.decompression.with_large_batch_lock(|| partition.log.find_time(timestamp))?;
+    Ok(found.filter(|hit| hit.offset < watermarks.visible_end(isolation)).unwrap_or(NOT_FOUND))
 }

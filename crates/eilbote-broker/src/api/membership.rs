@@ -10,9 +10,9 @@ use eilbote_wire::protocol::messages::*;
 
 use super::{Api, Call};
 use crate::ResponseError::*;
-use crate::groups::{Caller, Joined, Phase, Profile};
+use crate::api_error::{ApiResult, ErrorFields, refuse};
+use crate::groups::{Caller, JoinInfo, Joined, Phase};
 use crate::millis;
-use crate::refusal::{Stated, Verdict, refuse};
 
 /// Kafka's `group.min.session.timeout.ms` and `group.max.session.timeout.ms`.
 const SESSION_TIMEOUT_MS: RangeInclusive<i32> = 6_000..=1_800_000;
@@ -25,11 +25,11 @@ impl Api for JoinGroupRequest {
         let joined = call.coordinate(|| join(&self, call, &mut id));
         let response = JoinGroupResponse::default().with_error_code(joined.code()).with_member_id(id.into());
         let Ok(Joined { generation, protocol_type, protocol, leader, members }) = joined else { return response };
-        call.reserve(members.iter().map(|member| member.profile.bytes()).sum());
+        call.reserve(members.iter().map(|member| member.join_info.bytes()).sum());
         let members = members.into_iter().map(|member| {
             JoinGroupResponseMember::default()
-                .with_metadata(member.profile.metadata(&protocol).cloned().unwrap_or_default())
-                .with_group_instance_id(member.profile.instance.filter(|_| call.version >= 5).map(Into::into))
+                .with_metadata(member.join_info.metadata(&protocol).cloned().unwrap_or_default())
+                .with_group_instance_id(member.join_info.instance.filter(|_| call.version >= 5).map(Into::into))
                 .with_member_id(member.id.into())
         });
         response
@@ -42,14 +42,14 @@ impl Api for JoinGroupRequest {
 }
 
 /// Gives a new member its `id`.
-fn join(request: &JoinGroupRequest, call: &Call, id: &mut String) -> Verdict<Joined> {
+fn join(request: &JoinGroupRequest, call: &Call, id: &mut String) -> ApiResult<Joined> {
     if request.group_id.is_empty() {
         return Err(InvalidGroupId.into());
     }
     if !SESSION_TIMEOUT_MS.contains(&request.session_timeout_ms) {
         return Err(InvalidSessionTimeout.into());
     }
-    let profile = Profile {
+    let join_info = JoinInfo {
         instance: request.group_instance_id.as_deref().map(Into::into),
         client_id: call.client_id.to_string(),
         host: format!("/{}", call.peer.remote),
@@ -68,13 +68,13 @@ fn join(request: &JoinGroupRequest, call: &Call, id: &mut String) -> Verdict<Joi
             .collect(),
     };
     if id.is_empty() {
-        *id = call.groups.offer_id(&request.group_id, &profile)?;
-        // A client that gives up on this join and tries again then leaves no ghost behind (KIP-394).
-        if call.version >= 4 && profile.instance.is_none() {
+        *id = call.groups.offer_id(&request.group_id, &join_info)?;
+        // A client that gives up on this join and tries again then leaves no stale member behind (KIP-394).
+        if call.version >= 4 && join_info.instance.is_none() {
             return Err(MemberIdRequired.into());
         }
     }
-    call.groups.join(&request.group_id, id, profile)
+    call.groups.join(&request.group_id, id, join_info)
 }
 
 impl Api for SyncGroupRequest {
@@ -103,7 +103,7 @@ impl Api for HeartbeatRequest {
         let caller = Caller { member: &self.member_id, instance, generation: self.generation_id };
         let heard = call.coordinate(|| {
             call.groups.with(&self.group_id, |group| {
-                group.hear(caller, Instant::now())?;
+                group.heartbeat(caller, Instant::now())?;
                 if let Phase::Joining(_) = group.phase { Err(RebalanceInProgress.into()) } else { Ok(()) }
             })
         });

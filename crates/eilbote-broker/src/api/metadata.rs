@@ -8,10 +8,10 @@ use eilbote_wire::protocol::messages::*;
 
 use super::{Api, Call, distinct};
 use crate::ResponseError::*;
+use crate::api_error::{ApiResult, ErrorFields};
 use crate::hooks::{Scope, Subject};
 use crate::partition::Partition;
-use crate::refusal::{Stated, Verdict};
-use crate::topics::{Run, Topic, check_name};
+use crate::topics::{Mode, Topic, check_name};
 
 /// What a response takes for a partition, which may be its topic's only one.
 const PARTITION_BYTES: usize = 512;
@@ -75,11 +75,11 @@ fn describe(call: &Call, wanted: MetadataRequestTopic, may_create: bool) -> Meta
     response.with_name(Some(topic.wire_name())).with_topic_id(topic.id).with_partitions(partitions.collect())
 }
 
-fn find(call: &Call, name: &str, may_create: bool) -> Verdict<Arc<Topic>> {
+fn find(call: &Call, name: &str, may_create: bool) -> ApiResult<Arc<Topic>> {
     check_name(name)?;
     match call.topics.get(name) {
         Err(_) if may_create => {
-            let created = call.topics.create(name, call.settings().partitions, Default::default(), Run::Apply);
+            let created = call.topics.create(name, call.settings().partitions, Default::default(), Mode::Apply);
             // Another connection may have been first.
             call.topics.get(name).or(created)
         }

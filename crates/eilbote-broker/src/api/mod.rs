@@ -28,7 +28,7 @@ use eilbote_wire::protocol::protocol::Request;
 use self::call::Call;
 pub(crate) use self::call::Peer;
 use self::reply::Answer;
-pub(crate) use self::reply::{Hangup, Reply};
+pub(crate) use self::reply::{Disconnect, Reply};
 use crate::hooks::{NoHooks, RequestHooks, SeenRequest, Subject};
 use crate::limits;
 
@@ -60,7 +60,7 @@ trait Api: Request {
 struct Served {
     key: i16,
     versions: RangeInclusive<i16>,
-    run: fn(&Peer, Bytes, i16) -> Result<Reply, Hangup>,
+    run: fn(&Peer, Bytes, i16) -> Result<Reply, Disconnect>,
 }
 
 const fn served<R: Api>(versions: RangeInclusive<i16>) -> Served {
@@ -109,10 +109,10 @@ impl Served {
     }
 }
 
-/// Serves the request in `frame`. Like Kafka, it hangs up on one that it has not advertised or cannot read.
-pub(crate) fn serve(peer: &Peer, frame: Bytes) -> Result<Reply, Hangup> {
+/// Serves the request in `frame`. Like Kafka, it closes the connection on one that it has not advertised or cannot read.
+pub(crate) fn serve(peer: &Peer, frame: Bytes) -> Result<Reply, Disconnect> {
     let Some(&[k0, k1, v0, v1, correlation_id @ ..]) = frame.first_chunk::<8>() else {
-        return Err(Hangup::Refused("a request is shorter than its header".into()));
+        return Err(Disconnect::Refused("a request is shorter than its header".into()));
     };
     let (key, version) = (i16::from_be_bytes([k0, k1]), i16::from_be_bytes([v0, v1]));
     match SERVED.iter().find(|api| api.key == key) {
@@ -124,15 +124,15 @@ pub(crate) fn serve(peer: &Peer, frame: Bytes) -> Result<Reply, Hangup> {
         }
         _ => {
             observe(peer, key, version, &frame, |_| ());
-            Err(Hangup::Refused(format!("version {version} of the API {key} is not served")))
+            Err(Disconnect::Refused(format!("version {version} of the API {key} is not served")))
         }
     }
 }
 
-fn run<R: Api>(peer: &Peer, frame: Bytes, version: i16) -> Result<Reply, Hangup> {
+fn run<R: Api>(peer: &Peer, frame: Bytes, version: i16) -> Result<Reply, Disconnect> {
     let (header, request, decoded) = body::decode::<R>(&frame, version, &peer.cluster.resources.decoding)?;
     if request.repeated_bytes() > limits::OFFSET_NAME_BYTES {
-        return Err(Hangup::Refused("a request has too many partitions for names of such a length".into()));
+        return Err(Disconnect::Refused("a request has too many partitions for names of such a length".into()));
     }
     let client_id = header.client_id.unwrap_or_default();
     let (frame_bytes, decoded, memory) = (frame.len(), Cell::new(decoded), Cell::default());
@@ -149,7 +149,7 @@ fn run<R: Api>(peer: &Peer, frame: Bytes, version: i16) -> Result<Reply, Hangup>
     call.reserve(reply.memory_bytes());
     reply.memory = call.memory.take();
     let bytes = reply.memory_bytes();
-    reply.memory.iter_mut().for_each(|share| share.shrink_to(bytes));
+    reply.memory.iter_mut().for_each(|permit| permit.shrink_to(bytes));
     call.hooks.before_reply(reply)
 }
 

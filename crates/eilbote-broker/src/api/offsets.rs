@@ -11,14 +11,14 @@ use eilbote_wire::protocol::messages::*;
 use super::transactions::{as_data_error, version_since};
 use super::{Api, Call, distinct};
 use crate::ResponseError::*;
+use crate::api_error::{ApiResult, ErrorFields};
 use crate::groups::{Caller, Phase};
 use crate::hooks::Subject;
-use crate::offsets::{self, Committed, Place};
-use crate::refusal::{Stated, Verdict};
-use crate::transactions::{Identity, Member, unavailable};
+use crate::offsets::{self, Committed, GroupPartition};
+use crate::transactions::{Participant, ProducerIdAndEpoch, unavailable};
 use crate::{TransactionVersion, limits};
 
-type Offsets = Vec<(Place, Committed)>;
+type Offsets = Vec<(GroupPartition, Committed)>;
 
 /// The two kinds of commit have the same fields, in types of their own.
 macro_rules! offsets_in {
@@ -29,7 +29,7 @@ macro_rules! offsets_in {
                 let (offset, leader_epoch) = (wanted.committed_offset, wanted.committed_leader_epoch);
                 let metadata = wanted.committed_metadata.as_deref().unwrap_or_default().into();
                 (
-                    Place { group, topic, partition: wanted.partition_index },
+                    GroupPartition { group, topic, partition: wanted.partition_index },
                     Committed { offset, leader_epoch, metadata },
                 )
             })
@@ -51,21 +51,21 @@ macro_rules! commit {
     }};
 }
 
-/// What the [`Place`]s take, from each topic's name and count of partitions.
+/// What the [`GroupPartition`]s take, from each topic's name and count of partitions.
 fn name_bytes<'a>(group: &str, topics: impl Iterator<Item = (&'a TopicName, usize)>) -> usize {
     topics.map(|(topic, count)| count.saturating_mul(group.len() + topic.len())).fold(0, usize::saturating_add)
 }
 
-/// Has the valid offsets stored together, and returns the error code of each.
-fn commit(call: &Call, offsets: Offsets, store: impl FnOnce(Offsets) -> Verdict<()>) -> Vec<i16> {
-    let check = |(place, committed): &(Place, Committed)| match committed.metadata.len() {
+/// Stores the valid offsets together, and returns the error code of each.
+fn commit(call: &Call, offsets: Offsets, store: impl FnOnce(Offsets) -> ApiResult<()>) -> Vec<i16> {
+    let check = |(place, committed): &(GroupPartition, Committed)| match committed.metadata.len() {
         0..=limits::OFFSET_METADATA_BYTES => call.check_partition(&place.topic, place.partition),
         _ => Err(OffsetMetadataTooLarge.into()),
     };
     let verdicts: Vec<_> = offsets.iter().map(check).collect();
-    let valid = offsets.into_iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_ok()).map(|(offset, _)| offset);
+    let valid = offsets.into_iter().zip(&verdicts).filter(|(_, result)| result.is_ok()).map(|(offset, _)| offset);
     let stored = call.coordinate(|| store(valid.collect()));
-    verdicts.into_iter().map(|verdict| verdict.and(stored.clone()).code()).collect()
+    verdicts.into_iter().map(|result| result.and(stored.clone()).code()).collect()
 }
 
 impl Api for OffsetCommitRequest {
@@ -77,7 +77,7 @@ impl Api for OffsetCommitRequest {
             call.groups.with(&self.group_id, |group| {
                 // A consumer that assigns itself partitions commits without being a member.
                 if generation >= 0 || group.phase != Phase::Empty {
-                    group.hear(Caller { member: &self.member_id, instance, generation }, Instant::now())?;
+                    group.heartbeat(Caller { member: &self.member_id, instance, generation }, Instant::now())?;
                 }
                 if let Phase::Syncing(_) = group.phase {
                     return Err(RebalanceInProgress.into());
@@ -108,9 +108,9 @@ impl Api for TxnOffsetCommitRequest {
         let store = |offsets| {
             call.groups.with(&self.group_id, |group| {
                 if generation >= 0 || !self.member_id.is_empty() {
-                    group.hear(Caller { member: &self.member_id, instance, generation }, Instant::now())?;
+                    group.heartbeat(Caller { member: &self.member_id, instance, generation }, Instant::now())?;
                 }
-                stage(&self, call, offsets).map_err(|refusal| as_data_error(refusal, call.version >= 4))
+                stage(&self, call, offsets).map_err(|api_error| as_data_error(api_error, call.version >= 4))
             })
         };
         commit!(
@@ -132,9 +132,9 @@ impl Api for TxnOffsetCommitRequest {
     }
 }
 
-fn stage(request: &TxnOffsetCommitRequest, call: &Call, offsets: Offsets) -> Verdict<()> {
-    let producer = Identity { id: request.producer_id.0, epoch: request.producer_epoch };
-    let (group, version) = (Member::Group(request.group_id.to_string()), version_since(call, 5));
+fn stage(request: &TxnOffsetCommitRequest, call: &Call, offsets: Offsets) -> ApiResult<()> {
+    let producer = ProducerIdAndEpoch { id: request.producer_id.0, epoch: request.producer_epoch };
+    let (group, version) = (Participant::Group(request.group_id.to_string()), version_since(call, 5));
     call.transactions.with(&request.transactional_id, |transaction| {
         if version == TransactionVersion::V2 {
             transaction.add(producer, std::slice::from_ref(&group))?;
@@ -148,13 +148,13 @@ impl Api for OffsetFetchRequest {
     type Answer = OffsetFetchResponse;
 
     fn serve(self, call: &Call) -> OffsetFetchResponse {
-        let verdict = call.coordinate(|| Ok(()));
-        // Looked at before the offsets, so that a commit in between is not missed by both.
+        let result = call.coordinate(|| Ok(()));
+        // Read before the committed offsets. In the other order, a commit between the two reads would be in neither.
         let pending =
             if self.require_stable { call.transactions.pending_offsets(&self.group_id) } else { Default::default() };
         let mut topics = BTreeMap::<_, Vec<_>>::new();
         for place in distinct(wanted(&self, call), Clone::clone) {
-            let stable = if pending.contains(&place) { Err(UnstableOffsetCommit.into()) } else { verdict.clone() };
+            let stable = if pending.contains(&place) { Err(UnstableOffsetCommit.into()) } else { result.clone() };
             let nothing = Committed { offset: -1, leader_epoch: -1, metadata: String::new() };
             let committed = call.journal.committed(&place).filter(|_| stable.is_ok()).unwrap_or(nothing);
             let response = OffsetFetchResponsePartition::default()
@@ -168,7 +168,7 @@ impl Api for OffsetFetchRequest {
         let topics = topics.into_iter().map(|(name, partitions)| {
             OffsetFetchResponseTopic::default().with_name(TopicName(name.into())).with_partitions(partitions)
         });
-        OffsetFetchResponse::default().with_error_code(verdict.code()).with_topics(topics.collect())
+        OffsetFetchResponse::default().with_error_code(result.code()).with_topics(topics.collect())
     }
 
     fn reported_bytes(&self, call: &Call) -> usize {
@@ -180,10 +180,11 @@ impl Api for OffsetFetchRequest {
     }
 }
 
-fn wanted(request: &OffsetFetchRequest, call: &Call) -> Vec<Place> {
+fn wanted(request: &OffsetFetchRequest, call: &Call) -> Vec<GroupPartition> {
     let Some(topics) = &request.topics else {
         return call.journal.offsets(Some(&request.group_id)).into_iter().map(|(place, _)| place).collect();
     };
-    let place = |topic: &str, partition| Place { group: request.group_id.to_string(), topic: topic.into(), partition };
+    let place =
+        |topic: &str, partition| GroupPartition { group: request.group_id.to_string(), topic: topic.into(), partition };
     topics.iter().flat_map(|topic| topic.partition_indexes.iter().map(|&index| place(&topic.name, index))).collect()
 }

@@ -9,22 +9,22 @@ use eilbote_wire::protocol::messages::produce_response::*;
 use eilbote_wire::protocol::messages::{ProduceRequest, ProduceResponse};
 
 use super::transactions::{as_data_error, version_since};
-use super::{Answer, Api, Call, Hangup, Reply};
+use super::{Answer, Api, Call, Disconnect, Reply};
 use crate::ResponseError::*;
+use crate::api_error::{ApiError, ApiResult, ErrorFields, refuse};
 use crate::hooks::{Scope, Subject};
 use crate::partition::Partition;
 use crate::partition::producers::Written;
 use crate::partition::validate::{Valid, validate};
-use crate::refusal::{Refusal, Stated, Verdict, refuse};
 use crate::topics::Topic;
-use crate::transactions::{Identity, Member};
+use crate::transactions::{Participant, ProducerIdAndEpoch};
 use crate::{Durability, TransactionVersion, limits};
 
 const FIRST_WITH_ABORTABLE: i16 = 11;
 const FIRST_WITH_IMPLICIT_ADD: i16 = 12;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
-/// What a response takes for a record that it blames.
-const BLAME_BYTES: usize = 200;
+/// What a response takes for each record error.
+const RECORD_ERROR_BYTES: usize = 200;
 
 pub(super) struct Produced {
     response: ProduceResponse,
@@ -37,14 +37,14 @@ impl Answer for Produced {
         self.response.throttle(ms);
     }
 
-    fn into_reply(self, version: i16, correlation_id: i32) -> Result<Reply, Hangup> {
+    fn into_reply(self, version: i16, correlation_id: i32) -> Result<Reply, Disconnect> {
         if self.acks != 0 {
             return Ok(Reply { unsynced: self.unsynced, ..self.response.into_reply(version, correlation_id)? });
         }
-        // Hanging up is the only way to tell such a producer that it should ask for metadata again.
+        // Closing the connection is the only way to tell such a producer that it should ask for metadata again.
         let mut partitions = self.response.responses.iter().flat_map(|topic| &topic.partition_responses);
         match partitions.find(|partition| partition.error_code != 0) {
-            Some(failed) => Err(Hangup::Refused(format!("error {} with acks=0", failed.error_code))),
+            Some(failed) => Err(Disconnect::Refused(format!("error {} with acks=0", failed.error_code))),
             None => Ok(Reply::default()),
         }
     }
@@ -78,7 +78,7 @@ impl Api for ProduceRequest {
     }
 }
 
-fn find_topic(call: &Call, data: &TopicProduceData) -> Verdict<Arc<Topic>> {
+fn find_topic(call: &Call, data: &TopicProduceData) -> ApiResult<Arc<Topic>> {
     if call.version >= FIRST_WITH_TOPIC_IDS {
         call.topics.get_by_id(data.topic_id)
     } else {
@@ -92,7 +92,7 @@ struct Producing<'a> {
     unsynced: Vec<(i64, Arc<Partition>)>,
     /// The nodes that the response names as new leaders.
     hinted: BTreeSet<i32>,
-    /// How many records the response blames.
+    /// How many record errors the response has.
     blamed: usize,
 }
 
@@ -109,30 +109,32 @@ impl Producing<'_> {
         response.with_name(data.name.clone()).with_topic_id(data.topic_id)
     }
 
-    fn append(&mut self, topic: &Topic, data: &PartitionProduceData) -> Verdict<Written> {
+    fn append(&mut self, topic: &Topic, data: &PartitionProduceData) -> ApiResult<Written> {
         if !(-1..=1).contains(&self.request.acks) {
             return Err(InvalidRequiredAcks.into());
         }
         let partition = topic.partition(data.index)?;
         partition.check_leader(self.call.peer.node, -1)?;
         let records = data.records.as_deref().unwrap_or_default();
-        let batch = validate(records, self.call.version, &topic.config, &self.call.resources.unpacking)?;
+        let batch = validate(records, self.call.version, &topic.config, &self.call.resources.decompression)?;
         let written = match batch.header.has(TRANSACTIONAL) {
-            true => self.append_in_transaction(Member::Partition(topic.name.clone(), data.index), partition, &batch)?,
+            true => {
+                self.append_in_transaction(Participant::Partition(topic.name.clone(), data.index), partition, &batch)?
+            }
             false => partition.append(&batch)?,
         };
-        // A repeat waits too, since its first copy may not be synced yet.
+        // A duplicate waits too, since its first copy may not be synced yet.
         if self.request.acks == -1 && self.call.settings().durability == Durability::Synced {
             self.unsynced.push((written.offset + i64::from(batch.header.count), partition.clone()));
         }
         Ok(written)
     }
 
-    fn append_in_transaction(&self, member: Member, partition: &Partition, batch: &Valid) -> Verdict<Written> {
+    fn append_in_transaction(&self, member: Participant, partition: &Partition, batch: &Valid) -> ApiResult<Written> {
         let Some(id) = &self.request.transactional_id else {
             return refuse(TransactionalIdAuthorizationFailed, "a transactional batch came without a transactional id");
         };
-        let producer = Identity { id: batch.header.producer_id, epoch: batch.header.producer_epoch };
+        let producer = ProducerIdAndEpoch { id: batch.header.producer_id, epoch: batch.header.producer_epoch };
         let version = version_since(self.call, FIRST_WITH_IMPLICIT_ADD);
         let appended = self.call.transactions.with(id, |transaction| {
             if version == TransactionVersion::V2 && transaction.check(producer, &member).is_err() {
@@ -147,25 +149,27 @@ impl Producing<'_> {
             }
             partition.append(batch)
         });
-        appended.map_err(|refusal| match as_data_error(refusal, self.call.version >= FIRST_WITH_ABORTABLE) {
+        appended.map_err(|api_error| match as_data_error(api_error, self.call.version >= FIRST_WITH_ABORTABLE) {
             // Producers do not expect a coordinator's error here, but retry this one.
-            refusal if refusal.error == CoordinatorNotAvailable => Refusal { error: NotEnoughReplicas, ..refusal },
-            refusal => refusal,
+            api_error if api_error.error == CoordinatorNotAvailable => {
+                ApiError { error: NotEnoughReplicas, ..api_error }
+            }
+            api_error => api_error,
         })
     }
 
     /// The request's partitions, which are added all at once since each addition costs a sync.
-    fn members(&self) -> Vec<Member> {
+    fn members(&self) -> Vec<Participant> {
         let mut members = Vec::new();
         for data in &self.request.topic_data {
             let Ok(topic) = find_topic(self.call, data) else { continue };
             let indexes = data.partition_data.iter().map(|data| data.index).filter(|&at| topic.partition(at).is_ok());
-            members.extend(indexes.map(|index| Member::Partition(topic.name.clone(), index)));
+            members.extend(indexes.map(|index| Participant::Partition(topic.name.clone(), index)));
         }
         members
     }
 
-    fn respond(&mut self, topic: Option<&Topic>, index: i32, written: Verdict<Written>) -> PartitionProduceResponse {
+    fn respond(&mut self, topic: Option<&Topic>, index: i32, written: ApiResult<Written>) -> PartitionProduceResponse {
         let partition = topic.and_then(|topic| topic.partition(index).ok());
         let mut response = PartitionProduceResponse::default()
             .with_index(index)
@@ -178,26 +182,26 @@ impl Producing<'_> {
                 response.log_append_time_ms = written.timestamp;
             }
             Ok(_) => {}
-            Err(refusal) if matches!(refusal.error, NotLeaderOrFollower | FencedLeaderEpoch) => {
+            Err(api_error) if matches!(api_error.error, NotLeaderOrFollower | FencedLeaderEpoch) => {
                 response.current_leader = partition.and_then(|partition| self.hint(partition)).unwrap_or_default();
             }
-            Err(refusal) => response.record_errors = self.blame(refusal),
+            Err(api_error) => response.record_errors = self.blame(api_error),
         }
         response
     }
 
-    /// A few compressed bytes can hold millions of bad records. Those that are not named are when they come again.
-    fn blame(&mut self, refusal: Refusal) -> Vec<BatchIndexAndErrorMessage> {
+    /// A few compressed bytes can hold millions of bad records. Those left out now are named when they are sent again.
+    fn blame(&mut self, api_error: ApiError) -> Vec<BatchIndexAndErrorMessage> {
         let room = limits::BLAMED_RECORDS.saturating_sub(self.blamed).max(1);
-        self.blamed += refusal.records.len();
+        self.blamed += api_error.records.len();
         if self.blamed > limits::BLAMED_RECORDS / 100 {
-            self.call.reserve(limits::BLAMED_RECORDS * BLAME_BYTES);
+            self.call.reserve(limits::BLAMED_RECORDS * RECORD_ERROR_BYTES);
         }
         let blame = |(index, reason): (i32, &'static str)| {
             let blame = BatchIndexAndErrorMessage::default().with_batch_index(index);
             blame.with_batch_index_error_message(Some(reason.into()))
         };
-        refusal.records.into_iter().take(room).map(blame).collect()
+        api_error.records.into_iter().take(room).map(blame).collect()
     }
 
     /// Names the new leader, which spares the producer a round trip (KIP-951).

@@ -8,7 +8,7 @@ use eilbote_wire::frame::encode_response;
 use eilbote_wire::protocol::messages::*;
 
 use crate::partition::Partition;
-use crate::resources::Share;
+use crate::resources::Permit;
 
 /// A response's frame, ready to be sent; or nothing, for `acks=0`.
 #[derive(Default)]
@@ -18,10 +18,10 @@ pub(crate) struct Reply {
     pub slices: Vec<(usize, Slice)>,
     /// It may be sent once these partitions are durable up to these offsets.
     pub unsynced: Vec<(i64, Arc<Partition>)>,
-    /// Only a large one has a share of the memory.
-    pub memory: Option<Share>,
+    /// Only a large reply holds a memory permit.
+    pub memory: Option<Permit>,
     /// The descriptors for its `slices`.
-    pub _files: Option<Share>,
+    pub _files: Option<Permit>,
 }
 
 impl Reply {
@@ -38,7 +38,7 @@ impl From<Vec<u8>> for Reply {
 
 /// Why a connection ends.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Hangup {
+pub(crate) enum Disconnect {
     #[error(transparent)]
     Socket(#[from] std::io::Error),
     #[error(transparent)]
@@ -49,7 +49,7 @@ pub(crate) enum Hangup {
     Injected,
 }
 
-impl Hangup {
+impl Disconnect {
     pub fn malformed(cause: impl Display) -> Self {
         Self::Refused(format!("a malformed request: {cause}"))
     }
@@ -58,7 +58,7 @@ impl Hangup {
 /// What a handler returns.
 pub(super) trait Answer {
     fn throttle(&mut self, ms: i32);
-    fn into_reply(self, version: i16, correlation_id: i32) -> Result<Reply, Hangup>;
+    fn into_reply(self, version: i16, correlation_id: i32) -> Result<Reply, Disconnect>;
 }
 
 macro_rules! plain_answers {
@@ -68,7 +68,7 @@ macro_rules! plain_answers {
                 self.throttle_time_ms = ms;
             }
 
-            fn into_reply(self, version: i16, correlation_id: i32) -> Result<Reply, Hangup> {
+            fn into_reply(self, version: i16, correlation_id: i32) -> Result<Reply, Disconnect> {
                 Ok(encode_response(&self, version, correlation_id)?.into())
             }
         }
@@ -109,7 +109,7 @@ plain_answers![
 impl Answer for SaslHandshakeResponse {
     fn throttle(&mut self, _: i32) {}
 
-    fn into_reply(self, version: i16, correlation_id: i32) -> Result<Reply, Hangup> {
+    fn into_reply(self, version: i16, correlation_id: i32) -> Result<Reply, Disconnect> {
         Ok(encode_response(&self, version, correlation_id)?.into())
     }
 }

@@ -13,11 +13,11 @@ use eilbote_wire::protocol::messages::*;
 use super::configs::{SETTINGS_BYTES, setting, source};
 use super::{Api, Call};
 use crate::ResponseError::*;
+use crate::api_error::{ApiResult, ErrorFields, refuse};
 use crate::hooks::{Scope, Subject};
 use crate::limits;
-use crate::refusal::{Stated, Verdict, refuse};
 use crate::topics::config::effective;
-use crate::topics::{Run, Topic};
+use crate::topics::{Mode, Topic};
 
 /// In a request, a count of -1 asks for the broker's default.
 const DEFAULT: i32 = -1;
@@ -29,7 +29,7 @@ impl Api for CreateTopicsRequest {
         let (count, limit) = (self.topics.len(), limits::CREATED_TOPICS);
         let topics = self.topics.into_iter().map(|wanted| {
             let created = call.attempt(Scope::Topic(&wanted.name), || match count <= limit {
-                true => create(call, &wanted, Run::unless(self.validate_only)),
+                true => create(call, &wanted, Mode::of_request(self.validate_only)),
                 false => refuse(PolicyViolation, format!("one request creates at most {limit} topics")),
             });
             let result = CreatableTopicResult::default().with_name(wanted.name);
@@ -57,7 +57,7 @@ impl Api for CreateTopicsRequest {
     }
 }
 
-fn create(call: &Call, wanted: &CreatableTopic, run: Run) -> Verdict<(Arc<Topic>, i32)> {
+fn create(call: &Call, wanted: &CreatableTopic, mode: Mode) -> ApiResult<(Arc<Topic>, i32)> {
     let (nodes, replicas) = (call.nodes.read().ids(), i32::from(wanted.replication_factor));
     if replicas != DEFAULT && !(1..=nodes.end).contains(&replicas) {
         let message = format!("the replication factor is {replicas}, but there are {} brokers", nodes.end);
@@ -70,11 +70,12 @@ fn create(call: &Call, wanted: &CreatableTopic, run: Run) -> Verdict<(Arc<Topic>
         (DEFAULT, assigned) if replicas == DEFAULT => assigned as i32,
         _ => return refuse(InvalidRequest, "a topic with assigned replicas takes no counts"),
     };
-    let overrides = wanted.configs.iter().map(|config| setting(&config.name, &config.value)).collect::<Verdict<_>>()?;
-    Ok((call.topics.create(&wanted.name, partitions, overrides, run)?, partitions))
+    let overrides =
+        wanted.configs.iter().map(|config| setting(&config.name, &config.value)).collect::<ApiResult<_>>()?;
+    Ok((call.topics.create(&wanted.name, partitions, overrides, mode)?, partitions))
 }
 
-fn check_assignments<'a>(call: &Call, mut assignments: impl Iterator<Item = &'a Vec<BrokerId>>) -> Verdict<()> {
+fn check_assignments<'a>(call: &Call, mut assignments: impl Iterator<Item = &'a Vec<BrokerId>>) -> ApiResult<()> {
     let nodes = call.nodes.read().ids();
     match assignments.all(|replicas| !replicas.is_empty() && replicas.iter().all(|node| nodes.contains(&node.0))) {
         true => Ok(()),
@@ -89,7 +90,7 @@ impl Api for CreatePartitionsRequest {
         let results = self.topics.into_iter().map(|wanted| {
             let grown = call.attempt(Scope::Topic(&wanted.name), || {
                 check_assignments(call, wanted.assignments.iter().flatten().map(|assignment| &assignment.broker_ids))?;
-                call.topics.grow(&wanted.name, wanted.count, Run::unless(self.validate_only))
+                call.topics.grow(&wanted.name, wanted.count, Mode::of_request(self.validate_only))
             });
             let result = CreatePartitionsTopicResult::default().with_name(wanted.name);
             result.with_error_code(grown.code()).with_error_message(grown.message())
@@ -106,7 +107,7 @@ impl Api for DeleteTopicsRequest {
     type Answer = DeleteTopicsResponse;
 
     fn serve(self, call: &Call) -> DeleteTopicsResponse {
-        let responses = doomed(&self).map(|wanted| {
+        let responses = topics_to_delete(&self).map(|wanted| {
             let name = name_of(call, &wanted);
             let deleted = name.clone().and_then(|name| call.attempt(Scope::Topic(&name), || call.topics.delete(&name)));
             DeletableTopicResult::default()
@@ -119,17 +120,20 @@ impl Api for DeleteTopicsRequest {
     }
 
     fn subjects(&self, call: &Call) -> Vec<Subject> {
-        doomed(self).filter_map(|wanted| name_of(call, &wanted).ok()).map(|name| Subject::topic(&name)).collect()
+        topics_to_delete(self)
+            .filter_map(|wanted| name_of(call, &wanted).ok())
+            .map(|name| Subject::topic(&name))
+            .collect()
     }
 }
 
 /// Version 6 lists the topics in another field.
-fn doomed(request: &DeleteTopicsRequest) -> impl Iterator<Item = DeleteTopicState> {
+fn topics_to_delete(request: &DeleteTopicsRequest) -> impl Iterator<Item = DeleteTopicState> {
     let named = request.topic_names.iter().map(|name| DeleteTopicState::default().with_name(Some(name.clone())));
     named.chain(request.topics.iter().cloned())
 }
 
-fn name_of(call: &Call, wanted: &DeleteTopicState) -> Verdict<TopicName> {
+fn name_of(call: &Call, wanted: &DeleteTopicState) -> ApiResult<TopicName> {
     wanted.name.clone().map_or_else(|| Ok(call.topics.get_by_id(wanted.topic_id)?.wire_name()), Ok)
 }
 
@@ -157,15 +161,15 @@ impl Api for DeleteRecordsRequest {
 }
 
 /// Deletes the records before `offset`, or with -1 all, and returns the new start.
-fn delete_records(call: &Call, topic: &str, index: i32, offset: i64) -> Verdict<i64> {
+fn delete_records(call: &Call, topic: &str, index: i32, offset: i64) -> ApiResult<i64> {
     let partition = call.led_partition(topic, index, -1)?;
     if !call.topics.get(topic)?.config.deletes {
         return Err(PolicyViolation.into());
     }
-    let end = partition.marks().end;
+    let end = partition.watermarks().end;
     if !(-1..=end).contains(&offset) {
         return Err(OffsetOutOfRange.into());
     }
     partition.delete_before(if offset == -1 { end } else { offset })?;
-    Ok(partition.marks().start)
+    Ok(partition.watermarks().start)
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use uuid::Uuid;
 
 use crate::ResponseError::*;
-use crate::refusal::Verdict;
+use crate::api_error::ApiResult;
 
 /// What a member or an offered id takes in memory, with that id and its part of the group.
 const MEMBER_BYTES: usize = 1024;
@@ -47,7 +47,7 @@ pub(crate) struct Caller<'a> {
 
 /// What a member says of itself when it joins.
 #[derive(Debug, Clone)]
-pub(crate) struct Profile {
+pub(crate) struct JoinInfo {
     pub instance: Option<String>,
     pub client_id: String,
     pub host: String,
@@ -58,7 +58,7 @@ pub(crate) struct Profile {
     pub protocols: Vec<(String, Bytes)>,
 }
 
-impl Profile {
+impl JoinInfo {
     pub fn metadata(&self, protocol: &str) -> Option<&Bytes> {
         self.protocols.iter().find(|(name, _)| name == protocol).map(|(_, metadata)| metadata)
     }
@@ -79,7 +79,7 @@ impl Profile {
 #[derive(Debug, Clone)]
 pub(crate) struct Member {
     pub id: String,
-    pub profile: Profile,
+    pub join_info: JoinInfo,
     pub assignment: Bytes,
     /// Whether it has done its part of the current phase. It cannot send heartbeats while it waits for the others.
     waiting: bool,
@@ -105,12 +105,12 @@ impl Group {
 
     /// The memory that it takes.
     pub fn bytes(&self) -> usize {
-        let members = self.members.iter().map(|member| member.profile.bytes() + member.assignment.len());
+        let members = self.members.iter().map(|member| member.join_info.bytes() + member.assignment.len());
         self.offered.len() * MEMBER_BYTES + members.sum::<usize>()
     }
 
     /// Where a member stands in `members`, unless it has left or a newer one has taken its instance id.
-    pub fn position(&self, id: &str, instance: Option<&str>) -> Verdict<usize> {
+    pub fn position(&self, id: &str, instance: Option<&str>) -> ApiResult<usize> {
         if self.position_of_instance(instance).is_some_and(|at| self.members[at].id != id) {
             return Err(FencedInstanceId.into());
         }
@@ -118,11 +118,11 @@ impl Group {
     }
 
     fn position_of_instance(&self, instance: Option<&str>) -> Option<usize> {
-        self.members.iter().position(|member| instance.is_some() && member.profile.instance.as_deref() == instance)
+        self.members.iter().position(|member| instance.is_some() && member.join_info.instance.as_deref() == instance)
     }
 
     /// Checks that the caller is a member of the current generation, and counts the call as a heartbeat.
-    pub fn hear(&mut self, caller: Caller, now: Instant) -> Verdict<usize> {
+    pub fn heartbeat(&mut self, caller: Caller, now: Instant) -> ApiResult<usize> {
         let at = self.position(caller.member, caller.instance)?;
         if caller.generation != self.generation {
             return Err(IllegalGeneration.into());
@@ -132,31 +132,31 @@ impl Group {
     }
 
     /// Hands out the id that a new member is to join with.
-    pub fn offer_id(&mut self, profile: &Profile, now: Instant) -> String {
-        let id = profile.new_member_id();
-        self.offered.insert(id.clone(), now + profile.session_timeout);
+    pub fn offer_id(&mut self, join_info: &JoinInfo, now: Instant) -> String {
+        let id = join_info.new_member_id();
+        self.offered.insert(id.clone(), now + join_info.session_timeout);
         id
     }
 
     /// Takes a member in, or takes it in again. It has its answer once it no longer [waits](Self::is_waiting).
-    pub fn join(&mut self, id: &str, profile: Profile, now: Instant) -> Verdict<()> {
+    pub fn join(&mut self, id: &str, join_info: JoinInfo, now: Instant) -> ApiResult<()> {
         let known = match self.offered.remove(id) {
-            Some(_) => self.position_of_instance(profile.instance.as_deref()),
-            None => Some(self.position(id, profile.instance.as_deref())?),
+            Some(_) => self.position_of_instance(join_info.instance.as_deref()),
+            None => Some(self.position(id, join_info.instance.as_deref())?),
         };
-        let others = || self.members.iter().enumerate().filter(|&(at, _)| Some(at) != known).map(|(_, m)| &m.profile);
+        let others = || self.members.iter().enumerate().filter(|&(at, _)| Some(at) != known).map(|(_, m)| &m.join_info);
         let fits =
-            |other: &Profile, name| other.protocol_type == profile.protocol_type && other.metadata(name).is_some();
-        let shared = profile.protocols.iter().any(|(name, _)| others().all(|other| fits(other, name)));
-        if !shared || profile.protocol_type.is_empty() {
+            |other: &JoinInfo, name| other.protocol_type == join_info.protocol_type && other.metadata(name).is_some();
+        let shared = join_info.protocols.iter().any(|(name, _)| others().all(|other| fits(other, name)));
+        if !shared || join_info.protocol_type.is_empty() {
             return Err(InconsistentGroupProtocol.into());
         }
 
-        let undisturbed = known.is_some_and(|at| self.keeps_its_assignment(&self.members[at], id, &profile));
+        let undisturbed = known.is_some_and(|at| self.keeps_its_assignment(&self.members[at], id, &join_info));
         let assignment = known.map(|at| self.members.remove(at).assignment).unwrap_or_default();
-        self.protocol_type.clone_from(&profile.protocol_type);
+        self.protocol_type.clone_from(&join_info.protocol_type);
         let at = known.unwrap_or(self.members.len());
-        self.members.insert(at, Member { id: id.into(), profile, assignment, waiting: false, heard: now });
+        self.members.insert(at, Member { id: id.into(), join_info, assignment, waiting: false, heard: now });
         if !undisturbed {
             self.rebalance(now);
             self.members[at].waiting = true;
@@ -166,8 +166,8 @@ impl Group {
     }
 
     /// A join changes nothing if it repeats one whose answer was lost, or if a static member has restarted.
-    fn keeps_its_assignment(&self, old: &Member, id: &str, new: &Profile) -> bool {
-        let repeats = old.id == id && old.profile.protocols == new.protocols;
+    fn keeps_its_assignment(&self, old: &Member, id: &str, new: &JoinInfo) -> bool {
+        let repeats = old.id == id && old.join_info.protocols == new.protocols;
         match self.phase {
             Phase::Syncing(_) => repeats,
             Phase::Stable if old.id == id => repeats && self.leader != id,
@@ -181,8 +181,8 @@ impl Group {
     }
 
     /// Takes the leader's assignments, or has a follower wait for them.
-    pub fn sync(&mut self, caller: Caller, mut assignments: HashMap<&str, Bytes>, now: Instant) -> Verdict<()> {
-        let at = self.hear(caller, now)?;
+    pub fn sync(&mut self, caller: Caller, mut assignments: HashMap<&str, Bytes>, now: Instant) -> ApiResult<()> {
+        let at = self.heartbeat(caller, now)?;
         match self.phase {
             Phase::Syncing(_) if caller.member == self.leader => {
                 self.members.iter_mut().for_each(|m| m.assignment = assignments.remove(&*m.id).unwrap_or_default());
@@ -195,7 +195,7 @@ impl Group {
     }
 
     /// A static member may be named by its instance id alone.
-    pub fn leave(&mut self, id: &str, instance: Option<&str>, now: Instant) -> Verdict<()> {
+    pub fn leave(&mut self, id: &str, instance: Option<&str>, now: Instant) -> ApiResult<()> {
         let at = self.position_of_instance(instance).filter(|_| id.is_empty());
         self.members.remove(at.map_or_else(|| self.position(id, instance), Ok)?);
         self.rebalance(now);
@@ -208,7 +208,8 @@ impl Group {
         self.offered.retain(|_, deadline| *deadline > now);
         let overdue = matches!(self.phase, Phase::Joining(deadline) | Phase::Syncing(deadline) if deadline <= now);
         let before = self.members.len();
-        self.members.retain(|member| member.waiting || !overdue && member.heard + member.profile.session_timeout > now);
+        self.members
+            .retain(|member| member.waiting || !overdue && member.heard + member.join_info.session_timeout > now);
         if self.members.len() < before {
             self.rebalance(now);
         }
@@ -224,7 +225,7 @@ impl Group {
     }
 
     fn deadline(&self, now: Instant) -> Instant {
-        now + self.members.iter().map(|member| member.profile.rebalance_timeout).max().unwrap_or_default()
+        now + self.members.iter().map(|member| member.join_info.rebalance_timeout).max().unwrap_or_default()
     }
 
     fn start_generation(&mut self, now: Instant) {
@@ -237,8 +238,8 @@ impl Group {
 
     /// Each member votes for its favourite among the protocols that all know.
     fn vote(&self) -> Option<String> {
-        let shared = |name: &&String| self.members.iter().all(|member| member.profile.metadata(name).is_some());
-        let favourites = self.members.iter().map(|m| m.profile.protocols.iter().map(|(name, _)| name).find(shared));
+        let shared = |name: &&String| self.members.iter().all(|member| member.join_info.metadata(name).is_some());
+        let favourites = self.members.iter().map(|m| m.join_info.protocols.iter().map(|(name, _)| name).find(shared));
         let votes: Vec<_> = favourites.flatten().collect();
         votes.iter().rev().max_by_key(|name| votes.iter().filter(|vote| vote == name).count()).map(|&name| name.clone())
     }
@@ -259,7 +260,7 @@ mod tests {
     const SECOND: Duration = Duration::from_secs(1);
 
     fn join(group: &mut Group, instance: Option<&str>, now: Instant) -> String {
-        let profile = Profile {
+        let join_info = JoinInfo {
             instance: instance.map(Into::into),
             client_id: "client".into(),
             host: "host".into(),
@@ -268,8 +269,8 @@ mod tests {
             protocol_type: "consumer".into(),
             protocols: vec![("range".into(), Bytes::new())],
         };
-        let id = group.offer_id(&profile, now);
-        group.join(&id, profile, now).unwrap();
+        let id = group.offer_id(&join_info, now);
+        group.join(&id, join_info, now).unwrap();
         id
     }
 
@@ -298,7 +299,9 @@ mod tests {
         let (mut group, first) = stable(None, start);
         join(&mut group, None, start);
         for (seconds, members) in [(59, 2), (60, 1)] {
-            group.hear(Caller { member: &first, instance: None, generation: 1 }, start + seconds * SECOND).unwrap();
+            group
+                .heartbeat(Caller { member: &first, instance: None, generation: 1 }, start + seconds * SECOND)
+                .unwrap();
             group.advance(start + seconds * SECOND);
             assert_eq!(group.members.len(), members);
         }

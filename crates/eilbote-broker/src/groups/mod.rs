@@ -10,10 +10,10 @@ use std::time::Instant;
 use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
 
-pub(crate) use self::group::{Caller, Group, Member, Phase, Profile};
+pub(crate) use self::group::{Caller, Group, JoinInfo, Member, Phase};
 use crate::ResponseError::*;
+use crate::api_error::ApiResult;
 use crate::limits;
-use crate::refusal::Verdict;
 
 #[derive(Default)]
 pub(crate) struct Groups {
@@ -49,7 +49,7 @@ fn group_bytes(id: &str, group: &Group) -> usize {
 struct Room(usize);
 
 impl Room {
-    fn check(self, growth: usize) -> Verdict<()> {
+    fn check(self, growth: usize) -> ApiResult<()> {
         if growth <= self.0 { Ok(()) } else { Err(GroupMaxSizeReached.into()) }
     }
 }
@@ -70,7 +70,7 @@ impl Groups {
         self.with_waiting(id, "", |group, _| work(group), |_, done| done)
     }
 
-    /// Does `work`, waits until the group has an answer for `member`, and has it `read`.
+    /// Does `work`, waits until the group has an answer for `member`, and calls `read` for it.
     fn with_waiting<T, U>(
         &self,
         id: &str,
@@ -92,17 +92,17 @@ impl Groups {
     }
 
     /// Hands out the id that a new member is to join with.
-    pub fn offer_id(&self, id: &str, profile: &Profile) -> Verdict<String> {
+    pub fn offer_id(&self, id: &str, join_info: &JoinInfo) -> ApiResult<String> {
         let offer = |group: &mut Group, room: Room| {
-            room.check(profile.bytes()).map(|()| group.offer_id(profile, Instant::now()))
+            room.check(join_info.bytes()).map(|()| group.offer_id(join_info, Instant::now()))
         };
         self.with_waiting(id, "", offer, |_, offered| offered)
     }
 
     /// Waits until all members have joined.
-    pub fn join(&self, id: &str, member: &str, profile: Profile) -> Verdict<Joined> {
-        let instance = profile.instance.clone();
-        let read = |group: &mut Group, joined: Verdict<()>| {
+    pub fn join(&self, id: &str, member: &str, join_info: JoinInfo) -> ApiResult<Joined> {
+        let instance = join_info.instance.clone();
+        let read = |group: &mut Group, joined: ApiResult<()>| {
             joined.and_then(|()| group.position(member, instance.as_deref()))?;
             Ok(Joined {
                 generation: group.generation,
@@ -113,17 +113,17 @@ impl Groups {
             })
         };
         let join = |group: &mut Group, room: Room| {
-            let had = group.position(member, None).map_or(0, |at| group.members[at].profile.bytes());
-            room.check(profile.bytes().saturating_sub(had))?;
-            group.join(member, profile, Instant::now())
+            let had = group.position(member, None).map_or(0, |at| group.members[at].join_info.bytes());
+            room.check(join_info.bytes().saturating_sub(had))?;
+            group.join(member, join_info, Instant::now())
         };
         self.with_waiting(id, member, join, read)
     }
 
     /// Waits for the leader, and returns the caller's assignment.
-    pub fn sync(&self, id: &str, caller: Caller, assignments: HashMap<&str, Bytes>) -> Verdict<Bytes> {
-        let read = |group: &mut Group, synced: Verdict<()>| {
-            let at = synced.and_then(|()| group.hear(caller, Instant::now()))?;
+    pub fn sync(&self, id: &str, caller: Caller, assignments: HashMap<&str, Bytes>) -> ApiResult<Bytes> {
+        let read = |group: &mut Group, synced: ApiResult<()>| {
+            let at = synced.and_then(|()| group.heartbeat(caller, Instant::now()))?;
             match group.phase {
                 Phase::Stable => Ok(group.members[at].assignment.clone()),
                 _ => Err(RebalanceInProgress.into()),

@@ -5,7 +5,7 @@ use eilbote_wire::record::Fields;
 use serde::{Deserialize, Serialize};
 
 use crate::now_ms;
-use crate::transactions::Identity;
+use crate::transactions::ProducerIdAndEpoch;
 
 /// How a transaction ends. The values are those in a marker's key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,7 +15,7 @@ pub(crate) enum Outcome {
     Commit = 1,
 }
 
-pub(crate) fn build(producer: Identity, outcome: Outcome) -> Builder {
+pub(crate) fn build(producer: ProducerIdAndEpoch, outcome: Outcome) -> Builder {
     let mut batch = Builder::default();
     batch.header.attributes = TRANSACTIONAL | CONTROL;
     (batch.header.producer_id, batch.header.producer_epoch) = (producer.id, producer.epoch);

@@ -16,13 +16,13 @@ use self::marker::Outcome;
 use self::producers::{Aborted, Producers, Written};
 pub(crate) use self::sync::sync_all;
 use self::validate::Valid;
-use self::watchers::{News, Watchers};
+use self::watchers::{Event, Watchers};
 use crate::ResponseError::*;
+use crate::api_error::ApiResult;
 use crate::journal::to_json;
 use crate::now_ms;
-use crate::refusal::Verdict;
 use crate::topics::config::Config;
-use crate::transactions::Identity;
+use crate::transactions::ProducerIdAndEpoch;
 
 /// Spares the next start from reading the batches that it covers.
 const SNAPSHOT: &str = "producers.json";
@@ -49,16 +49,16 @@ impl From<i8> for Isolation {
     }
 }
 
-/// A partition's offsets at one moment.
+/// A partition's log start offset, last stable offset and log end offset at one moment.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Marks {
+pub(crate) struct Watermarks {
     pub start: i64,
-    /// Every transaction before this has ended.
+    /// The last stable offset: every transaction before it has ended.
     pub stable: i64,
     pub end: i64,
 }
 
-impl Marks {
+impl Watermarks {
     pub fn visible_end(&self, isolation: Isolation) -> i64 {
         if isolation == Isolation::Committed { self.stable } else { self.end }
     }
@@ -100,16 +100,16 @@ impl Partition {
     pub fn elect(&self, node: Option<i32>) {
         let mut leader = self.leader.lock();
         *leader = Leader { node, epoch: leader.epoch + 1 };
-        self.watchers.announce(News::Other);
+        self.watchers.notify_all(Event::Other);
     }
 
     pub fn reset_leader(&self, node: i32) {
         *self.leader.lock() = Leader { node: Some(node), epoch: 0 };
-        self.watchers.announce(News::Other);
+        self.watchers.notify_all(Event::Other);
     }
 
     /// Checks that `node` leads, in the epoch that the client knows of unless that is -1.
-    pub fn check_leader(&self, node: i32, epoch: i32) -> Verdict<()> {
+    pub fn check_leader(&self, node: i32, epoch: i32) -> ApiResult<()> {
         match self.leader() {
             leader if (0..leader.epoch).contains(&epoch) => Err(FencedLeaderEpoch.into()),
             leader if epoch > leader.epoch => Err(UnknownLeaderEpoch.into()),
@@ -118,9 +118,9 @@ impl Partition {
         }
     }
 
-    pub fn marks(&self) -> Marks {
+    pub fn watermarks(&self) -> Watermarks {
         let (start, (stable, end)) = (self.log.start_offset(), *self.ends.lock());
-        Marks { start, stable: stable.max(start), end: end.max(start) }
+        Watermarks { start, stable: stable.max(start), end: end.max(start) }
     }
 
     pub fn producers(&self) -> MappedMutexGuard<'_, Producers> {
@@ -128,13 +128,13 @@ impl Partition {
     }
 
     /// The aborted transactions that reach into `offsets`, unless those were deleted and the transactions forgotten.
-    pub fn aborted(&self, offsets: Range<i64>) -> Verdict<Vec<Aborted>> {
+    pub fn aborted(&self, offsets: Range<i64>) -> ApiResult<Vec<Aborted>> {
         let aborted = self.producers().aborted(offsets.start, offsets.end);
         if offsets.start < self.log.start_offset() { Err(OffsetOutOfRange.into()) } else { Ok(aborted) }
     }
 
-    /// Stores a producer's batch, unless it is a repeat. Either way says where it is.
-    pub fn append(&self, batch: &Valid) -> Verdict<Written> {
+    /// Stores a producer's batch, unless it is a duplicate. Either way it returns where the batch is stored.
+    pub fn append(&self, batch: &Valid) -> ApiResult<Written> {
         let mut state = self.state.lock();
         if state.deleted {
             return Err(UnknownTopicOrPartition.into());
@@ -148,7 +148,7 @@ impl Partition {
     }
 
     /// Ends a producer's transaction here. The caller syncs.
-    pub fn append_marker(&self, producer: Identity, outcome: Outcome) -> Result<()> {
+    pub fn append_marker(&self, producer: ProducerIdAndEpoch, outcome: Outcome) -> Result<()> {
         let (mut state, mut marker) = (self.state.lock(), marker::build(producer, outcome));
         if !state.deleted {
             self.store(&mut state, Batch { header: marker.header, bytes: marker.finish() })?;
@@ -162,10 +162,10 @@ impl Partition {
         state.apply(&batch, offset);
         let (stable, end) = (state.producers.stable_offset(), self.log.end_offset());
         *self.ends.lock() = (stable, end);
-        self.watchers.announce(match batch.bytes.len() {
-            _ if batch.header.has(CONTROL) => News::Other,
-            bytes if stable == end => News::Stable(bytes),
-            bytes => News::Unstable(bytes),
+        self.watchers.notify_all(match batch.bytes.len() {
+            _ if batch.header.has(CONTROL) => Event::Other,
+            bytes if stable == end => Event::Stable(bytes),
+            bytes => Event::Unstable(bytes),
         });
         Ok(Written::new(&batch.header, offset))
     }
@@ -218,7 +218,7 @@ impl Partition {
         }
         self.log.delete_before(offset)?;
         self.log.sync()?;
-        // Any earlier, and a crash would leave aborted records that pass for committed.
+        // If this were done earlier, a crash could leave aborted records that look committed.
         state.producers.forget_aborted_before(offset);
         snapshot.or_else(|_| self.snapshot(&mut state))
     }

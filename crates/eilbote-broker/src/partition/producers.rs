@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::marker::{self, Outcome};
 use crate::ResponseError::*;
-use crate::refusal::{Verdict, refuse};
+use crate::api_error::{ApiResult, refuse};
 
 /// How many batches of each producer are recognised when they come again, as in Kafka.
 const WINDOW: usize = 5;
@@ -48,7 +48,7 @@ struct Producer {
 pub(crate) struct Producers {
     /// All of this follows from the batches before this offset.
     pub end_offset: i64,
-    /// The greatest in those batches. Consumers take a leader with a lower one for stale.
+    /// The greatest leader epoch in those batches. Consumers treat a leader with a lower one as stale.
     pub leader_epoch: i32,
     by_id: HashMap<i64, Producer>,
     /// From a producer's id to the first offset of its open transaction.
@@ -59,7 +59,7 @@ pub(crate) struct Producers {
 
 impl Producers {
     /// Checks that a batch is its producer's next. If it was stored before, says where.
-    pub fn check(&self, header: &Header) -> Verdict<Option<Written>> {
+    pub fn check(&self, header: &Header) -> ApiResult<Option<Written>> {
         let Some(producer) = self.by_id.get(&header.producer_id) else { return Ok(None) };
         let (epoch, new) = (header.producer_epoch, Written::new(header, -1));
         if epoch < producer.epoch {
@@ -79,8 +79,8 @@ impl Producers {
         }
     }
 
-    /// Takes note of a batch that could not be stored. If it was its producer's first, the next would otherwise pass for
-    /// that of a forgotten producer, and overtake it.
+    /// Notes a batch that could not be stored. If it was its producer's first, the next batch would otherwise look like
+    /// that of a forgotten producer, be accepted, and overtake it.
     pub fn expect(&mut self, header: &Header, now_ms: i64) {
         if header.producer_id >= 0 && header.base_sequence == 0 {
             let new = Producer { epoch: header.producer_epoch, recent: VecDeque::new(), seen_ms: now_ms };

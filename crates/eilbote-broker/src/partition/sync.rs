@@ -19,8 +19,8 @@ pub(crate) fn sync_all(mut unsynced: Vec<(i64, Arc<Partition>)>) -> Result<()> {
     unsynced.dedup_by_key(|(_, partition)| Arc::as_ptr(partition));
     let (helpers, queue) = (unsynced.len().min(THREADS).saturating_sub(1), Mutex::new(unsynced));
     let work = || {
-        let mut turns = std::iter::from_fn(|| queue.lock().pop());
-        turns.try_for_each(|(offset, partition)| partition.sync_before(offset))
+        let mut permits = std::iter::from_fn(|| queue.lock().pop());
+        permits.try_for_each(|(offset, partition)| partition.sync_before(offset))
     };
     thread::scope(|scope| {
         // Without helpers it only takes longer.

@@ -8,8 +8,8 @@ use eilbote_wire::codec::Codec;
 use eilbote_wire::record::Records;
 
 use crate::ResponseError::*;
-use crate::refusal::{Refusal, Verdict, refuse};
-use crate::resources::Unpacking;
+use crate::api_error::{ApiError, ApiResult, refuse};
+use crate::resources::Decompression;
 use crate::topics::config::Config;
 use crate::{limits, now_ms};
 
@@ -28,13 +28,13 @@ pub(crate) fn validate<'a>(
     records: &'a [u8],
     version: i16,
     config: &Config,
-    unpacking: &Unpacking,
-) -> Verdict<Valid<'a>> {
+    decompression: &Decompression,
+) -> ApiResult<Valid<'a>> {
     let batch = take_only_batch(records)?;
-    check_envelope(&batch, version, config)?;
+    check_batch_header(&batch, version, config)?;
     check_header(&batch.header)?;
     let now = now_ms();
-    let checked = unpacking.with_records(&batch, |records| check_records(&batch, records, config, now));
+    let checked = decompression.with_records(&batch, |records| check_records(&batch, records, config, now));
     let max_timestamp = checked.or_else(unreadable)??;
     let mut header = Header { max_timestamp, attributes: batch.header.attributes & !LOG_APPEND_TIME, ..batch.header };
     if config.log_append_time {
@@ -47,7 +47,7 @@ pub(crate) fn validate<'a>(
     Ok(Valid { header, bytes: [&header.encode([body]), body].concat().into() })
 }
 
-fn take_only_batch(mut records: &[u8]) -> Verdict<Batch<'_>> {
+fn take_only_batch(mut records: &[u8]) -> ApiResult<Batch<'_>> {
     match Batch::take(&mut records) {
         Ok(batch) if records.is_empty() => Ok(batch),
         Ok(_) => refuse(InvalidRecord, "a request holds one batch for each partition, not more"),
@@ -56,7 +56,7 @@ fn take_only_batch(mut records: &[u8]) -> Verdict<Batch<'_>> {
     }
 }
 
-fn check_envelope(batch: &Batch, version: i16, config: &Config) -> Verdict<()> {
+fn check_batch_header(batch: &Batch, version: i16, config: &Config) -> ApiResult<()> {
     let (size, limit) = (batch.bytes.len(), config.max_message_bytes);
     if batch.header.codec() == Ok(Codec::Zstd) && (version < FIRST_VERSION_WITH_ZSTD || !cfg!(feature = "zstd")) {
         refuse(UnsupportedCompressionType, "zstd needs Produce version 7, and a broker that was built with it")
@@ -71,7 +71,7 @@ fn check_envelope(batch: &Batch, version: i16, config: &Config) -> Verdict<()> {
     }
 }
 
-fn check_header(header: &Header) -> Verdict<()> {
+fn check_header(header: &Header) -> ApiResult<()> {
     if header.base_offset != 0 {
         refuse(InvalidRecord, "a producer's batch starts at offset 0")
     } else if header.count <= 0 || header.count - 1 != header.last_offset_delta {
@@ -88,7 +88,7 @@ fn check_header(header: &Header) -> Verdict<()> {
 }
 
 /// Returns the greatest timestamp, or names each record that the topic refuses.
-fn check_records(batch: &Batch, records: Records, config: &Config, now: i64) -> Verdict<i64> {
+fn check_records(batch: &Batch, records: Records, config: &Config, now: i64) -> ApiResult<i64> {
     let allowed = match config.log_append_time {
         true => i64::MIN..=i64::MAX,
         false => now.saturating_sub(config.timestamp_before_ms)..=now.saturating_add(config.timestamp_after_ms),
@@ -116,10 +116,10 @@ fn check_records(batch: &Batch, records: Records, config: &Config, now: i64) -> 
     }
     let bad_time = blamed.iter().any(|&(_, reason)| reason == BAD_TIME);
     let (error, reason) = if bad_time { (InvalidTimestamp, BAD_TIME) } else { (InvalidRecord, NO_KEY) };
-    Err(Refusal { error, message: Some(format!("{} records are refused: {reason}", blamed.len())), records: blamed })
+    Err(ApiError { error, message: Some(format!("{} records are refused: {reason}", blamed.len())), records: blamed })
 }
 
 #[cold]
-fn unreadable<T>(error: Error) -> Verdict<T> {
+fn unreadable<T>(error: Error) -> ApiResult<T> {
     refuse(if matches!(error, Error::TooLarge(_)) { MessageTooLarge } else { InvalidRecord }, error.to_string())
 }

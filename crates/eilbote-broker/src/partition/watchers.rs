@@ -9,10 +9,10 @@ use parking_lot::{Condvar, Mutex};
 use super::Isolation;
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum News {
-    /// So many bytes that all may read.
+pub(crate) enum Event {
+    /// So many bytes were appended below the last stable offset, where every consumer may read them.
     Stable(usize),
-    /// So many bytes in or behind an open transaction.
+    /// So many bytes were appended above the last stable offset, where `read_committed` consumers may not read yet.
     Unstable(usize),
     /// Whatever else changes an answer.
     Other,
@@ -37,7 +37,7 @@ impl Watcher {
         Arc::new(Self { isolation, bytes: Mutex::default(), arrived: Condvar::new() })
     }
 
-    /// Waits until `awaited` bytes have arrived since it last returned, or for other news.
+    /// Waits until `awaited` bytes have arrived since it last returned, or for any other event.
     pub fn wait(&self, awaited: usize, deadline: Instant) {
         let mut bytes = self.bytes.lock();
         bytes.awaited = awaited;
@@ -45,11 +45,11 @@ impl Watcher {
         bytes.arrived = 0;
     }
 
-    fn tell(&self, news: News) {
-        let added = match (news, self.isolation) {
-            (News::Unstable(_), Isolation::Committed) => return,
-            (News::Stable(added) | News::Unstable(added), _) => added,
-            (News::Other, _) => usize::MAX,
+    fn notify(&self, event: Event) {
+        let added = match (event, self.isolation) {
+            (Event::Unstable(_), Isolation::Committed) => return,
+            (Event::Stable(added) | Event::Unstable(added), _) => added,
+            (Event::Other, _) => usize::MAX,
         };
         let mut bytes = self.bytes.lock();
         bytes.arrived = bytes.arrived.saturating_add(added);
@@ -59,7 +59,7 @@ impl Watcher {
     }
 }
 
-/// Those who wait for one partition, or for the cluster to close; by their addresses.
+/// The fetches that wait for one partition, or for the cluster to close. The key is the watcher's address.
 #[derive(Debug, Default)]
 pub(crate) struct Watchers(Mutex<HashMap<usize, Arc<Watcher>>>);
 
@@ -73,8 +73,8 @@ impl Watchers {
         Subscription(self, address)
     }
 
-    pub fn announce(&self, news: News) {
-        self.0.lock().values().for_each(|watcher| watcher.tell(news));
+    pub fn notify_all(&self, event: Event) {
+        self.0.lock().values().for_each(|watcher| watcher.notify(event));
     }
 }
 

@@ -1,4 +1,4 @@
-//! An amount that threads take shares of, in the order in which they ask.
+//! A fair semaphore: threads get permits for parts of an amount, in the order in which they ask.
 
 use std::sync::Arc;
 
@@ -14,14 +14,14 @@ pub(crate) struct Budget {
 #[derive(Debug, Default)]
 struct State {
     taken: usize,
-    /// Those who wait draw numbers, so that small shares do not keep overtaking a large one.
-    drawn: u64,
+    /// Waiters take numbered tickets, so that small requests do not keep overtaking a large one.
+    next_ticket: u64,
     served: u64,
 }
 
-/// Goes back to its budget when dropped.
+/// A part of a budget, which goes back to it when dropped.
 #[derive(Debug)]
-pub(crate) struct Share {
+pub(crate) struct Permit {
     budget: Arc<Budget>,
     amount: usize,
 }
@@ -32,28 +32,28 @@ impl Budget {
     }
 
     /// Waits for `amount`, or for the whole budget if that is less.
-    pub fn take(self: &Arc<Self>, amount: usize) -> Share {
+    pub fn take(self: &Arc<Self>, amount: usize) -> Permit {
         let (amount, mut state) = (amount.min(self.total), self.state.lock());
-        let number = state.drawn;
-        state.drawn += 1;
+        let number = state.next_ticket;
+        state.next_ticket += 1;
         self.changed.wait_while(&mut state, |state| state.served != number || state.taken + amount > self.total);
         (state.served, state.taken) = (number + 1, state.taken + amount);
         self.changed.notify_all();
-        Share { budget: self.clone(), amount }
+        Permit { budget: self.clone(), amount }
     }
 
-    /// An empty share.
-    pub fn none(self: &Arc<Self>) -> Share {
-        Share { budget: self.clone(), amount: 0 }
+    /// An empty permit.
+    pub fn none(self: &Arc<Self>) -> Permit {
+        Permit { budget: self.clone(), amount: 0 }
     }
 
-    pub fn is_awaited(&self) -> bool {
+    pub fn has_waiters(&self) -> bool {
         let state = self.state.lock();
-        state.drawn != state.served
+        state.next_ticket != state.served
     }
 }
 
-impl Share {
+impl Permit {
     /// Takes `more` if that is free now.
     pub fn try_grow(&mut self, more: usize) -> bool {
         let mut state = self.budget.state.lock();
@@ -64,8 +64,8 @@ impl Share {
         is_free
     }
 
-    /// Leaves it to others during `pause`, and then waits for it again.
-    pub fn lend(self, pause: impl FnOnce()) -> Self {
+    /// Releases the permit during `pause`, and then waits to get it again.
+    pub fn release_during(self, pause: impl FnOnce()) -> Self {
         let (budget, amount) = (self.budget.clone(), self.amount);
         drop(self);
         pause();
@@ -81,7 +81,7 @@ impl Share {
     }
 }
 
-impl Drop for Share {
+impl Drop for Permit {
     fn drop(&mut self) {
         self.shrink_to(0);
     }
@@ -94,17 +94,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_small_share_waits_behind_a_large_one_that_asked_first() {
+    fn a_small_permit_waits_behind_a_large_one_that_asked_first() {
         let (budget, order) = (Budget::new(10), Mutex::new(Vec::new()));
         let held = budget.take(1);
         thread::scope(|scope| {
-            for (drawn, amount) in [(2, 99), (3, 1)] {
+            for (next_ticket, amount) in [(2, 99), (3, 1)] {
                 let (budget, order) = (&budget, &order);
                 scope.spawn(move || {
-                    let share = budget.take(amount);
-                    order.lock().push(share.amount);
+                    let permit = budget.take(amount);
+                    order.lock().push(permit.amount);
                 });
-                while budget.state.lock().drawn < drawn {
+                while budget.state.lock().next_ticket < next_ticket {
                     thread::yield_now();
                 }
             }

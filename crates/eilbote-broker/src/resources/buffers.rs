@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Budget, Share};
+use super::{Budget, Permit};
 
 /// Fresh pages cost more than filling them, so buffers of up to this size are used again.
 const LARGEST_SPARE_BYTES: usize = 8 << 20;
@@ -29,16 +29,16 @@ impl Buffers {
     }
 
     /// Waits for an empty buffer with room for `len` bytes.
-    pub fn take(&self, len: usize) -> io::Result<(Vec<u8>, Share)> {
+    pub fn take(&self, len: usize) -> io::Result<(Vec<u8>, Permit)> {
         let capacity = if len <= LARGEST_SPARE_BYTES { len.next_power_of_two() } else { len };
-        let share = self.budget.take(capacity);
+        let permit = self.budget.take(capacity);
         let mut spares = self.spares.lock();
         let fitting = spares.oldest_first.iter().rposition(|spare| spare.capacity() == capacity);
         let mut buffer = fitting.and_then(|at| spares.oldest_first.remove(at)).unwrap_or_default();
         spares.bytes -= buffer.capacity();
         drop(spares);
         buffer.try_reserve_exact(capacity)?;
-        Ok((buffer, share))
+        Ok((buffer, permit))
     }
 
     /// Keeps an emptied buffer for a later request.
@@ -53,7 +53,7 @@ impl Buffers {
         }
     }
 
-    pub fn is_awaited(&self) -> bool {
-        self.budget.is_awaited()
+    pub fn has_waiters(&self) -> bool {
+        self.budget.has_waiters()
     }
 }

@@ -4,21 +4,21 @@
 
 mod budget;
 mod buffers;
+mod decompression;
 mod descriptors;
 mod transfers;
-mod unpacking;
 
 use std::sync::Arc;
 use std::time::Instant;
 
-pub(crate) use self::budget::{Budget, Share};
+pub(crate) use self::budget::{Budget, Permit};
 pub(crate) use self::buffers::Buffers;
+pub(crate) use self::decompression::Decompression;
 pub(crate) use self::descriptors::Descriptors;
 pub(crate) use self::transfers::{STEP_BYTES, Transfers};
-pub(crate) use self::unpacking::Unpacking;
 use crate::limits;
 
-/// So much of a reply needs no share.
+/// A reply up to this size needs no permit.
 const FREE_REPLY_BYTES: usize = 4 << 10;
 
 pub(crate) struct Resources {
@@ -26,10 +26,10 @@ pub(crate) struct Resources {
     pub requests: Buffers,
     /// For the structures that they are decoded into.
     pub decoding: Arc<Budget>,
-    /// For fetches while they sleep, in place of that. Nobody waits for it.
+    /// For fetches while they wait for records, in place of `decoding`. A fetch that finds it full is answered at once.
     pub waiting: Arc<Budget>,
     replies: Arc<Budget>,
-    pub unpacking: Unpacking,
+    pub decompression: Decompression,
     /// The segments that replies hold open, beyond one each.
     pub fetched_files: Arc<Budget>,
     pub connections: usize,
@@ -43,7 +43,7 @@ impl Resources {
             decoding: Budget::new(limits::REQUEST_MEMORY_BYTES),
             waiting: Budget::new(limits::WAITING_MEMORY_BYTES),
             replies: Budget::new(limits::REPLY_MEMORY_BYTES),
-            unpacking: Unpacking::default(),
+            decompression: Decompression::default(),
             fetched_files: Budget::new(descriptors.fetched_files),
             connections: descriptors.connections,
             transfers: Transfers::default(),
@@ -51,13 +51,13 @@ impl Resources {
     }
 
     /// Waits for room for a reply.
-    pub fn reply_share(&self, bytes: usize) -> Option<Share> {
+    pub fn reply_permit(&self, bytes: usize) -> Option<Permit> {
         (bytes > FREE_REPLY_BYTES).then(|| self.replies.take(bytes))
     }
 
-    /// Hangs up on clients that sit on memory, if others wait for it.
+    /// Disconnects stalled clients that hold memory, if others wait for it.
     pub fn evict_stalled(&self, now: Instant) {
-        if self.requests.is_awaited() || self.decoding.is_awaited() || self.replies.is_awaited() {
+        if self.requests.has_waiters() || self.decoding.has_waiters() || self.replies.has_waiters() {
             self.transfers.close_stalled(now);
         }
     }

@@ -1,4 +1,4 @@
-//! The connections that hold a share of memory while they wait for their client.
+//! The connections that hold memory from a budget while they wait for their client.
 
 use std::collections::HashMap;
 use std::net::{Shutdown, TcpStream};
@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-/// A client that does not move so many bytes within [`PATIENCE`] has stalled.
+/// A client that does not move so many bytes within [`STALL_TIMEOUT`] has stalled.
 pub(crate) const STEP_BYTES: usize = 1 << 20;
-const PATIENCE: Duration = Duration::from_secs(10);
+const STALL_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(crate) struct Transfers(Mutex<Steps>);
@@ -34,7 +34,8 @@ impl Transfers {
     }
 
     pub fn close_stalled(&self, now: Instant) {
-        let stalled: Vec<_> = self.0.lock().under_way.extract_if(|_, (_, since)| now - *since > PATIENCE).collect();
+        let stalled: Vec<_> =
+            self.0.lock().under_way.extract_if(|_, (_, since)| now - *since > STALL_TIMEOUT).collect();
         for (_, (socket, _)) in stalled {
             tracing::warn!("the broker closed a connection: it stalled with memory that others wait for");
             let _ = socket.shutdown(Shutdown::Both);

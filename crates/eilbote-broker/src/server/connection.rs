@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Acceptor, outbox};
-use crate::api::{self, Hangup, Peer};
+use super::{Acceptor, reply_queue};
+use crate::api::{self, Disconnect, Peer};
 use crate::hooks::NodeHooks;
 use crate::resources::STEP_BYTES;
 use crate::{ApiKey, limits};
@@ -15,31 +15,32 @@ use crate::{ApiKey, limits};
 /// Up to this size a request goes into the connection's own buffer, and so never waits for memory.
 const OWN_BUFFER_BYTES: usize = 64 << 10;
 
-pub(super) fn serve(acceptor: &Acceptor, id: u64, socket: &Arc<TcpStream>) -> Result<(), Hangup> {
+pub(super) fn serve(acceptor: &Acceptor, id: u64, socket: &Arc<TcpStream>) -> Result<(), Disconnect> {
     let Acceptor { cluster, node, hooks, shared } = acceptor;
     let (resources, hooks) = (&cluster.resources, hooks.as_deref());
     socket.set_nodelay(true)?;
     let (local, remote) = (socket.local_addr()?.ip(), socket.peer_addr()?.ip());
     let peer = Peer { cluster, node: *node, hooks, connection: id, local, remote };
     let (mut input, mut own) = (BufReader::new(&**socket), Vec::new());
-    outbox::with(socket, &resources.transfers, |mut outbox| {
+    reply_queue::with(socket, &resources.transfers, |mut reply_queue| {
         loop {
             let len = read_len(&mut input)?;
-            let (mut buffer, share) = match len {
+            let (mut buffer, permit) = match len {
                 0..=OWN_BUFFER_BYTES => (std::mem::take(&mut own), None),
                 _ => {
                     let taken = resources.requests.take(len);
-                    let (buffer, share) = taken.map_err(|_| Hangup::Refused(format!("no memory for {len} bytes")))?;
-                    (buffer, Some(share))
+                    let (buffer, permit) =
+                        taken.map_err(|_| Disconnect::Refused(format!("no memory for {len} bytes")))?;
+                    (buffer, Some(permit))
                 }
             };
             while buffer.len() < len {
                 let end = len.min(buffer.len() + STEP_BYTES);
                 let mut step = || read_until(&mut input, hooks, &mut buffer, end);
-                if share.is_some() { resources.transfers.watch(socket, step) } else { step() }?;
+                if permit.is_some() { resources.transfers.watch(socket, step) } else { step() }?;
             }
             if len > limits::OTHER_REQUEST_BYTES && !buffer.starts_with(&(ApiKey::Produce as i16).to_be_bytes()) {
-                return Err(Hangup::Refused(format!("a request of {len} bytes is too large")));
+                return Err(Disconnect::Refused(format!("a request of {len} bytes is too large")));
             }
             // A socket that was shut down still hands out what it had received.
             if !shared.sockets.lock().open.contains_key(&id) {
@@ -50,21 +51,21 @@ pub(super) fn serve(acceptor: &Acceptor, id: u64, socket: &Arc<TcpStream>) -> Re
             let mut buffer = frame.try_into_mut().map(Vec::from).unwrap_or_default();
             buffer.clear();
             // Before the reply, which a client may be slow to take.
-            match share {
-                Some(_share) => resources.requests.give_back(buffer),
+            match permit {
+                Some(_permit) => resources.requests.give_back(buffer),
                 None => own = buffer,
             }
-            outbox.put(reply)?;
+            reply_queue.put(reply)?;
         }
     })
 }
 
-fn read_len(input: &mut impl Read) -> Result<usize, Hangup> {
+fn read_len(input: &mut impl Read) -> Result<usize, Disconnect> {
     let mut len = [0; 4];
     input.read_exact(&mut len)?;
     match u32::from_be_bytes(len) as usize {
         len @ 0..=limits::REQUEST_BYTES => Ok(len),
-        len => Err(Hangup::Refused(format!("a request of {len} bytes is too large; is the client using TLS?"))),
+        len => Err(Disconnect::Refused(format!("a request of {len} bytes is too large; is the client using TLS?"))),
     }
 }
 

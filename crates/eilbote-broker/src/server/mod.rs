@@ -1,7 +1,7 @@
 //! One node's listener. Each connection gets a thread.
 
 mod connection;
-mod outbox;
+mod reply_queue;
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::api::Hangup;
+use crate::api::Disconnect;
 use crate::cluster::Cluster;
 use crate::hooks::NodeHooks;
 use crate::{Error, Result, small_thread};
@@ -144,7 +144,7 @@ impl Acceptor {
             let serve = || connection::serve(self, id, &served);
             match catch_unwind(AssertUnwindSafe(serve)) {
                 // The client sees only a closed socket, so this is the one place where the cause shows.
-                Ok(Err(Hangup::Refused(reason))) => tracing::warn!("the broker closed a connection: {reason}"),
+                Ok(Err(Disconnect::Refused(reason))) => tracing::warn!("the broker closed a connection: {reason}"),
                 Ok(Err(reason)) => tracing::debug!(%reason, "a connection ended"),
                 Ok(Ok(())) | Err(_) => {}
             }

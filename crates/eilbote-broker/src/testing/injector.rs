@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::api::{Hangup, Reply};
+use crate::api::{Disconnect, Reply};
+use crate::api_error::ApiResult;
 use crate::hooks::{RequestHooks, Scope, SeenRequest};
-use crate::refusal::Verdict;
 use crate::{ApiKey, ResponseError};
 
 /// How long a test waits for something that should happen at once, before it fails instead of hanging.
@@ -191,19 +191,19 @@ pub(super) struct RequestFaults {
 }
 
 impl RequestHooks for RequestFaults {
-    fn before_request(&self) -> Result<(), Hangup> {
+    fn before_request(&self) -> Result<(), Disconnect> {
         self.strike(Moment::Request)
     }
 
-    fn before_part(&self, scope: Scope) -> Verdict<()> {
+    fn before_part(&self, scope: Scope) -> ApiResult<()> {
         self.fail(|moment, filter| moment == Moment::Request && filter.covers(scope))
     }
 
-    fn after_part(&self, scope: Scope) -> Verdict<()> {
+    fn after_part(&self, scope: Scope) -> ApiResult<()> {
         self.fail(|moment, filter| moment == Moment::Reply && filter.covers(scope))
     }
 
-    fn check_partition(&self, topic: &str, index: i32) -> Verdict<()> {
+    fn check_partition(&self, topic: &str, index: i32) -> ApiResult<()> {
         self.fail(|_, filter| filter.covers(Scope::Partition(topic, index)) && !filter.covers(Scope::Request))
     }
 
@@ -216,7 +216,7 @@ impl RequestHooks for RequestFaults {
         self.rules.iter().map(throttle).max().unwrap_or(0).try_into().unwrap_or(i32::MAX)
     }
 
-    fn before_reply(&self, reply: Reply) -> Result<Reply, Hangup> {
+    fn before_reply(&self, reply: Reply) -> Result<Reply, Disconnect> {
         self.strike(Moment::Reply)?;
         let replaced = self.rules.iter().find_map(|rule| match &rule.effect {
             Effect::Replace(bytes) => Some(bytes.clone().into()),
@@ -227,7 +227,7 @@ impl RequestHooks for RequestFaults {
 }
 
 impl RequestFaults {
-    fn strike(&self, moment: Moment) -> Result<(), Hangup> {
+    fn strike(&self, moment: Moment) -> Result<(), Disconnect> {
         for rule in self.rules.iter().filter(|rule| rule.moment() == moment) {
             rule.update(|progress| progress.hits += 1);
             match rule.effect {
@@ -236,14 +236,14 @@ impl RequestFaults {
                     let cost = Duration::from_secs(self.bytes as u64) / rate;
                     rule.pause(Some(rule.update(|progress| progress.charge(cost))));
                 }
-                Effect::Disconnect(_) => return Err(Hangup::Injected),
+                Effect::Disconnect(_) => return Err(Disconnect::Injected),
                 _ => {}
             }
         }
         Ok(())
     }
 
-    fn fail(&self, applies: impl Fn(Moment, &Filter) -> bool) -> Verdict<()> {
+    fn fail(&self, applies: impl Fn(Moment, &Filter) -> bool) -> ApiResult<()> {
         self.rules.iter().try_for_each(|rule| match rule.effect {
             Effect::Fail(moment, error) if applies(moment, &rule.filter) => Err(error.into()),
             _ => Ok(()),

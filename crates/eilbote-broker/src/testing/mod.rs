@@ -20,10 +20,10 @@ pub use self::stored::StoredRecord;
 use crate::cluster::{Cluster, Settings};
 pub use crate::hooks::{SeenRequest, Subject};
 use crate::housekeeping::Housekeeper;
-use crate::offsets::Place;
+use crate::offsets::GroupPartition;
 use crate::partition::{Isolation, Partition};
 use crate::server::Server;
-use crate::topics::Run;
+use crate::topics::Mode;
 use crate::topics::config::Overrides;
 use crate::{ApiKey, TransactionVersion};
 
@@ -120,13 +120,13 @@ impl TestCluster {
     /// Creates a topic with settings such as `("cleanup.policy", "compact")`.
     #[track_caller]
     pub fn create_topic_with(&self, topic: &str, partitions: i32, config: &[(&str, &str)]) {
-        must(self.cluster.topics.create(topic, partitions, overrides(config), Run::Apply));
+        must(self.cluster.topics.create(topic, partitions, overrides(config), Mode::Apply));
     }
 
     /// Changes some of a topic's settings.
     #[track_caller]
     pub fn configure_topic(&self, topic: &str, config: &[(&str, &str)]) {
-        must(self.cluster.topics.configure(topic, Run::Apply, |current| {
+        must(self.cluster.topics.configure(topic, Mode::Apply, |current| {
             current.extend(overrides(config));
             Ok(())
         }));
@@ -135,7 +135,7 @@ impl TestCluster {
     /// Adds partitions until the topic has so many.
     #[track_caller]
     pub fn grow_topic(&self, topic: &str, partitions: i32) {
-        must(self.cluster.topics.grow(topic, partitions, Run::Apply));
+        must(self.cluster.topics.grow(topic, partitions, Mode::Apply));
     }
 
     /// Deletes a topic. Created again, it has a new id, and its offsets and leader epochs start at 0. Clients bring it
@@ -228,19 +228,19 @@ impl TestCluster {
     #[track_caller]
     pub fn batches(&self, topic: &str, partition: i32) -> Vec<BatchHeader> {
         let (partition, mut headers) = (self.partition(topic, partition), Vec::new());
-        stored::for_each_batch(&partition, partition.marks().end, |batch| headers.push(batch.header));
+        stored::for_each_batch(&partition, partition.watermarks().end, |batch| headers.push(batch.header));
         headers
     }
 
     /// The offset that a partition's next record gets.
     #[track_caller]
     pub fn end_offset(&self, topic: &str, partition: i32) -> i64 {
-        self.partition(topic, partition).marks().end
+        self.partition(topic, partition).watermarks().end
     }
 
     /// The offset that a consumer group has committed, by itself or through a committed transaction.
     pub fn committed_offset(&self, group: &str, topic: &str, partition: i32) -> Option<i64> {
-        let place = Place { group: group.into(), topic: topic.into(), partition };
+        let place = GroupPartition { group: group.into(), topic: topic.into(), partition };
         self.cluster.journal.committed(&place).map(|committed| committed.offset)
     }
 

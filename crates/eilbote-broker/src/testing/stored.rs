@@ -41,8 +41,8 @@ pub(super) fn for_each_batch(partition: &Partition, end: i64, mut each: impl FnM
 }
 
 pub(super) fn records(partition: &Partition, index: i32, isolation: Isolation) -> Vec<StoredRecord> {
-    let (marks, mut records, mut scratch) = (partition.marks(), Vec::new(), Vec::new());
-    for_each_batch(partition, marks.visible_end(isolation), |batch| {
+    let (watermarks, mut records, mut scratch) = (partition.watermarks(), Vec::new(), Vec::new());
+    for_each_batch(partition, watermarks.visible_end(isolation), |batch| {
         let Header { base_offset, producer_id, .. } = batch.header;
         let aborted = || partition.producers().aborted(base_offset, base_offset + 1);
         let hidden = isolation == Isolation::Committed && aborted().iter().any(|txn| txn.producer_id == producer_id);
@@ -58,7 +58,7 @@ pub(super) fn records(partition: &Partition, index: i32, isolation: Isolation) -
             value: view.fields.value.map(Vec::from),
             headers: view.fields.headers.map(|(k, v)| (String::from_utf8_lossy(k).into(), v.map(Vec::from))).collect(),
         });
-        records.extend(stored.filter(|record| record.offset >= marks.start));
+        records.extend(stored.filter(|record| record.offset >= watermarks.start));
     });
     records
 }

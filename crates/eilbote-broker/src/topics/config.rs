@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::ResponseError::InvalidConfig;
-use crate::refusal::{Verdict, refuse};
+use crate::api_error::{ApiResult, refuse};
 
 const NO_LIMIT: &str = "9223372036854775807";
 
@@ -104,7 +104,7 @@ impl Config {
         eilbote_log::Options { segment_bytes: self.segment_bytes }
     }
 
-    pub fn new(overrides: Overrides) -> Verdict<Self> {
+    pub fn new(overrides: Overrides) -> ApiResult<Self> {
         for (name, value) in &overrides {
             let Some((_, _, kind)) = KNOWN.iter().find(|(known, ..)| known == name) else {
                 return refuse(InvalidConfig, format!("{name} is not a setting of a topic"));

@@ -14,11 +14,11 @@ use uuid::Uuid;
 
 use self::config::{Config, Overrides};
 use crate::ResponseError::*;
+use crate::api_error::{ApiResult, refuse};
 use crate::journal::{Change, Journal, Key};
 use crate::nodes::Nodes;
 use crate::partition::Partition;
-use crate::partition::watchers::News;
-use crate::refusal::{Verdict, refuse};
+use crate::partition::watchers::Event;
 use crate::{Error, Result, limits};
 
 /// A topic at one moment; a change replaces it and keeps the partitions.
@@ -35,7 +35,7 @@ impl Topic {
         TopicName(self.name.clone().into())
     }
 
-    pub fn partition(&self, index: i32) -> Verdict<&Arc<Partition>> {
+    pub fn partition(&self, index: i32) -> ApiResult<&Arc<Partition>> {
         Ok(usize::try_from(index).ok().and_then(|index| self.partitions.get(index)).ok_or(UnknownTopicOrPartition)?)
     }
 }
@@ -48,15 +48,15 @@ struct Stored {
     config: Overrides,
 }
 
-/// Whether a change is made, or only checked.
+/// Whether a change is made, or only checked as with `validate_only`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Run {
+pub(crate) enum Mode {
     Apply,
     Check,
 }
 
-impl Run {
-    pub fn unless(validate_only: bool) -> Self {
+impl Mode {
+    pub fn of_request(validate_only: bool) -> Self {
         if validate_only { Self::Check } else { Self::Apply }
     }
 }
@@ -104,7 +104,7 @@ impl Topics {
         let name = |key: &Key| if let Key::Topic(name) = key { Some(name.clone()) } else { None };
         for (name, stored) in topics.journal.range::<_, Stored>(Key::Topic(String::new()), name)? {
             let config = check_name(&name).and_then(|()| Config::new(stored.config));
-            let config = config.map_err(|refusal| Error::State(refusal.to_string()))?;
+            let config = config.map_err(|api_error| Error::State(api_error.to_string()))?;
             let mut topic = Topic { name, id: Uuid::from_u128(stored.id), config, partitions: Vec::new() };
             topics.open_partitions(&mut topic, stored.partitions)?;
             topics.table.write().insert(topic);
@@ -127,11 +127,11 @@ impl Topics {
         }
         for (name, count) in counts {
             let adopted = match self.get(&name) {
-                Ok(_) => self.grow(&name, count, Run::Apply),
-                Err(_) => self.create(&name, count, Overrides::new(), Run::Apply),
+                Ok(_) => self.grow(&name, count, Mode::Apply),
+                Err(_) => self.create(&name, count, Overrides::new(), Mode::Apply),
             };
-            if let Err(refusal) = adopted {
-                tracing::warn!(%refusal, "the folders of {name} are not served");
+            if let Err(api_error) = adopted {
+                tracing::warn!(%api_error, "the folders of {name} are not served");
             }
         }
         Ok(())
@@ -146,15 +146,15 @@ impl Topics {
         Ok(())
     }
 
-    pub fn get(&self, name: &str) -> Verdict<Arc<Topic>> {
+    pub fn get(&self, name: &str) -> ApiResult<Arc<Topic>> {
         Ok(self.table.read().by_name.get(name).cloned().ok_or(UnknownTopicOrPartition)?)
     }
 
-    pub fn get_by_id(&self, id: Uuid) -> Verdict<Arc<Topic>> {
+    pub fn get_by_id(&self, id: Uuid) -> ApiResult<Arc<Topic>> {
         Ok(self.table.read().by_id.get(&id).cloned().ok_or(UnknownTopicId)?)
     }
 
-    pub fn partition(&self, name: &str, index: i32) -> Verdict<Arc<Partition>> {
+    pub fn partition(&self, name: &str, index: i32) -> ApiResult<Arc<Partition>> {
         self.get(name)?.partition(index).cloned()
     }
 
@@ -166,9 +166,9 @@ impl Topics {
         self.table.read().partitions
     }
 
-    pub fn create(&self, name: &str, partitions: i32, overrides: Overrides, run: Run) -> Verdict<Arc<Topic>> {
+    pub fn create(&self, name: &str, partitions: i32, overrides: Overrides, mode: Mode) -> ApiResult<Arc<Topic>> {
         check_name(name)?;
-        let _turn = self.changing.lock();
+        let _held = self.changing.lock();
         if self.get(name).is_ok() {
             return refuse(TopicAlreadyExists, format!("the topic {name} exists already"));
         }
@@ -176,15 +176,15 @@ impl Topics {
             return refuse(InvalidTopicException, format!("the name {name} collides with that of the topic {other}"));
         }
         let config = Config::new(overrides)?;
-        self.extend(Topic { name: name.into(), id: Uuid::new_v4(), config, partitions: Vec::new() }, partitions, run)
+        self.extend(Topic { name: name.into(), id: Uuid::new_v4(), config, partitions: Vec::new() }, partitions, mode)
     }
 
-    pub fn grow(&self, name: &str, partitions: i32, run: Run) -> Verdict<Arc<Topic>> {
-        let _turn = self.changing.lock();
-        self.extend(Topic::clone(&*self.get(name)?), partitions, run)
+    pub fn grow(&self, name: &str, partitions: i32, mode: Mode) -> ApiResult<Arc<Topic>> {
+        let _held = self.changing.lock();
+        self.extend(Topic::clone(&*self.get(name)?), partitions, mode)
     }
 
-    fn extend(&self, mut topic: Topic, partitions: i32, run: Run) -> Verdict<Arc<Topic>> {
+    fn extend(&self, mut topic: Topic, partitions: i32, mode: Mode) -> ApiResult<Arc<Topic>> {
         let (has, limit) = (topic.partitions.len(), limits::PARTITIONS);
         let Some(count) = usize::try_from(partitions).ok().filter(|&count| count > has) else {
             return refuse(InvalidPartitions, format!("the partition count must be above {has}, not {partitions}"));
@@ -193,14 +193,14 @@ impl Topics {
             return refuse(PolicyViolation, format!("this broker holds at most {limit} partitions in all"));
         }
         (has..count).try_for_each(|index| self.check_folder(&topic.name, index))?;
-        if run == Run::Apply {
+        if mode == Mode::Apply {
             self.open_partitions(&mut topic, count)?;
         }
-        self.store(topic, run)
+        self.store(topic, mode)
     }
 
     /// Whatever is in a partition's folder goes when its topic is deleted.
-    fn check_folder(&self, topic: &str, index: usize) -> Verdict<()> {
+    fn check_folder(&self, topic: &str, index: usize) -> ApiResult<()> {
         let reason = match self.folder.child(&folder_name(topic, index)).check_usable_for_log() {
             Err(eilbote_log::Error::NotEmpty { path, name }) => {
                 format!("{} is no partition and holds {name:?}: move that folder away", path.display())
@@ -213,16 +213,21 @@ impl Topics {
         refuse(InvalidTopicException, reason)
     }
 
-    pub fn configure(&self, name: &str, run: Run, edit: impl FnOnce(&mut Overrides) -> Verdict<()>) -> Verdict<()> {
-        let _turn = self.changing.lock();
+    pub fn configure(
+        &self,
+        name: &str,
+        mode: Mode,
+        edit: impl FnOnce(&mut Overrides) -> ApiResult<()>,
+    ) -> ApiResult<()> {
+        let _held = self.changing.lock();
         let mut topic = Topic::clone(&*self.get(name)?);
         edit(&mut topic.config.overrides)?;
         topic.config = Config::new(topic.config.overrides)?;
-        self.store(topic, run).map(drop)
+        self.store(topic, mode).map(drop)
     }
 
-    fn store(&self, topic: Topic, run: Run) -> Verdict<Arc<Topic>> {
-        if run == Run::Check {
+    fn store(&self, topic: Topic, mode: Mode) -> ApiResult<Arc<Topic>> {
+        if mode == Mode::Check {
             return Ok(Arc::new(topic));
         }
         let (id, partitions, config) = (topic.id.as_u128(), topic.partitions.len(), topic.config.overrides.clone());
@@ -234,15 +239,15 @@ impl Topics {
     }
 
     /// Deletes the records first: that frees a full disk, and no crash leaves folders for a later topic to inherit.
-    pub fn delete(&self, name: &str) -> Verdict<Arc<Topic>> {
-        let _turn = self.changing.lock();
+    pub fn delete(&self, name: &str) -> ApiResult<Arc<Topic>> {
+        let _held = self.changing.lock();
         let topic = self.get(name)?;
         topic.partitions.iter().try_for_each(|partition| partition.destroy())?;
         let offsets = self.journal.offsets(None).into_iter().filter(|(place, _)| place.topic == name);
         let keys = offsets.map(|(place, _)| place.key()).chain([Key::Topic(name.into())]);
         self.journal.write(keys.map(Change::remove).collect())?;
         self.table.write().remove(name);
-        topic.partitions.iter().for_each(|partition| partition.watchers.announce(News::Other));
+        topic.partitions.iter().for_each(|partition| partition.watchers.notify_all(Event::Other));
         Ok(topic)
     }
 
@@ -279,7 +284,7 @@ impl Topics {
     }
 }
 
-/// Kafka takes `.` and `_` for the same. The usual file systems of macOS and Windows do that with letter case.
+/// Kafka treats `.` and `_` as equal. The usual file systems of macOS and Windows ignore letter case.
 fn fold(name: &str) -> String {
     let name = name.replace('.', "_");
     if cfg!(any(target_os = "macos", windows)) { name.to_ascii_lowercase() } else { name }
@@ -296,7 +301,7 @@ pub(crate) fn parse_folder_name(folder: &str) -> Option<(&str, i32)> {
     (is_valid_name(topic) && folder_name(topic, index as usize) == folder).then_some((topic, index))
 }
 
-pub(crate) fn check_name(name: &str) -> Verdict<()> {
+pub(crate) fn check_name(name: &str) -> ApiResult<()> {
     if is_valid_name(name) { Ok(()) } else { refuse(InvalidTopicException, format!("{NAME_RULE}; found {name:?}")) }
 }
 
@@ -312,9 +317,8 @@ mod tests {
     #[test]
     fn beyond_the_limit_the_producers_that_were_quiet_longest_are_forgotten() {
         let endpoints = vec![Endpoint::parse("localhost:1").unwrap()];
-        let cluster =
-            Cluster::open(MemoryDisk::default(), "data".into(), endpoints, Settings::default(), None).unwrap();
-        let topic = cluster.topics.create("t", 2, Overrides::new(), Run::Apply).unwrap();
+        let cluster = Cluster::open(MemoryDisk::default(), "data".into(), endpoints, Settings::default()).unwrap();
+        let topic = cluster.topics.create("t", 2, Overrides::new(), Mode::Apply).unwrap();
         let producers = |id: i64| topic.partitions[id as usize % 2].producers();
         (0..10).for_each(|id| producers(id).expect(&Header { producer_id: id, base_sequence: 0, ..Header::EMPTY }, id));
         let known_within = |limit| {

@@ -11,14 +11,14 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::state::{Identity, Member};
+pub(crate) use self::state::{Participant, ProducerIdAndEpoch};
 use self::state::{Phase, State};
 use crate::ResponseError::*;
+use crate::api_error::{ApiError, ApiResult, refuse};
 use crate::journal::{Change, Journal, Key};
-use crate::offsets::{self, Committed, Place};
+use crate::offsets::{self, Committed, GroupPartition};
 use crate::partition::marker::Outcome;
 use crate::partition::sync_all;
-use crate::refusal::{Refusal, Verdict, refuse};
 use crate::topics::Topics;
 use crate::{Result, limits, now_ms};
 
@@ -74,7 +74,7 @@ impl Transactions {
                     "{}: aborting a transaction without a coordinator",
                     partition.log.folder().path().display()
                 );
-                partition.append_marker(Identity { id, epoch }, Outcome::Abort)?;
+                partition.append_marker(ProducerIdAndEpoch { id, epoch }, Outcome::Abort)?;
             }
         }
         Ok(())
@@ -85,15 +85,21 @@ impl Transactions {
     }
 
     /// Locks a transactional id for `work`, having finished any outcome that is decided.
-    pub fn with<T>(&self, id: &str, work: impl FnOnce(&mut Transaction) -> Verdict<T>) -> Verdict<T> {
+    pub fn with<T>(&self, id: &str, work: impl FnOnce(&mut Transaction) -> ApiResult<T>) -> ApiResult<T> {
         let state = self.by_id.read().get(id).cloned().ok_or(InvalidProducerIdMapping)?;
         let mut transaction = Transaction { coordinator: self, id, state: &mut state.lock() };
         transaction.settle()?;
         work(&mut transaction)
     }
 
-    /// Gives a transactional id to a producer, fencing the one that had it. One that asks for itself is `claimed`.
-    pub fn init(&self, id: &str, timeout_ms: i32, claimed: Option<Identity>) -> Verdict<Identity> {
+    /// Gives a transactional id to a producer, fencing the one that had it. `claimed` is the id and epoch
+    /// that the producer sent, if it only wants its epoch bumped.
+    pub fn init(
+        &self,
+        id: &str,
+        timeout_ms: i32,
+        claimed: Option<ProducerIdAndEpoch>,
+    ) -> ApiResult<ProducerIdAndEpoch> {
         if id.is_empty() {
             return refuse(InvalidRequest, "the transactional id is empty");
         }
@@ -140,14 +146,14 @@ impl Transactions {
     }
 
     /// Where open transactions are about to commit offsets of `group`.
-    pub fn pending_offsets(&self, group: &str) -> HashSet<Place> {
+    pub fn pending_offsets(&self, group: &str) -> HashSet<GroupPartition> {
         let offsets = self.all().into_iter().flat_map(|(_, state)| state.lock().offsets.clone());
         offsets.map(|(place, _)| place).filter(|place| place.group == group).collect()
     }
 }
 
 impl Transaction<'_> {
-    pub fn add(&mut self, producer: Identity, members: &[Member]) -> Verdict<()> {
+    pub fn add(&mut self, producer: ProducerIdAndEpoch, members: &[Participant]) -> ApiResult<()> {
         self.state.check(producer)?;
         if members.iter().all(|member| self.state.members.contains(member)) {
             return Ok(());
@@ -156,7 +162,7 @@ impl Transaction<'_> {
     }
 
     /// Checks that `producer` may write to `member`.
-    pub fn check(&self, producer: Identity, member: &Member) -> Verdict<()> {
+    pub fn check(&self, producer: ProducerIdAndEpoch, member: &Participant) -> ApiResult<()> {
         self.state.check(producer)?;
         match self.state.members.contains(member) {
             true => Ok(()),
@@ -164,8 +170,8 @@ impl Transaction<'_> {
         }
     }
 
-    /// Has a commit store these offsets.
-    pub fn stage(&mut self, offsets: Vec<(Place, Committed)>) -> Verdict<()> {
+    /// Stages these offsets, which a commit then stores.
+    pub fn stage(&mut self, offsets: Vec<(GroupPartition, Committed)>) -> ApiResult<()> {
         self.change(|state| {
             let replaced: HashSet<_> = offsets.iter().map(|(place, _)| place).collect();
             state.offsets.retain(|(place, _)| !replaced.contains(place));
@@ -173,14 +179,19 @@ impl Transaction<'_> {
         })
     }
 
-    /// Commits or aborts, and returns what the producer is from now on.
-    pub fn end(&mut self, producer: Identity, outcome: Outcome, version: TransactionVersion) -> Verdict<Identity> {
+    /// Commits or aborts, and returns the producer's id and epoch from now on.
+    pub fn end(
+        &mut self,
+        producer: ProducerIdAndEpoch,
+        outcome: Outcome,
+        version: TransactionVersion,
+    ) -> ApiResult<ProducerIdAndEpoch> {
         self.change(|state| state.end(producer, outcome, version))??;
         Ok(self.state.producer)
     }
 
     /// Makes a change durable and carries it out, or else leaves the state as it was.
-    fn change<T>(&mut self, change: impl FnOnce(&mut State) -> T) -> Verdict<T> {
+    fn change<T>(&mut self, change: impl FnOnce(&mut State) -> T) -> ApiResult<T> {
         let mut next = self.state.clone();
         let changed = change(&mut next);
         if next != *self.state {
@@ -189,7 +200,7 @@ impl Transaction<'_> {
         self.settle().map(|()| changed)
     }
 
-    fn store(&mut self, next: State, mut changes: Vec<Change>) -> Verdict<()> {
+    fn store(&mut self, next: State, mut changes: Vec<Change>) -> ApiResult<()> {
         changes.push(Change::set(Key::Transaction(self.id.into()), &next));
         if next.phase == Phase::Open {
             self.coordinator.journal.check_room(&changes)?;
@@ -200,12 +211,12 @@ impl Transaction<'_> {
     }
 
     /// Carries out a decided outcome: markers first, then the offsets.
-    fn settle(&mut self) -> Verdict<()> {
+    fn settle(&mut self) -> ApiResult<()> {
         let Phase::Ending(outcome, producer) = self.state.phase else { return Ok(()) };
         let topics = &self.coordinator.topics;
         let partitions = self.state.members.iter().filter_map(|member| match member {
-            Member::Partition(topic, index) => topics.partition(topic, *index).ok(),
-            Member::Group(_) => None,
+            Participant::Partition(topic, index) => topics.partition(topic, *index).ok(),
+            Participant::Group(_) => None,
         });
         let mut unsynced = Vec::new();
         for partition in partitions {
@@ -214,7 +225,8 @@ impl Transaction<'_> {
         }
         sync_all(unsynced).map_err(unavailable)?;
 
-        let kept = |(place, _): &&(Place, Committed)| outcome == Outcome::Commit && topics.get(&place.topic).is_ok();
+        let kept =
+            |(place, _): &&(GroupPartition, Committed)| outcome == Outcome::Commit && topics.get(&place.topic).is_ok();
         let changes = self.state.offsets.iter().filter(kept).map(offsets::commit).collect();
         let mut next = self.state.clone();
         next.complete(outcome, now_ms());
@@ -223,6 +235,6 @@ impl Transaction<'_> {
 }
 
 /// Clients try a coordinator again, whereas a storage error from one is fatal to them.
-pub(crate) fn unavailable(error: eilbote_log::Error) -> Refusal {
-    Refusal { error: CoordinatorNotAvailable, ..error.into() }
+pub(crate) fn unavailable(error: eilbote_log::Error) -> ApiError {
+    ApiError { error: CoordinatorNotAvailable, ..error.into() }
 }

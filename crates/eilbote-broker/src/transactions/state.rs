@@ -7,18 +7,18 @@ use uuid::Uuid;
 
 use super::TransactionVersion;
 use crate::ResponseError::*;
-use crate::offsets::{Committed, Place};
+use crate::api_error::{ApiResult, refuse};
+use crate::offsets::{Committed, GroupPartition};
 use crate::partition::marker::Outcome;
-use crate::refusal::{Verdict, refuse};
 
 /// A producer's id and epoch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Identity {
+pub(crate) struct ProducerIdAndEpoch {
     pub id: i64,
     pub epoch: i16,
 }
 
-impl Identity {
+impl ProducerIdAndEpoch {
     pub const NONE: Self = Self { id: -1, epoch: -1 };
 
     /// Ids are random, so that none is handed out twice whatever the data folder has lost. JSON tools read 53 bits.
@@ -42,39 +42,39 @@ pub(crate) enum Phase {
     Empty,
     Open,
     /// The outcome is decided, and its markers are still to be written under this identity.
-    Ending(Outcome, Identity),
+    Ending(Outcome, ProducerIdAndEpoch),
     Ended(Outcome),
 }
 
-/// What a transaction writes to.
+/// A partition or a group that a transaction writes to.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Member {
+pub(crate) enum Participant {
     Partition(String, i32),
     Group(String),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct State {
-    pub producer: Identity,
-    /// What the producer was before its last transaction ended or it asked for an epoch, so that it can ask again.
-    previous: Option<Identity>,
+    pub producer: ProducerIdAndEpoch,
+    /// The id and epoch before the last transaction ended or the epoch was bumped, by which a retry is recognised.
+    previous: Option<ProducerIdAndEpoch>,
     timeout_ms: i32,
     pub phase: Phase,
     /// When the phase began.
     pub since_ms: i64,
-    pub members: BTreeSet<Member>,
-    pub offsets: Vec<(Place, Committed)>,
+    pub members: BTreeSet<Participant>,
+    pub offsets: Vec<(GroupPartition, Committed)>,
 }
 
 impl State {
     pub fn new(timeout_ms: i32, now_ms: i64) -> Self {
         let (members, offsets) = Default::default();
-        let producer = Identity::fresh();
+        let producer = ProducerIdAndEpoch::fresh();
         Self { producer, previous: None, timeout_ms, phase: Phase::Empty, since_ms: now_ms, members, offsets }
     }
 
-    pub fn check(&self, producer: Identity) -> Verdict<()> {
+    pub fn check(&self, producer: ProducerIdAndEpoch) -> ApiResult<()> {
         if producer == self.producer {
             Ok(())
         } else if producer.id == self.producer.id || Some(producer) == self.previous {
@@ -84,8 +84,8 @@ impl State {
         }
     }
 
-    /// Starts afresh in a new epoch, unless the producer that is `claimed` has just been given one.
-    pub fn init(&mut self, claimed: Option<Identity>, timeout_ms: i32, now_ms: i64) -> Verdict<()> {
+    /// Bumps the epoch, unless this is a retry: `claimed` is the id and epoch that the producer sent with its request.
+    pub fn init(&mut self, claimed: Option<ProducerIdAndEpoch>, timeout_ms: i32, now_ms: i64) -> ApiResult<()> {
         let producer = match claimed {
             Some(_) if claimed == self.previous => self.producer,
             Some(claimed) if claimed != self.producer => return Err(ProducerFenced.into()),
@@ -95,7 +95,7 @@ impl State {
         Ok(())
     }
 
-    pub fn add(&mut self, members: impl IntoIterator<Item = Member>, now_ms: i64) {
+    pub fn add(&mut self, members: impl IntoIterator<Item = Participant>, now_ms: i64) {
         if self.phase != Phase::Open {
             (self.phase, self.since_ms) = (Phase::Open, now_ms);
         }
@@ -103,7 +103,12 @@ impl State {
     }
 
     /// Decides the outcome as the producer asks, or recognises that it has asked before.
-    pub fn end(&mut self, producer: Identity, outcome: Outcome, version: TransactionVersion) -> Verdict<()> {
+    pub fn end(
+        &mut self,
+        producer: ProducerIdAndEpoch,
+        outcome: Outcome,
+        version: TransactionVersion,
+    ) -> ApiResult<()> {
         let repeats = match version {
             TransactionVersion::V1 => producer == self.producer,
             TransactionVersion::V2 => Some(producer) == self.previous,
@@ -128,8 +133,8 @@ impl State {
         (self.producer, self.previous) = (self.producer.next(), Some(self.producer));
     }
 
-    /// Aborts an open transaction against its producer's will. Unless another takes the id first, that producer can go on
-    /// after asking for the new epoch.
+    /// Aborts an open transaction against its producer's will. Unless another takes the id first, that producer can
+    /// go on after asking for the new epoch.
     pub fn fence(&mut self) {
         if self.phase == Phase::Open {
             self.end_epoch(Outcome::Abort);

@@ -114,7 +114,7 @@ impl Decoder for Json<'_> {
         entry.map(Decoded::Record).map_err(Bad::Piece)
     }
 
-    fn pass_over(&mut self, piece: &Piece<'_>) -> Result<Option<super::Heading>, String> {
+    fn skip_piece(&mut self, piece: &Piece<'_>) -> Result<Option<super::Heading>, String> {
         self.is_first &= is_blank(piece.content);
         Ok(None)
     }

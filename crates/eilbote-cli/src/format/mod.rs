@@ -53,7 +53,7 @@ pub trait Decoder {
     fn decode<'a>(&'a mut self, piece: &Piece<'a>) -> Result<Decoded<'a>, Bad>;
 
     /// Takes a piece that is not to be sent, in case later ones depend on it.
-    fn pass_over(&mut self, _piece: &Piece<'_>) -> Result<Option<Heading>, String> {
+    fn skip_piece(&mut self, _piece: &Piece<'_>) -> Result<Option<Heading>, String> {
         Ok(None)
     }
 

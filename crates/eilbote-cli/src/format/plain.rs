@@ -134,7 +134,7 @@ impl Decoder for Plain<'_> {
         Ok(Decoded::Record(entry(key.filter(is_sent), value.filter(is_sent))))
     }
 
-    fn pass_over(&mut self, piece: &Piece<'_>) -> Result<Option<Heading>, String> {
+    fn skip_piece(&mut self, piece: &Piece<'_>) -> Result<Option<Heading>, String> {
         if self.check == Check::Document {
             self.check = Check::after(piece);
         }

@@ -37,7 +37,7 @@ struct Limits {
     times: (i64, i64),
 }
 
-pub fn rehearse(job: Job<'_>, target: Option<Target>, mut ledger: Ledger<'_>) -> Result<Report> {
+pub fn dry_run(job: Job<'_>, target: Option<Target>, mut ledger: Ledger<'_>) -> Result<Report> {
     let start = Instant::now();
     let mut dry_run = DryRun { shown: Vec::new(), limits: HashMap::new() };
     let stop = Load::new(job, Outlet::DryRun(&mut dry_run), target, &mut ledger).run().err();

@@ -162,7 +162,7 @@ impl<'a, 'l> Load<'a, 'l> {
         }
         let stop = |this: &Self, failure| this.stop_at(piece.line, failure);
         if piece.line < self.wanted.start {
-            let heading = decoder.pass_over(piece).map_err(|cause| stop(self, Exit::Input.because(cause)))?;
+            let heading = decoder.skip_piece(piece).map_err(|cause| stop(self, Exit::Input.because(cause)))?;
             heading.into_iter().for_each(|heading| self.heading(heading, piece));
             return Ok(Next::Piece);
         }
@@ -225,7 +225,7 @@ impl<'a, 'l> Load<'a, 'l> {
         self.wanted = range.map_or(0..0, |range| line_of(range.start, 1)..line_of(range.end, u64::MAX));
     }
 
-    /// A flag that points beyond the input means the wrong file or number, and all lines were passed over for it.
+    /// A flag that points beyond the input means the wrong file or number, and all lines were skipped because of it.
     fn check_lines_were_reached(&mut self, next_line: u64) -> Stopped<()> {
         self.select_from(next_line);
         let args = self.job.args;

@@ -62,7 +62,7 @@ fn start(args: &Args) -> Result<(Report, Inputs)> {
     let (placement, interrupt, bar) = (&Placement::new(config)?, &Interrupt::catch()?, &progress_bar(&inputs, size));
     let job = Job { args, inputs: &inputs, selection, config, placement, cluster, interrupt, bar };
     let report = match &args.spool {
-        _ if args.dry_run => dry_run::rehearse(job, target, ledger),
+        _ if args.dry_run => dry_run::dry_run(job, target, ledger),
         Some(dir) => spooled::deliver(job, dir, target, ledger),
         None if is_transactional => transaction::deliver(job, target, ledger),
         None => deliver(job, target, ledger),

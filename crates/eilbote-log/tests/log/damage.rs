@@ -126,7 +126,7 @@ fn a_wrong_entry_inside_an_index_misleads_no_lookup() {
         let flip = |index: &mut Vec<u8>| index[rng.usize(..2000)] ^= 1 << rng.u8(..8);
         let log = open(&edited(&disk, &path(0, suffix), flip), HUGE);
         for offset in 0..300 {
-            assert_eq!(log.find_time(offset).unwrap().map(|stamp| stamp.offset), Some(offset));
+            assert_eq!(log.find_time(offset).unwrap().map(|hit| hit.offset), Some(offset));
             assert_eq!(log.read(offset, 0).unwrap().next_offset, offset + 1);
         }
     }

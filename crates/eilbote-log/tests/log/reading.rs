@@ -4,7 +4,7 @@ use std::io::Read;
 use std::net::{TcpListener, TcpStream};
 
 use eilbote_log::storage::Disk;
-use eilbote_log::{Error, Retention, Stamp};
+use eilbote_log::{Error, OffsetAndTimestamp, Retention};
 
 use crate::*;
 
@@ -40,7 +40,10 @@ fn every_lookup_agrees_with_a_plain_list() {
             }
             for time in (0..1700).step_by(7) {
                 let first = (0..).zip(&times).find(|&(offset, &timestamp)| offset >= start && timestamp >= time);
-                assert_eq!(log.find_time(time).unwrap(), first.map(|(offset, &timestamp)| Stamp { offset, timestamp }));
+                assert_eq!(
+                    log.find_time(time).unwrap(),
+                    first.map(|(offset, &timestamp)| OffsetAndTimestamp { offset, timestamp })
+                );
             }
             drop(log);
             log = open(&disk, segment_bytes);

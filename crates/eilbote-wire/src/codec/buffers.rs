@@ -21,7 +21,7 @@ impl Input {
     }
 }
 
-/// Input in blocks of [`BLOCK_LEN`] bytes, but for the last. One at a time stays in the processor's cache.
+/// Input in blocks of [`BLOCK_LEN`] bytes, except for the last. One at a time stays in the processor's cache.
 pub trait Blocks {
     fn next(&mut self) -> Option<&[u8]>;
 }

@@ -38,7 +38,7 @@ impl Codec {
         ["none", "gzip", "snappy", "lz4", "zstd"][self as usize]
     }
 
-    /// Unpacks `input` into `scratch`, up to `limit` bytes. [`Codec::None`] returns `input` itself.
+    /// Decompresses `input` into `scratch`, up to `limit` bytes. [`Codec::None`] returns `input` itself.
     pub fn decompress<'a>(self, input: &'a [u8], scratch: &'a mut Vec<u8>, limit: usize) -> Result<&'a [u8]> {
         scratch.clear();
         match self {

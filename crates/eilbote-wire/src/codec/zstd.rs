@@ -7,7 +7,7 @@ use super::Codec;
 use super::buffers::Output;
 use crate::Result;
 
-/// Level 1's search, but for shorter matches in a larger table. Records are full of short repeats, and with these
+/// Level 1's search, with shorter matches and a larger table. Records are full of short repeats, and with these
 /// it comes close to level 3's size at little more than level 1's cost.
 const DEFAULT_PARAMETERS: [CParameter; 3] =
     [CParameter::CompressionLevel(1), CParameter::MinMatch(5), CParameter::HashLog(15)];

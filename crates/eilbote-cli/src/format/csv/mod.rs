@@ -123,7 +123,7 @@ impl Decoder for Csv<'_> {
         entry.map(Decoded::Record).map_err(Bad::Piece)
     }
 
-    fn pass_over(&mut self, piece: &Piece<'_>) -> Result<Option<Heading>, String> {
+    fn skip_piece(&mut self, piece: &Piece<'_>) -> Result<Option<Heading>, String> {
         self.input.has_lf |= piece.terminator().ends_with(b"\n");
         let heading = self.read_heading(piece)?;
         self.input.has_rows |= heading.is_none() && self.input.table.is_some();

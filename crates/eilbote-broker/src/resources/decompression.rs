@@ -11,31 +11,31 @@ use parking_lot::Mutex;
 use super::Budget;
 use crate::limits;
 
-/// So many batches of up to [`USUAL_BYTES`] are unpacked at once, and one larger one.
-const TURNS: usize = 8;
+/// So many batches of up to [`USUAL_BYTES`] are decompressed at once, and one larger one.
+const BUFFERS: usize = 8;
 const USUAL_BYTES: usize = 8 << 20;
 
-pub(crate) struct Unpacking {
-    turns: Arc<Budget>,
-    /// Kept, since fresh pages cost more than the unpacking.
+pub(crate) struct Decompression {
+    permits: Arc<Budget>,
+    /// Kept, since fresh pages cost more than the decompression.
     spares: Mutex<Vec<Vec<u8>>>,
-    large_turn: Mutex<()>,
+    large_batch: Mutex<()>,
 }
 
-impl Default for Unpacking {
+impl Default for Decompression {
     fn default() -> Self {
-        Self { turns: Budget::new(TURNS), spares: Mutex::default(), large_turn: Mutex::default() }
+        Self { permits: Budget::new(BUFFERS), spares: Mutex::default(), large_batch: Mutex::default() }
     }
 }
 
-impl Unpacking {
-    /// Waits for its turn, and has the records of `batch` read.
+impl Decompression {
+    /// Waits for a buffer, and calls `read` with the records of `batch`.
     pub fn with_records<T>(&self, batch: &Batch, read: impl Fn(Records) -> T) -> Result<T> {
         if batch.header.codec()? == Codec::None {
             return batch.records(&mut Vec::new(), 0).map(read);
         }
         match self.with_spare(|scratch| batch.records(scratch, USUAL_BYTES).map(&read)) {
-            Err(Error::TooLarge(_)) => self.in_large_turn(|| {
+            Err(Error::TooLarge(_)) => self.with_large_batch_lock(|| {
                 let mut scratch = Vec::new();
                 // Growing would double it at the limit. Without room for all, a smaller batch may still fit.
                 let _ = scratch.try_reserve_exact(limits::DECOMPRESSED_BYTES + 1);
@@ -46,7 +46,7 @@ impl Unpacking {
     }
 
     fn with_spare<T>(&self, work: impl FnOnce(&mut Vec<u8>) -> T) -> T {
-        let _turn = self.turns.take(1);
+        let _held = self.permits.take(1);
         let mut scratch = self.spares.lock().pop().unwrap_or_default();
         let done = work(&mut scratch);
         scratch.clear();
@@ -56,8 +56,8 @@ impl Unpacking {
     }
 
     /// For `work` that may hold a batch of any size.
-    pub fn in_large_turn<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _turn = self.large_turn.lock();
+    pub fn with_large_batch_lock<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _held = self.large_batch.lock();
         work()
     }
 }

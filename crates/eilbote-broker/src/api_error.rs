@@ -8,32 +8,32 @@ use crate::ResponseError;
 
 /// Why a request, or one part of it, is refused.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Refusal {
+pub(crate) struct ApiError {
     pub error: ResponseError,
     pub message: Option<String>,
-    /// The records to blame, by their index in the batch.
+    /// The invalid records, by their index in the batch.
     pub records: Vec<(i32, &'static str)>,
 }
 
-pub(crate) type Verdict<T> = Result<T, Refusal>;
+pub(crate) type ApiResult<T> = Result<T, ApiError>;
 
 /// Refuses with an explanation.
-pub(crate) fn refuse<T>(error: ResponseError, message: impl Into<String>) -> Verdict<T> {
+pub(crate) fn refuse<T>(error: ResponseError, message: impl Into<String>) -> ApiResult<T> {
     let mut message = message.into();
     // It may quote the request, and has to fit a protocol string.
     if let Some((cut, _)) = message.char_indices().nth(1000) {
         message.truncate(cut);
     }
-    Err(Refusal { message: Some(message), ..error.into() })
+    Err(ApiError { message: Some(message), ..error.into() })
 }
 
-impl From<ResponseError> for Refusal {
+impl From<ResponseError> for ApiError {
     fn from(error: ResponseError) -> Self {
         Self { error, message: None, records: Vec::new() }
     }
 }
 
-impl From<eilbote_log::Error> for Refusal {
+impl From<eilbote_log::Error> for ApiError {
     fn from(error: eilbote_log::Error) -> Self {
         if let eilbote_log::Error::OutOfRange { .. } = error {
             return ResponseError::OffsetOutOfRange.into();
@@ -43,22 +43,22 @@ impl From<eilbote_log::Error> for Refusal {
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.error)?;
         self.message.iter().try_for_each(|message| write!(f, ": {message}"))
     }
 }
 
-/// A verdict as a response states it.
-pub(crate) trait Stated {
+/// A result as the error code and message of a response.
+pub(crate) trait ErrorFields {
     fn code(&self) -> i16;
     fn message(&self) -> Option<StrBytes>;
 }
 
-impl<T> Stated for Verdict<T> {
+impl<T> ErrorFields for ApiResult<T> {
     fn code(&self) -> i16 {
-        self.as_ref().err().map_or(0, |refusal| refusal.error.code())
+        self.as_ref().err().map_or(0, |api_error| api_error.error.code())
     }
 
     fn message(&self) -> Option<StrBytes> {

@@ -21,7 +21,7 @@ use crate::small_thread;
 /// The most replies that wait for a sync before the connection stops reading.
 const WAITING_REPLIES: usize = 64;
 
-pub(super) struct Outbox<'scope, 'env> {
+pub(super) struct ReplyQueue<'scope, 'env> {
     output: Output<'env>,
     /// The replies that the second thread has not sent yet.
     waiting: &'env AtomicUsize,
@@ -30,15 +30,15 @@ pub(super) struct Outbox<'scope, 'env> {
     queue: Option<SyncSender<Reply>>,
 }
 
-/// Lends `work` an outbox, and returns when all that was put into it is sent.
-pub(super) fn with<T>(socket: &Arc<TcpStream>, transfers: &Transfers, work: impl FnOnce(Outbox) -> T) -> T {
+/// Lends `work` a reply queue, and returns when all that was put into it is sent.
+pub(super) fn with<T>(socket: &Arc<TcpStream>, transfers: &Transfers, work: impl FnOnce(ReplyQueue) -> T) -> T {
     let waiting = &AtomicUsize::new(0);
     thread::scope(|scope| {
-        work(Outbox { output: Output { socket, transfers: Some(transfers) }, waiting, scope, queue: None })
+        work(ReplyQueue { output: Output { socket, transfers: Some(transfers) }, waiting, scope, queue: None })
     })
 }
 
-impl Outbox<'_, '_> {
+impl ReplyQueue<'_, '_> {
     pub fn put(&mut self, reply: Reply) -> io::Result<()> {
         if reply.unsynced.is_empty() && self.waiting.load(Ordering::Acquire) == 0 {
             let transfers = self.output.transfers.filter(|_| reply.memory.is_some());
@@ -53,7 +53,7 @@ impl Outbox<'_, '_> {
         let (queue, replies) = mpsc::sync_channel(WAITING_REPLIES);
         let (output, waiting) = (self.output, self.waiting);
         small_thread("broker-sync").spawn_scoped(self.scope, move || {
-            // After a failed sync the client gets no answer, and so knows that the outcome is open.
+            // After a failed sync the client gets no answer, and so knows that the records may or may not be stored.
             if sync_and_send(output, &replies, waiting).is_err() {
                 let _ = output.socket.shutdown(Shutdown::Both);
             }
@@ -78,7 +78,7 @@ fn sync_and_send(output: Output, replies: &Receiver<Reply>, waiting: &AtomicUsiz
 #[derive(Clone, Copy)]
 struct Output<'a> {
     socket: &'a Arc<TcpStream>,
-    /// `None` for a reply that holds no share of the memory, and has none waiting behind it.
+    /// `None` for a reply that holds no memory permit, and has none waiting behind it.
     transfers: Option<&'a Transfers>,
 }
 
@@ -88,7 +88,7 @@ impl Output<'_> {
         (0..len).step_by(STEP_BYTES).try_for_each(|at| self.step(|| self.send_part(reply, at..at + STEP_BYTES)))
     }
 
-    /// Sends `part` of the reply as it travels, with its records in their places.
+    /// Sends `part` of the reply's bytes on the wire, which include the records from its files.
     fn send_part(self, reply: &Reply, mut part: Range<usize>) -> io::Result<()> {
         let mut overlap_with_next = |len: usize| {
             let overlap = part.start.min(len)..part.end.min(len);
