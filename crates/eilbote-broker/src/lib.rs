@@ -17,17 +17,18 @@
 //! ```
 
 mod api;
+mod api_error;
 mod broker;
 mod cluster;
 mod error;
 mod groups;
+mod hooks;
 mod housekeeping;
 mod journal;
 pub mod limits;
 mod nodes;
 mod offsets;
 mod partition;
-mod refusal;
 mod resources;
 mod server;
 pub mod testing;

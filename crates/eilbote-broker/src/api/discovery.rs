@@ -6,23 +6,22 @@ use eilbote_wire::protocol::messages::find_coordinator_response::Coordinator;
 use eilbote_wire::protocol::messages::*;
 use eilbote_wire::protocol::protocol::StrBytes;
 
-use super::{Api, Call, SERVED, Served};
+use super::{Api, Call, Peer, SERVED, Served};
 use crate::ResponseError::*;
 use crate::TransactionVersion;
-use crate::cluster::Cluster;
-use crate::refusal::{Stated, Verdict};
-use crate::testing::Scope;
+use crate::api_error::{ApiResult, ErrorFields};
+use crate::hooks::Scope;
 
 const TRANSACTION_FEATURE: &str = "transaction.version";
 
-fn advertised(api: &Served, cluster: &Cluster) -> Option<ApiVersion> {
-    let (min, max) = api.versions(cluster).into_inner();
+fn advertised(api: &Served, peer: &Peer) -> Option<ApiVersion> {
+    let (min, max) = api.versions(peer).into_inner();
     (min <= max).then(|| ApiVersion::default().with_api_key(api.key).with_min_version(min).with_max_version(max))
 }
 
 /// The answer, in the layout of version 0, to an ApiVersions request that is too new.
-pub(super) fn too_new(api: &Served, cluster: &Cluster) -> ApiVersionsResponse {
-    let api_keys = advertised(api, cluster).into_iter().collect();
+pub(super) fn too_new(api: &Served, peer: &Peer) -> ApiVersionsResponse {
+    let api_keys = advertised(api, peer).into_iter().collect();
     ApiVersionsResponse::default().with_error_code(UnsupportedVersion.code()).with_api_keys(api_keys)
 }
 
@@ -30,12 +29,12 @@ impl Api for ApiVersionsRequest {
     type Answer = ApiVersionsResponse;
 
     fn serve(self, call: &Call) -> ApiVersionsResponse {
-        let verdict = call.attempt(Scope::Request, || check_destination(&self, call));
-        let mut response = ApiVersionsResponse::default().with_error_code(verdict.code());
-        if verdict.is_err() {
+        let result = call.attempt(Scope::Request, || check_destination(&self, call));
+        let mut response = ApiVersionsResponse::default().with_error_code(result.code());
+        if result.is_err() {
             return response;
         }
-        response.api_keys = SERVED.iter().filter_map(|api| advertised(api, call)).collect();
+        response.api_keys = SERVED.iter().filter_map(|api| advertised(api, call.peer)).collect();
         let serves = |key: ApiKey, version| {
             response.api_keys.iter().any(|api| api.api_key == key as i16 && api.max_version >= version)
         };
@@ -52,7 +51,7 @@ impl Api for ApiVersionsRequest {
 }
 
 /// A client may say which node of which cluster it meant to reach (KIP-1242).
-fn check_destination(request: &ApiVersionsRequest, call: &Call) -> Verdict<()> {
+fn check_destination(request: &ApiVersionsRequest, call: &Call) -> ApiResult<()> {
     match (&request.cluster_id, request.node_id) {
         (None, -1) => Ok(()),
         (None, _) | (Some(_), -1) => Err(InvalidRequest.into()),
@@ -86,7 +85,7 @@ impl Api for DescribeClusterRequest {
 
     fn serve(self, call: &Call) -> DescribeClusterResponse {
         const BROKERS: i8 = 1;
-        let verdict = call.attempt(Scope::Request, || match self.endpoint_type {
+        let result = call.attempt(Scope::Request, || match self.endpoint_type {
             BROKERS => Ok(()),
             _ => Err(MismatchedEndpointType.into()),
         });
@@ -95,7 +94,7 @@ impl Api for DescribeClusterRequest {
         });
         let controller = call.nodes.read().listed_from(0);
         DescribeClusterResponse::default()
-            .with_error_code(verdict.code())
+            .with_error_code(result.code())
             .with_cluster_id(call.id.clone().into())
             .with_controller_id(controller.into())
             .with_brokers(brokers.collect())
@@ -107,7 +106,7 @@ impl Api for SaslHandshakeRequest {
     type Answer = SaslHandshakeResponse;
 
     fn serve(self, call: &Call) -> SaslHandshakeResponse {
-        let verdict = call.attempt::<()>(Scope::Request, || Err(IllegalSaslState.into()));
-        SaslHandshakeResponse::default().with_error_code(verdict.code())
+        let result = call.attempt::<()>(Scope::Request, || Err(IllegalSaslState.into()));
+        SaslHandshakeResponse::default().with_error_code(result.code())
     }
 }

@@ -1,63 +1,9 @@
-//! What a test can see of a cluster: the requests that came, and the records that were stored.
-
-use std::time::Instant;
+//! Reading back the records that a test cluster has stored.
 
 use eilbote_wire::batch::{Batch, CONTROL, Header};
 
+use crate::limits;
 use crate::partition::{Isolation, Partition};
-use crate::{ApiKey, limits};
-
-/// A request that reached a node, whatever became of it.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct SeenRequest {
-    /// Its kind.
-    pub api: ApiKey,
-    /// The version of that API.
-    pub version: i16,
-    /// The node it came to.
-    pub node: i32,
-    /// The same for all requests on one connection, and for no others.
-    pub connection: u64,
-    /// The client's `client.id`.
-    pub client_id: String,
-    /// Its size.
-    pub bytes: usize,
-    /// When the node had read it.
-    pub at: Instant,
-    /// The topics and partitions that it names.
-    pub subjects: Vec<Subject>,
-}
-
-impl SeenRequest {
-    /// The headers of the batches in a Produce request.
-    pub fn batches(&self) -> impl Iterator<Item = Header> {
-        self.subjects.iter().filter_map(|subject| subject.batch)
-    }
-}
-
-/// A topic or partition that a request names.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Subject {
-    /// The topic's name; empty if the request gave an unknown id.
-    pub topic: String,
-    /// `None` if the request is about the whole topic.
-    pub partition: Option<i32>,
-    /// The header of the batch that a Produce request carries for it.
-    pub batch: Option<Header>,
-}
-
-impl Subject {
-    pub(crate) fn topic(topic: &str) -> Self {
-        // The name is repeated for each partition, and no legal one is longer.
-        Self { topic: topic.chars().take(255).collect(), partition: None, batch: None }
-    }
-
-    pub(crate) fn partition(topic: &str, partition: i32) -> Self {
-        Self { partition: Some(partition), ..Self::topic(topic) }
-    }
-}
 
 /// A record as a consumer would get it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -95,8 +41,8 @@ pub(super) fn for_each_batch(partition: &Partition, end: i64, mut each: impl FnM
 }
 
 pub(super) fn records(partition: &Partition, index: i32, isolation: Isolation) -> Vec<StoredRecord> {
-    let (marks, mut records, mut scratch) = (partition.marks(), Vec::new(), Vec::new());
-    for_each_batch(partition, marks.visible_end(isolation), |batch| {
+    let (watermarks, mut records, mut scratch) = (partition.watermarks(), Vec::new(), Vec::new());
+    for_each_batch(partition, watermarks.visible_end(isolation), |batch| {
         let Header { base_offset, producer_id, .. } = batch.header;
         let aborted = || partition.producers().aborted(base_offset, base_offset + 1);
         let hidden = isolation == Isolation::Committed && aborted().iter().any(|txn| txn.producer_id == producer_id);
@@ -112,7 +58,7 @@ pub(super) fn records(partition: &Partition, index: i32, isolation: Isolation) -
             value: view.fields.value.map(Vec::from),
             headers: view.fields.headers.map(|(k, v)| (String::from_utf8_lossy(k).into(), v.map(Vec::from))).collect(),
         });
-        records.extend(stored.filter(|record| record.offset >= marks.start));
+        records.extend(stored.filter(|record| record.offset >= watermarks.start));
     });
     records
 }
