@@ -3,14 +3,34 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Config, Interceptor, Partitioner};
+use crate::{Ack, Config, Error, ErrorKind, Interceptor, Partitioner, Record, Result, Verdict};
 
 #[derive(Clone, Default)]
 pub(crate) struct Hooks {
     pub interceptors: Vec<Arc<dyn Interceptor>>,
     pub partitioner: Option<Arc<dyn Partitioner>>,
-    /// Whether a timestamp of -1 passes as "none", which only the spool may ask for.
-    pub takes_untimed: bool,
+}
+
+impl Hooks {
+    /// Runs each interceptor's `on_send`, until one filters or rejects the record.
+    #[inline(always)]
+    pub fn on_send(&self, record: &mut Record<'_>) -> Result<Verdict> {
+        for interceptor in &self.interceptors {
+            let verdict = interceptor.on_send(record).map_err(|cause| {
+                Error::new(ErrorKind::Rejected, "an interceptor rejected the record").caused_by(Some(cause))
+            })?;
+            if verdict == Verdict::Filter {
+                self.on_outcome(&record.topic, &Ok(Ack::FILTERED));
+                return Ok(verdict);
+            }
+        }
+        Ok(Verdict::Send)
+    }
+
+    /// Tells each interceptor how a record ended.
+    pub fn on_outcome(&self, topic: &str, outcome: &Result<Ack>) {
+        self.interceptors.iter().for_each(|interceptor| interceptor.on_outcome(topic, outcome));
+    }
 }
 
 impl fmt::Debug for Hooks {
@@ -21,7 +41,7 @@ impl fmt::Debug for Hooks {
 }
 
 impl Config {
-    /// Adds an interceptor behind those added before.
+    /// Adds an interceptor after those added before.
     pub fn interceptor(&mut self, interceptor: impl Interceptor) -> &mut Self {
         self.hooks.interceptors.push(Arc::new(interceptor));
         self

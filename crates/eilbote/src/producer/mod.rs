@@ -2,12 +2,15 @@
 
 pub(crate) mod append;
 mod core;
+mod produce;
 mod runtime;
 mod sends;
+mod sink;
 #[cfg(feature = "spool")]
-mod spool_seam;
+pub(crate) mod spool_seam;
 mod topic;
 mod transaction;
+mod validate;
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -15,8 +18,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use append::Appender;
+pub use produce::Produce;
 use runtime::Runtime;
 use sends::sends;
+pub use sink::RecordSink;
 pub use topic::{Entry, Topic};
 pub use transaction::{Transaction, TransactionalProducer};
 
@@ -78,10 +83,10 @@ impl Producer {
 
     sends!('a, impl Borrow<Record<'a>>, |record| record.borrow());
 
-    /// Sends at once all that was accepted before this call, and waits until it is settled and its callbacks have run.
+    /// Sends all records that were accepted before this call at once, and waits for their results and callbacks.
     ///
-    /// It fails while there is any failure, from whichever clone, that no delivery or callback has reported and
-    /// [`take_failures`](Self::take_failures) has not collected.
+    /// It fails if a record of any clone has failed and no delivery or callback has reported that. It keeps failing
+    /// until [`take_failures`](Self::take_failures) collects the failure.
     ///
     /// # Cancelling
     /// The records are still sent, and their failures stay for the next flush.
@@ -97,7 +102,7 @@ impl Producer {
 
     /// The present moment, for [`flush_since`](Self::flush_since).
     pub fn mark(&self) -> Mark {
-        self.0.reachable().map(|accumulator| accumulator.results.failures.mark()).unwrap_or_default()
+        produce::Outlet::mark(self.outlet())
     }
 
     /// Like [`flush`](Self::flush), but fails if and only if a record failed after `mark`, reported or not. Use it for
@@ -119,7 +124,7 @@ impl Producer {
 
     /// Closes every clone: refuses further records, delivers for up to `timeout`, and fails what is left.
     ///
-    /// Callbacks get one more second to hear of that. It reports failures as [`flush`](Self::flush) does, and may be
+    /// Callbacks get one more second to run. It reports failures as [`flush`](Self::flush) does, and may be
     /// called again.
     ///
     /// # Cancelling
@@ -149,8 +154,8 @@ impl Producer {
         self.outlet().resume(topic, None);
     }
 
-    /// In strict mode, lets one partition take records again. A topic that is halted as a whole, behind a record
-    /// that was refused before it had a partition, needs [`resume`](Self::resume).
+    /// In strict mode, lets one partition take records again. A record that is refused before it has a partition
+    /// halts the whole topic, which only [`resume`](Self::resume) undoes.
     pub fn resume_partition(&self, topic: &str, partition: i32) {
         self.outlet().resume(topic, Some(partition));
     }

@@ -1,11 +1,16 @@
 //! The nine sends, written once for [`Producer`](crate::Producer), [`Topic`](crate::Topic) and
 //! [`Transaction`](crate::Transaction): three ways to wait times three ways to hear back.
 
-/// `$arg` is what they take; `self.outlet()` has the `put`, `put_blocking` and `try_put` that they lead to, and
-/// `$view` turns the argument into what those take. The async ones return a block because an `async fn` would copy
-/// its record once more.
+/// The sends take an `$arg`, turn it into a `$view`, and pass that to `put`, `put_blocking` or `try_put` of
+/// `self.outlet()`. The async ones return a block because an `async fn` would copy its record once more.
+///
+/// `@plain` gives only the six without a callback, and `@callbacks` the other three.
 macro_rules! sends {
     ($lifetime:lifetime, $arg:ty, |$record:ident| $view:expr) => {
+        sends!(@plain $lifetime, $arg, |$record| $view, $crate::Delivery);
+        sends!(@callbacks $lifetime, $arg, |$record| $view);
+    };
+    (@plain $lifetime:lifetime, $arg:ty, |$record:ident| $view:expr, $delivery:ty) => {
         /// Queues a record and returns its [`Delivery`](crate::Delivery), without waiting for the broker.
         ///
         /// It waits only for the topic's metadata, the first time, and for room in `buffer.memory`, within
@@ -16,13 +21,13 @@ macro_rules! sends {
         /// If the future is dropped before it completes, the record is not sent. One that is kept but no longer
         /// polled holds up later sends to its partition.
         #[inline]
-        pub fn send<$lifetime>(&self, $record: $arg) -> impl Future<Output = $crate::Result<$crate::Delivery>> {
+        pub fn send<$lifetime>(&self, $record: $arg) -> impl Future<Output = $crate::Result<$delivery>> {
             async move { self.outlet().put($view, $crate::accumulator::WithDelivery).await }
         }
 
         /// [`send`](Self::send) for code that is not async.
         #[inline]
-        pub fn send_blocking<$lifetime>(&self, $record: $arg) -> $crate::Result<$crate::Delivery> {
+        pub fn send_blocking<$lifetime>(&self, $record: $arg) -> $crate::Result<$delivery> {
             self.outlet().put_blocking($view, $crate::accumulator::WithDelivery)
         }
 
@@ -31,7 +36,7 @@ macro_rules! sends {
         ///
         /// Records for a topic that is not known yet are accepted, into at most a quarter of `buffer.memory`.
         #[inline]
-        pub fn try_send<$lifetime>(&self, $record: $arg) -> $crate::Result<$crate::Delivery> {
+        pub fn try_send<$lifetime>(&self, $record: $arg) -> $crate::Result<$delivery> {
             self.outlet().try_put($view, $crate::accumulator::WithDelivery)
         }
 
@@ -52,13 +57,14 @@ macro_rules! sends {
         pub fn try_enqueue<$lifetime>(&self, $record: $arg) -> $crate::Result<()> {
             self.outlet().try_put($view, $crate::accumulator::Unwatched)
         }
-
+    };
+    (@callbacks $lifetime:lifetime, $arg:ty, |$record:ident| $view:expr) => {
         /// [`send`](Self::send) with a callback in place of the delivery. It runs once if this returns `Ok`, and
         /// never otherwise.
         ///
-        /// Callbacks run on a thread of their own, in order per partition; a filtered record's runs at once, on the
-        /// caller's. Slow callbacks hold back senders but never the network, and one that panics harms no other. A
-        /// callback may send, but a flush or close fails there with
+        /// Callbacks run on a thread of their own, in order per partition. The callback of a filtered record runs at
+        /// once, on the caller's thread. Slow callbacks slow down sends but never the network, and one that panics
+        /// harms no other. A callback may send, but a flush or close fails there with
         /// [`WouldDeadlock`](crate::ErrorKind::WouldDeadlock).
         #[inline]
         pub fn send_with<$lifetime>(

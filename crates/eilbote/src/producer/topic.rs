@@ -5,9 +5,9 @@ use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 
+use super::produce::{Outlet, Produce, Put, SendResult};
 use super::sends::sends;
-use crate::accumulator::Watch;
-use crate::{Error, ErrorKind, Headers, IntoBytes, Producer, Record, Result, Serializer};
+use crate::{Delivery, Error, ErrorKind, Headers, IntoBytes, Producer, Record, Result, Serializer};
 
 /// A thread keeps its serialization buffer unless a rare large record grew it past this.
 const KEPT_BUFFER: usize = 1 << 20;
@@ -28,14 +28,20 @@ thread_local! {
 /// stock.send_blocking(Entry::new().key("coffee").header("reason", "discontinued"))?; // a tombstone
 /// # Ok(()) }
 /// ```
-pub struct Topic<K: ?Sized, V: ?Sized>(Arc<Outlet<K, V>>);
+///
+/// `P` is where the records go: a [`Producer`], or anything else that implements [`Produce`], from [`Produce::topic`]
+/// or [`Topic::new`]. The sends wait as those of `P` do. Over a spool they return its `Receipt`, and there are no
+/// sends with a callback.
+pub struct Topic<K: ?Sized, V: ?Sized, P = Producer>(Arc<Inner<K, V, P>>);
 
-struct Outlet<K: ?Sized, V: ?Sized> {
-    producer: Producer,
+struct Inner<K: ?Sized, V: ?Sized, P> {
+    producer: P,
     name: String,
     keys: Box<dyn Serializer<K>>,
     values: Box<dyn Serializer<V>>,
 }
+
+type OutletOf<P> = <<P as Produce>::Delivery as SendResult>::Outlet;
 
 /// A [`Record`] for a [`Topic`], before serialization. A pair `(&key, &value)` converts into one.
 #[derive(Debug)]
@@ -113,17 +119,27 @@ impl Producer {
         keys: impl Serializer<K>,
         values: impl Serializer<V>,
     ) -> Topic<K, V> {
-        let (producer, name) = (self.clone(), name.into());
-        Topic(Arc::new(Outlet { producer, name, keys: Box::new(keys), values: Box::new(values) }))
+        Topic::new(self.clone(), name, keys, values)
     }
 }
 
-impl<K: ?Sized + 'static, V: ?Sized + 'static> Topic<K, V> {
-    sends!('a, impl Into<Entry<'a, K, V>>, |entry| entry.into());
+impl<K: ?Sized, V: ?Sized, P: Produce> Topic<K, V, P> {
+    /// A handle to the topic `name` that serializes keys and values, and sends them through `producer`.
+    pub fn new(producer: P, name: impl Into<String>, keys: impl Serializer<K>, values: impl Serializer<V>) -> Self {
+        Self(Arc::new(Inner { producer, name: name.into(), keys: Box::new(keys), values: Box::new(values) }))
+    }
 
-    fn outlet(&self) -> &Outlet<K, V> {
+    fn outlet(&self) -> &Inner<K, V, P> {
         &self.0
     }
+}
+
+impl<K: ?Sized + 'static, V: ?Sized + 'static, P: Produce> Topic<K, V, P> {
+    sends!(@plain 'a, impl Into<Entry<'a, K, V>>, |entry| entry.into(), P::Delivery);
+}
+
+impl<K: ?Sized + 'static, V: ?Sized + 'static, P: Produce<Delivery = Delivery>> Topic<K, V, P> {
+    sends!(@callbacks 'a, impl Into<Entry<'a, K, V>>, |entry| entry.into());
 }
 
 /// The calling thread's buffer, on loan.
@@ -147,19 +163,28 @@ impl Drop for Buffer {
     }
 }
 
-impl<K: ?Sized + 'static, V: ?Sized + 'static> Outlet<K, V> {
+impl<K: ?Sized + 'static, V: ?Sized + 'static, P: Produce> Inner<K, V, P> {
     #[inline]
-    async fn put<W: Watch>(&self, entry: Entry<'_, K, V>, watch: W) -> Result<W::Output> {
+    async fn put<W, T>(&self, entry: Entry<'_, K, V>, watch: W) -> Result<T>
+    where
+        OutletOf<P>: Put<W, Output = T>,
+    {
         self.producer.outlet().put(&self.serialize(entry, &mut Buffer::borrow())?, watch).await
     }
 
     #[inline]
-    fn put_blocking<W: Watch>(&self, entry: Entry<'_, K, V>, watch: W) -> Result<W::Output> {
+    fn put_blocking<W, T>(&self, entry: Entry<'_, K, V>, watch: W) -> Result<T>
+    where
+        OutletOf<P>: Put<W, Output = T>,
+    {
         self.producer.outlet().put_blocking(&self.serialize(entry, &mut Buffer::borrow())?, watch)
     }
 
     #[inline]
-    fn try_put<W: Watch>(&self, entry: Entry<'_, K, V>, watch: W) -> Result<W::Output> {
+    fn try_put<W, T>(&self, entry: Entry<'_, K, V>, watch: W) -> Result<T>
+    where
+        OutletOf<P>: Put<W, Output = T>,
+    {
         self.producer.outlet().try_put(&self.serialize(entry, &mut Buffer::borrow())?, watch)
     }
 
@@ -185,18 +210,18 @@ impl<K: ?Sized + 'static, V: ?Sized + 'static> Outlet<K, V> {
         it.map_or(Ok(()), |it| with.serialize(it, out)).map(|()| out.len()).map_err(|cause| {
             let error =
                 Error::new(ErrorKind::Serialize, format!("could not serialize a {part} for topic {:?}", self.name));
-            self.producer.outlet().refuse(&self.name, None, error.caused_by(Some(cause)))
+            self.producer.outlet().refuse_unserialized(&self.name, error.caused_by(Some(cause)))
         })
     }
 }
 
-impl<K: ?Sized, V: ?Sized> Clone for Topic<K, V> {
+impl<K: ?Sized, V: ?Sized, P> Clone for Topic<K, V, P> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
 }
 
-impl<K: ?Sized, V: ?Sized> fmt::Debug for Topic<K, V> {
+impl<K: ?Sized, V: ?Sized, P> fmt::Debug for Topic<K, V, P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Topic").field(&self.0.name).finish()
     }

@@ -220,7 +220,7 @@ pub struct Transaction<'p>(&'p mut TransactionalProducer);
 
 impl Transaction<'_> {
     #[inline]
-    fn outlet(&self) -> &Appender {
+    pub(super) fn outlet(&self) -> &Appender {
         &self.0.runtime.appender
     }
 

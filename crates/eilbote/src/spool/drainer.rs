@@ -1,88 +1,89 @@
-//! The thread that reads the log round by round, and records what became of each record.
+//! The thread that reads the log one window at a time, and records what became of each record.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::forwarder::{Forwarder, PATIENCE};
-use super::pass::Holdup;
-use super::round::{self, Round, Stage};
-use super::shared::{Shared, State, TICK};
+use super::attempt::Stall;
+use super::core::{POLL_INTERVAL, SpoolCore};
+use super::forwarder::{Forwarder, STALL_TIMEOUT};
+use super::state::State;
 use super::store::{Store, failed};
+use super::window::{self, Stage, Window};
 use crate::util::blocking::within;
 use crate::util::monitor::{self, log_loss};
 use crate::{Error, ErrorKind, Failure, Result};
 
-/// The least time from one attempt that met trouble to the next.
+/// The least time from a failed attempt to the next.
 const RETRY: Duration = Duration::from_secs(1);
 /// How many causes of failures are kept for the user to collect.
 const MAX_CAUSES: usize = 1000;
-/// Rounds per second under a rate limit.
-const PACED_ROUNDS: u64 = 10;
+/// Windows per second under a rate limit.
+const WINDOWS_PER_SECOND: u64 = 10;
 
 pub(super) struct Drainer {
-    shared: Arc<Shared>,
+    core: Arc<SpoolCore>,
     store: Arc<Store>,
     forwarder: Forwarder,
-    /// Offsets that an earlier run settled out of turn.
+    /// Offsets that an earlier run settled ahead of the start of the log.
     recorded: Vec<i64>,
     last_logged: Option<Instant>,
 }
 
 impl Drainer {
-    pub fn new(shared: Arc<Shared>, store: Arc<Store>) -> Result<Self> {
-        let (forwarder, recorded) = (Forwarder::new(shared.clone(), store.clone())?, store.settled()?);
-        let drainer = Self { shared, store, forwarder, recorded, last_logged: None };
+    pub fn new(core: Arc<SpoolCore>, store: Arc<Store>) -> Result<Self> {
+        let (forwarder, recorded) = (Forwarder::new(core.clone(), store.clone())?, store.settled()?);
+        let drainer = Self { core, store, forwarder, recorded, last_logged: None };
         drainer.report_damage(0);
         Ok(drainer)
     }
 
     pub fn run(mut self) {
         while let Some(offsets) = self.await_records() {
-            let (began, rate) = (Instant::now(), self.shared.options.drain_rate);
-            let max_bytes = rate.map_or(u64::MAX, |rate| rate / PACED_ROUNDS).min(round::MAX_BYTES as u64);
+            let (began, rate) = (Instant::now(), self.core.options.drain_rate);
+            let max_bytes = rate.map_or(u64::MAX, |rate| rate / WINDOWS_PER_SECOND).min(window::MAX_BYTES as u64);
             match self.store.log.read(offsets.start, max_bytes as usize) {
                 Ok(chunk) => {
-                    let mut round = Round::new(&chunk, offsets, &self.recorded);
-                    self.report_damage(round.lost);
-                    self.deliver(&mut round);
-                    self.rest(began, rate.map_or(Duration::ZERO, |rate| time_for(round.bytes, rate)));
+                    let mut window = Window::new(&chunk, offsets, &self.recorded);
+                    self.report_damage(window.lost);
+                    self.deliver(&mut window);
+                    self.sleep(began, rate.map_or(Duration::ZERO, |rate| time_for(window.bytes, rate)));
                 }
-                Err(error) => self.hold_up(Holdup::Pause(failed(error)), began),
+                Err(error) => self.back_off(Stall::Pause(failed(error)), began),
             }
         }
     }
 
     /// The offsets that are synced and not drained; `None` once the spool stops.
     fn await_records(&self) -> Option<std::ops::Range<i64>> {
-        let shared = &self.shared;
+        let core = &self.core;
         let waiting = |state: &mut State| (state.drained < state.synced).then_some(state.drained..state.synced);
-        shared.unless_stopped(Duration::MAX, shared.wait_for(&shared.written, waiting))
+        core.unless_stopped(Duration::MAX, core.wait_for(&core.written, waiting))
     }
 
-    fn rest(&self, since: Instant, time: Duration) {
-        within(time.saturating_sub(since.elapsed()), self.shared.stop.wait());
+    fn sleep(&self, since: Instant, time: Duration) {
+        within(time.saturating_sub(since.elapsed()), self.core.stop.wait());
     }
 
-    fn deliver(&mut self, round: &mut Round<'_>) {
+    fn deliver(&mut self, window: &mut Window<'_>) {
         let mut last_recorded = Instant::now();
         loop {
-            let (began, stopping) = (Instant::now(), self.shared.stop.get().is_some());
+            let (began, stopping) = (Instant::now(), self.core.stop.get().is_some());
             let mut step = Ok(());
             if stopping {
-                self.forwarder.finish(round);
-            } else if round.first_open().is_some() {
-                step = self.forwarder.advance(round);
+                self.forwarder.finish(window);
+            } else if window.first_pending().is_some() {
+                step = self.forwarder.advance(window);
             }
-            let last = stopping || round.first_open().is_none();
-            if last || step.is_err() || last_recorded.elapsed() >= PATIENCE {
-                step = self.record(round).map_err(Holdup::Pause).and(step);
+            let last = stopping || window.first_pending().is_none();
+            if last || step.is_err() || last_recorded.elapsed() >= STALL_TIMEOUT {
+                step = self.persist_results(window).map_err(Stall::Pause).and(step);
                 last_recorded = Instant::now();
             }
             match step {
                 Ok(()) if last => return,
                 Ok(()) => {}
-                Err(holdup) => self.hold_up(holdup, began),
+                Err(stall) => self.back_off(stall, began),
             }
             if stopping {
                 return;
@@ -90,46 +91,45 @@ impl Drainer {
         }
     }
 
-    /// Puts the round's new results on disk, and only then lets anybody know.
-    fn record(&mut self, round: &mut Round<'_>) -> Result<()> {
-        let buried = self.dead_letter(round);
-        self.advance(round).and(buried)
+    /// Puts the window's new results on disk, and only then lets anybody know.
+    fn persist_results(&mut self, window: &mut Window<'_>) -> Result<()> {
+        let dead_letters = self.write_dead_letters(window);
+        self.persist_progress(window).and(dead_letters)
     }
 
-    fn advance(&self, round: &mut Round<'_>) -> Result<()> {
-        let (start, mut ahead) = round.progress();
-        ahead.extend(self.recorded.iter().filter(|offset| **offset >= round.end));
+    fn persist_progress(&self, window: &mut Window<'_>) -> Result<()> {
+        let (start, mut ahead) = window.progress();
+        ahead.extend(self.recorded.iter().filter(|offset| **offset >= window.end));
         let known = {
-            let state = self.shared.lock();
+            let state = self.core.lock();
             (state.drained, state.drained_ahead)
         };
         if known == (start, ahead.len() as u64) {
             return Ok(());
         }
         self.store.advance(start, &ahead)?;
-        let written = self.announce(round, Result::is_ok);
+        let written = self.publish(window, Result::is_ok);
 
-        let mut state = self.shared.lock();
+        let mut state = self.core.lock();
         (state.drained, state.drained_ahead, state.written) = (start, ahead.len() as u64, state.written + written);
         state.pages.forget_before(start);
-        state.kafka_trouble = None;
-        // The writer does the counting, and wakes those who wait for room.
-        let delay = if state.starved { Duration::ZERO } else { TICK };
-        self.shared.call_writer(&mut state, delay);
+        state.kafka_error = None;
+        // The writer measures the spool's size, and wakes the sends that wait for room.
+        let delay = if state.hit_size_limit { Duration::ZERO } else { POLL_INTERVAL };
+        self.core.schedule_write(&mut state, delay);
         drop(state);
-        self.store.set_trouble(None);
-        self.shared.drained.notify(usize::MAX);
+        self.store.set_last_error(None);
+        self.core.drained.notify(usize::MAX);
         Ok(())
     }
 
-    /// Writes the round's new dead letters.
-    fn dead_letter(&mut self, round: &mut Round<'_>) -> Result<()> {
-        let letters = round.items.iter().filter_map(|item| match &item.stage {
+    fn write_dead_letters(&mut self, window: &mut Window<'_>) -> Result<()> {
+        let letters = window.items.iter().filter_map(|item| match &item.stage {
             Stage::Settled(Err(error)) => Some((item.entry, error)),
             _ => None,
         });
         let Some((_, first)) = letters.clone().next() else { return Ok(()) };
-        self.store.dead_letters.ensure_below(self.shared.options.max_bytes)?;
+        self.store.dead_letters.ensure_below(self.core.options.max_bytes)?;
         self.store.reserve.spend_on(|| self.store.dead_letters.append(letters.clone()))?;
         if self.last_logged.is_none_or(|time| time.elapsed() >= RETRY) {
             self.last_logged = Some(Instant::now());
@@ -137,25 +137,27 @@ impl Drainer {
             log_loss(format!("{count} record(s) went to {file}: {first}"));
         }
         for (entry, error) in letters {
-            let (record, mut state) = (entry.record(), self.shared.lock());
+            let (record, mut state) = (entry.record(), self.core.lock());
             state.dead_letters += 1;
             let (topic, partition) = (record.topic.into(), record.partition.unwrap_or(-1));
             note_failure(&mut state, Failure { topic, partition, records: 1, error: error.clone() });
         }
-        self.announce(round, Result::is_err);
+        self.publish(window, Result::is_err);
         Ok(())
     }
 
     /// Passes the `chosen` new results on to receipts and interceptors, and counts them.
-    fn announce(&self, round: &mut Round<'_>, chosen: fn(&Result<crate::Ack>) -> bool) -> u64 {
-        let (pages, mut count) = (self.shared.lock().pages.watched_before(round.end), 0);
-        for item in &mut round.items {
+    fn publish(&self, window: &mut Window<'_>, chosen: fn(&Result<crate::Ack>) -> bool) -> u64 {
+        let (pages, mut count) = (self.core.lock().pages.watched_before(window.end), 0);
+        for item in &mut window.items {
             if let Stage::Settled(result) = &item.stage
                 && chosen(result)
             {
-                if !self.shared.hooks.interceptors.is_empty() {
+                if !self.core.hooks.interceptors.is_empty() {
                     // The panic hook has told the user, and the other records must not suffer.
-                    let _ = catch_unwind(AssertUnwindSafe(|| self.shared.report(&item.entry.record().topic, result)));
+                    let _ = catch_unwind(AssertUnwindSafe(|| {
+                        self.core.hooks.on_outcome(&item.entry.record().topic, result)
+                    }));
                 }
                 pages.fill(item.offset, result.clone());
                 (item.stage, count) = (Stage::Recorded, count + 1);
@@ -171,24 +173,24 @@ impl Drainer {
         for (records, message) in damage.chain(gap) {
             log_loss(message.clone());
             let error = Error::new(ErrorKind::Disk, message);
-            note_failure(&mut self.shared.lock(), Failure { topic: String::new(), partition: -1, records, error });
+            note_failure(&mut self.core.lock(), Failure { topic: String::new(), partition: -1, records, error });
         }
     }
 
-    /// Makes the trouble known, and waits before the attempt that `began` is repeated.
-    fn hold_up(&self, holdup: Holdup, began: Instant) {
-        let mut state = self.shared.lock();
-        state.pauses += u64::from(matches!(holdup, Holdup::Pause(_)));
-        let (Holdup::Outage(error) | Holdup::Pause(error)) = holdup;
-        let before = state.kafka_trouble.replace(error.clone());
+    /// Publishes the error, and waits until [`RETRY`] has passed since the failed attempt `began`.
+    fn back_off(&self, stall: Stall, began: Instant) {
+        let mut state = self.core.lock();
+        state.pauses += u64::from(matches!(stall, Stall::Pause(_)));
+        let (Stall::Outage(error) | Stall::Pause(error)) = stall;
+        let before = state.kafka_error.replace(error.clone());
         drop(state);
         if before.is_none_or(|before| (before.kind(), before.code()) != (error.kind(), error.code())) {
-            let message = format!("records wait in the spool {}: {error}", self.shared.dir.display());
+            let message = format!("records wait in the spool {}: {error}", self.core.dir.display());
             monitor::log(move || tracing::warn!("{message}"));
-            self.store.set_trouble(Some(&error));
+            self.store.set_last_error(Some(&error));
         }
-        self.shared.drained.notify(usize::MAX);
-        self.rest(began, RETRY);
+        self.core.drained.notify(usize::MAX);
+        self.sleep(began, RETRY);
     }
 }
 

@@ -23,13 +23,13 @@ const FRESH_MS: i64 = 60_000;
 /// The start of 2025. A clock that shows less was never set.
 const EARLIEST_PLAUSIBLE: i64 = 1_735_689_600_000;
 /// What Kafka takes as "no timestamp": it is never refused, and retention then goes by the broker's clock.
-const UNTIMED: i64 = -1;
+const NO_TIMESTAMP: i64 = -1;
 
 /// The partition and timestamp that the caller chose.
-pub(super) type Choices = Option<[u8; 12]>;
+pub(super) type Overrides = Option<[u8; 12]>;
 
 #[inline]
-pub(super) fn choices(record: &Record<'_>) -> Choices {
+pub(super) fn overrides(record: &Record<'_>) -> Overrides {
     (record.partition.is_some() || record.timestamp.is_some()).then(|| {
         let mut bytes = [0; 12];
         let mut out = &mut bytes[..];
@@ -43,11 +43,11 @@ pub(super) fn choices(record: &Record<'_>) -> Choices {
 #[inline]
 pub(super) fn fields<'a>(
     record: &'a Record<'a>,
-    choices: &'a Choices,
+    overrides: &'a Overrides,
 ) -> Fields<'a, impl ExactSizeIterator<Item = Header<'a>> + Clone> {
     let Fields { key, value, headers } = record.fields();
     let count = 1 + headers.len();
-    let mut all = once((record.topic.as_bytes(), choices.as_ref().map(|bytes| &bytes[..]))).chain(headers);
+    let mut all = once((record.topic.as_bytes(), overrides.as_ref().map(|bytes| &bytes[..]))).chain(headers);
     // A chain does not know its length.
     Fields { key, value, headers: (0..count).map(move |_| all.next().unwrap_or_default()) }
 }
@@ -75,11 +75,11 @@ impl<'a> Entry<'a> {
             return record;
         };
         (record.key, record.value) = (key.map(Cow::Borrowed), value.map(Cow::Borrowed));
-        let (topic, choices) = headers.next().unwrap_or_default();
+        let (topic, overrides) = headers.next().unwrap_or_default();
         record.topic = text(topic);
-        if let Some(mut choices) = choices {
-            record.partition = choices.try_get_i32().ok().filter(|partition| *partition >= 0);
-            record.timestamp = choices.try_get_i64().ok().filter(|timestamp| *timestamp >= 0);
+        if let Some(mut overrides) = overrides {
+            record.partition = overrides.try_get_i32().ok().filter(|partition| *partition >= 0);
+            record.timestamp = overrides.try_get_i64().ok().filter(|timestamp| *timestamp >= 0);
         }
         headers.for_each(|(name, value)| record.headers.push_nullable(text(name), value.map(Cow::Borrowed)));
         record
@@ -92,20 +92,20 @@ fn text(bytes: &[u8]) -> Cow<'_, str> {
 
 /// What a record without a timestamp of its own leaves with. Each is tried once the broker has refused the one before.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stamping {
+pub(super) enum TimestampMode {
     /// Its capture time while that is fresh, and else the present.
     Captured,
     Present,
     /// Our clock is wrong.
-    Untimed,
+    Omitted,
 }
 
-impl Stamping {
+impl TimestampMode {
     pub fn next(self) -> Option<Self> {
         match self {
             Self::Captured => Some(Self::Present),
-            Self::Present => Some(Self::Untimed),
-            Self::Untimed => None,
+            Self::Present => Some(Self::Omitted),
+            Self::Omitted => None,
         }
     }
 
@@ -123,10 +123,10 @@ impl Stamping {
     /// The timestamp that replaces the capture time, if one has to.
     fn replacement(self, captured: i64, now: i64) -> Option<i64> {
         match self {
-            _ if now < EARLIEST_PLAUSIBLE => Some(UNTIMED),
+            _ if now < EARLIEST_PLAUSIBLE => Some(NO_TIMESTAMP),
             Self::Captured if (now - FRESH_MS..=now).contains(&captured) => None,
             Self::Captured | Self::Present => Some(now),
-            Self::Untimed => Some(UNTIMED),
+            Self::Omitted => Some(NO_TIMESTAMP),
         }
     }
 }
@@ -146,14 +146,14 @@ mod tests {
 
     #[test]
     fn only_a_fresh_capture_time_is_kept_as_the_timestamp() {
-        assert_eq!(Stamping::Captured.replacement(NOW - 500, NOW), None);
+        assert_eq!(TimestampMode::Captured.replacement(NOW - 500, NOW), None);
         for captured in [0, NOW - FRESH_MS - 1, NOW + 1, i64::MAX] {
-            assert_eq!(Stamping::Captured.replacement(captured, NOW), Some(NOW));
+            assert_eq!(TimestampMode::Captured.replacement(captured, NOW), Some(NOW));
         }
     }
 
     #[test]
     fn a_clock_that_was_never_set_gives_no_timestamp() {
-        assert_eq!(Stamping::Captured.replacement(5_000, 5_001), Some(UNTIMED));
+        assert_eq!(TimestampMode::Captured.replacement(5_000, 5_001), Some(NO_TIMESTAMP));
     }
 }

@@ -1,39 +1,40 @@
-//! Gets a round's records into the right cluster, [pass](super::pass) by pass, through a producer that it looks after.
+//! Sends a window's records to the spool's cluster, in one or more [attempts](super::attempt). It owns the producer.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::missing::{Missing, lacks_topic};
-use super::pass::{Holdup, Pass};
-use super::round::{Round, Stage};
-use super::shared::Shared;
+use super::attempt::{Attempt, Stall};
+use super::core::SpoolCore;
+use super::missing_topics::{MissingTopics, lacks_topic};
 use super::store::Store;
-use crate::config::{AfterFailure, Hooks, Settings, Timeout, invalid};
+use super::window::{Stage, Window};
+use crate::config::{AfterFailure, Settings, Timeout, invalid};
 use crate::util::clock::{Clock, TimestampCache};
 use crate::{Delivery, Error, ErrorKind, Fate, Producer, Record, Result};
 
-/// Records that have not moved for so long are taken back, to get a fresh timestamp and partition.
-pub(super) const PATIENCE: Duration = Duration::from_secs(2);
-/// By now the broker has forgotten the producer, so a batch in doubt gains nothing by keeping its old timestamps.
-const FORGOTTEN: Duration = Duration::from_secs(24 * 3600);
+/// Records that make no progress for this long are purged from the producer, and sent again with a fresh timestamp
+/// and partition.
+pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(2);
+/// After this long the broker has forgotten the producer id, so a batch in doubt gains nothing by staying unchanged.
+const PRODUCER_ID_EXPIRATION: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) struct Forwarder {
-    shared: Arc<Shared>,
+    core: Arc<SpoolCore>,
     store: Arc<Store>,
     settings: Settings,
-    /// `None` after a failure that only a new one is sure to get over.
+    /// `None` after a failure, since only a new producer is sure to recover from it.
     producer: Option<Producer>,
     /// The cluster id on disk.
     pinned: Option<String>,
-    missing: Missing,
-    pass: Pass,
+    missing: MissingTopics,
+    attempt: Attempt,
 }
 
 impl Forwarder {
-    pub fn new(shared: Arc<Shared>, store: Arc<Store>) -> Result<Self> {
+    pub fn new(core: Arc<SpoolCore>, store: Arc<Store>) -> Result<Self> {
         let pinned = store.cluster_id()?;
-        let cluster_id = match (shared.settings.cluster_id.clone(), &pinned) {
-            (configured, _) if shared.options.switch_cluster => configured,
+        let cluster_id = match (core.settings.cluster_id.clone(), &pinned) {
+            (configured, _) if core.options.switch_cluster => configured,
             (Some(configured), Some(pinned)) if configured != *pinned => {
                 return Err(invalid(format!("cluster.id is {configured:?}, but the spool belongs to {pinned:?}")));
             }
@@ -43,78 +44,87 @@ impl Forwarder {
             after_failure: AfterFailure::Halt,
             delivery_timeout: None,
             retries: u32::MAX,
-            max_block: Timeout::Fixed(PATIENCE),
-            // A record for a topic that is not known ends the pass, and is the first of the next.
+            max_block: Timeout::Fixed(STALL_TIMEOUT),
+            // A record for a topic that is not known ends the attempt, and is the first of the next.
             staging_memory: 0,
             buffer_records: None,
             missing_topic_wait: None,
             pin_cluster: true,
             cluster_id,
-            ..shared.settings.clone()
+            ..core.settings.clone()
         };
-        let (missing, pass) = (Missing::default(), Pass::new(shared.settings.after_failure));
-        let mut forwarder = Self { shared, store, settings, producer: None, pinned, missing, pass };
+        let (missing, attempt) = (MissingTopics::default(), Attempt::new(core.settings.after_failure));
+        let mut forwarder = Self { core, store, settings, producer: None, pinned, missing, attempt };
         forwarder.producer().map(|_| forwarder)
     }
 
     fn producer(&mut self) -> Result<Producer> {
-        // Interceptors saw each record when it was accepted, and must not hear of each attempt.
-        let hooks = || Hooks { interceptors: Vec::new(), takes_untimed: true, ..self.shared.hooks.clone() };
-        let producer = self.producer.take().map_or_else(|| Producer::start(self.settings.clone(), hooks()), Ok)?;
+        let start = || Producer::for_spool(self.settings.clone(), &self.core.hooks);
+        let producer = self.producer.take().map_or_else(start, Ok)?;
         Ok(self.producer.insert(producer).clone())
     }
 
-    fn dismiss(&mut self, timeout: Duration) {
+    fn close_producer(&mut self, timeout: Duration) {
         if let Some(producer) = self.producer.take() {
             // The deliveries report what failed.
             let _ = producer.close_blocking(timeout);
         }
     }
 
-    /// Works on `round` until a pass ends, the spool stops, or [`PATIENCE`] runs out.
-    pub fn advance(&mut self, round: &mut Round<'_>) -> Result<(), Holdup> {
-        let producer = self.producer().map_err(Holdup::Pause)?;
-        if self.pass.sent.is_empty() {
-            self.begin_pass(&producer, round)?;
+    /// Works on `window` until an attempt ends, the spool stops, or [`STALL_TIMEOUT`] runs out.
+    pub fn advance(&mut self, window: &mut Window<'_>) -> Result<(), Stall> {
+        let producer = self.producer().map_err(Stall::Pause)?;
+        if self.attempt.sent.is_empty() {
+            self.begin_attempt(&producer, window)?;
         }
-        self.shared.unless_stopped(PATIENCE, producer.flush());
-        let moved = self.pass.collect(round);
-        match self.pass.sent.first() {
-            None => self.pass.failure.take().map_or(Ok(()), Err).inspect_err(|_| self.dismiss(Duration::ZERO)),
+        self.core.unless_stopped(STALL_TIMEOUT, producer.flush());
+        let moved = self.attempt.collect(window);
+        match self.attempt.sent.first() {
+            None => {
+                self.attempt.failure.take().map_or(Ok(()), Err).inspect_err(|_| self.close_producer(Duration::ZERO))
+            }
             Some(_) if moved => Ok(()),
-            Some(&(index, _)) => self.stall(&producer, round, index),
+            Some(&(index, _)) => self.handle_stall(&producer, window, index),
         }
     }
 
     /// Sends nothing more, and gives what is in flight a moment, so that the next start need not repeat it.
-    pub fn finish(&mut self, round: &mut Round<'_>) {
-        self.producer.iter().for_each(Producer::recall);
-        self.dismiss(PATIENCE);
-        self.pass.collect(round);
+    pub fn finish(&mut self, window: &mut Window<'_>) {
+        self.producer.iter().for_each(Producer::purge_for_resend);
+        self.close_producer(STALL_TIMEOUT);
+        self.attempt.collect(window);
     }
 
-    /// Only its first record waits for metadata and is judged if refused. Any other that is refused ends the pass.
-    fn begin_pass(&mut self, producer: &Producer, round: &mut Round<'_>) -> Result<(), Holdup> {
-        self.pass.restart(producer, round.stamping);
+    /// Sends the pending records. Only the first may wait for metadata, and only its refusal counts as its result.
+    /// A later record that is refused ends the attempt, and so becomes the first of the next.
+    fn begin_attempt(&mut self, producer: &Producer, window: &mut Window<'_>) -> Result<(), Stall> {
+        self.attempt.restart(producer, window.timestamp_mode);
         self.missing.forget_old();
         let (mut time, mut digits) = (TimestampCache::default(), itoa::Buffer::new());
-        let first_open = round.first_open().unwrap_or(usize::MAX);
-        for (index, item) in round.items.iter_mut().enumerate().skip(first_open).filter(|(_, item)| item.is_open()) {
+        let first_pending = window.first_pending().unwrap_or(usize::MAX);
+        for (index, item) in
+            window.items.iter_mut().enumerate().skip(first_pending).filter(|(_, item)| item.is_pending())
+        {
             let mut record = item.entry.record();
-            if let Some(error) = self.missing.verdict(&record) {
+            if let Some(error) = self.missing.error_for(&record) {
                 item.stage = Stage::Settled(Err(error));
                 continue;
             }
-            round.stamping.apply(&mut record, item.entry.captured, Clock::System.timestamp(&mut time), &mut digits);
-            let first = self.pass.sent.is_empty();
-            match if first { self.send_first(producer, &record) } else { producer.try_send(&record) } {
-                Ok(delivery) => self.pass.sent.push((index, delivery)),
+            window.timestamp_mode.apply(
+                &mut record,
+                item.entry.captured,
+                Clock::System.timestamp(&mut time),
+                &mut digits,
+            );
+            let first = self.attempt.sent.is_empty();
+            match if first { self.send_first(producer, &record) } else { producer.try_forward(&record) } {
+                Ok(delivery) => self.attempt.sent.push((index, delivery)),
                 Err(error) => {
-                    self.pass.note_halt(&record.topic);
-                    return if first { self.refused(producer, round, index, error) } else { Ok(()) };
+                    self.attempt.note_halt(&record.topic);
+                    return if first { self.handle_refusal(producer, window, index, error) } else { Ok(()) };
                 }
             }
-            if self.pass.is_full() {
+            if self.attempt.is_full() {
                 break;
             }
         }
@@ -123,13 +133,13 @@ impl Forwarder {
 
     fn send_first(&mut self, producer: &Producer, record: &Record<'_>) -> Result<Delivery> {
         let stopped = || Error::new(ErrorKind::NoMetadata, "no broker had answered when the spool closed");
-        self.shared.unless_stopped(Duration::MAX, producer.partition_count(&record.topic)).ok_or_else(stopped)??;
-        self.pin(producer)?;
-        self.shared.unless_stopped(Duration::MAX, producer.send(record)).ok_or_else(stopped)?
+        self.core.unless_stopped(Duration::MAX, producer.partition_count(&record.topic)).ok_or_else(stopped)??;
+        self.pin_cluster(producer)?;
+        self.core.unless_stopped(Duration::MAX, producer.forward(record)).ok_or_else(stopped)?
     }
 
-    /// Stores the cluster's id before any record goes there. On a full disk that waits for a later pass.
-    fn pin(&mut self, producer: &Producer) -> Result<()> {
+    /// Stores the cluster's id before any record goes there. On a full disk that waits for a later attempt.
+    fn pin_cluster(&mut self, producer: &Producer) -> Result<()> {
         let Some(id) = producer.cluster_id().filter(|id| Some(id) != self.pinned.as_ref()) else { return Ok(()) };
         self.settings.cluster_id = Some(id.clone());
         match self.store.set_cluster_id(&id) {
@@ -138,13 +148,19 @@ impl Forwarder {
         }
     }
 
-    fn refused(&mut self, producer: &Producer, round: &mut Round, index: usize, error: Error) -> Result<(), Holdup> {
-        let Record { topic, partition, .. } = round.items[index].entry.record();
+    fn handle_refusal(
+        &mut self,
+        producer: &Producer,
+        window: &mut Window,
+        index: usize,
+        error: Error,
+    ) -> Result<(), Stall> {
+        let Record { topic, partition, .. } = window.items[index].entry.record();
         match error.kind() {
             ErrorKind::NoMetadata => {
-                let cause = producer.holdup(&topic).unwrap_or(error);
-                let verdict = cause.clone().with_fate(Fate::NotWritten);
-                let given_up = lacks_topic(&cause) && self.missing.note(&topic, None, verdict, self.grace());
+                let cause = producer.last_topic_error(&topic).unwrap_or(error);
+                let failure = cause.clone().with_fate(Fate::NotWritten);
+                let given_up = lacks_topic(&cause) && self.missing.note(&topic, None, failure, self.grace());
                 return if given_up { Ok(()) } else { Err(cause.into()) };
             }
             ErrorKind::UnknownPartition if partition.is_some() && !self.is_strict() => {
@@ -152,38 +168,44 @@ impl Forwarder {
             }
             ErrorKind::Config if self.pinned.is_some() => {
                 let hint = invalid("a spool drains into another cluster only if told to switch");
-                self.pass.judge(round, index, Err(hint.caused_by(Some(error))));
+                self.attempt.handle_result(window, index, Err(hint.caused_by(Some(error))));
             }
-            _ => self.pass.judge(round, index, Err(error)),
+            _ => self.attempt.handle_result(window, index, Err(error)),
         }
         Ok(())
     }
 
     fn is_strict(&self) -> bool {
-        self.shared.settings.after_failure == AfterFailure::Halt
+        self.core.settings.after_failure == AfterFailure::Halt
     }
 
     fn grace(&self) -> Duration {
-        if self.is_strict() { Duration::MAX } else { self.shared.options.missing_topic_grace }
+        if self.is_strict() { Duration::MAX } else { self.core.options.missing_topic_grace }
     }
 
-    /// Takes back what certainly is not in Kafka. A batch in doubt stays: only as it is can it not repeat.
-    fn stall(&mut self, producer: &Producer, round: &mut Round<'_>, index: usize) -> Result<(), Holdup> {
-        let holdup = producer.holdup(&round.items[index].entry.record().topic);
-        producer.recall();
-        let limit = if holdup.as_ref().is_some_and(lacks_topic) { self.grace().min(FORGOTTEN) } else { FORGOTTEN };
-        if self.pass.last_progress.elapsed() > limit {
-            self.dismiss(Duration::ZERO);
-            self.pass.collect(round);
+    /// Purges the records that are certainly not in Kafka. A batch in doubt stays in the producer, because the broker
+    /// can recognize it as a duplicate only if it is retried unchanged.
+    fn handle_stall(&mut self, producer: &Producer, window: &mut Window<'_>, index: usize) -> Result<(), Stall> {
+        let cause = producer.last_topic_error(&window.items[index].entry.record().topic);
+        producer.purge_for_resend();
+        let limit = if cause.as_ref().is_some_and(lacks_topic) {
+            self.grace().min(PRODUCER_ID_EXPIRATION)
+        } else {
+            PRODUCER_ID_EXPIRATION
+        };
+        if self.attempt.last_progress.elapsed() > limit {
+            self.close_producer(Duration::ZERO);
+            self.attempt.collect(window);
         }
-        let silence = || Error::new(ErrorKind::Connection, format!("the broker has not answered within {PATIENCE:?}"));
-        let holdup = holdup.or_else(|| self.shared.stop.get().is_none().then(silence));
-        holdup.map_or(Ok(()), |error| Err(error.into()))
+        let silence =
+            || Error::new(ErrorKind::Connection, format!("the broker has not answered within {STALL_TIMEOUT:?}"));
+        let cause = cause.or_else(|| self.core.stop.get().is_none().then(silence));
+        cause.map_or(Ok(()), |error| Err(error.into()))
     }
 }
 
 impl Drop for Forwarder {
     fn drop(&mut self) {
-        self.dismiss(Duration::ZERO);
+        self.close_producer(Duration::ZERO);
     }
 }

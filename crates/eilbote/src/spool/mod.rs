@@ -1,25 +1,26 @@
 //! A producer whose records wait on disk, and so outlast any outage and the death of the process. See [`Spool`].
 //!
-//! Sends copy records into a buffer. One thread appends that to a log and syncs it, for many records at once. Another
-//! reads the log a stretch at a time, hands it to an ordinary [`Producer`](crate::Producer) in strict mode, and deletes
-//! what Kafka has acknowledged.
+//! Sends append records to a buffer. The writer thread appends that buffer to a log and syncs it, for many records at
+//! once. The drainer thread reads the log one window at a time, forwards the records to an ordinary
+//! [`Producer`](crate::Producer) in strict mode, and deletes what Kafka has acknowledged.
 
+mod append;
+mod attempt;
 mod buffer;
+mod core;
 mod dead_letters;
 mod drainer;
 mod entry;
 mod forwarder;
-mod intake;
-mod line;
-mod missing;
+mod missing_topics;
 mod options;
-mod pass;
 mod receipt;
 mod reserve;
-mod round;
-mod shared;
+mod state;
 mod status;
 mod store;
+mod wait_line;
+mod window;
 mod writer;
 
 use std::borrow::Borrow;
@@ -34,13 +35,13 @@ pub use options::Options;
 pub use receipt::Receipt;
 pub use status::{Stats, Status};
 
-use self::intake::Unwatched;
-use self::shared::Shared;
+use self::core::SpoolCore;
 use self::store::Store;
-use crate::config::Timeout;
+use crate::accumulator::{Unwatched, WithDelivery};
+use crate::producer::spool_seam::{Handle, Put};
 use crate::util::blocking::block_on;
 use crate::util::monitor;
-use crate::{Config, ErrorKind, Failures, Record, Result};
+use crate::{Config, ErrorKind, Failures, Mark, Produce, Record, Result, Serializer, Topic};
 
 /// Sends records to Kafka by way of a folder on disk. Clones are cheap and share everything.
 ///
@@ -70,7 +71,7 @@ use crate::{Config, ErrorKind, Failures, Record, Result};
 #[derive(Clone)]
 pub struct Spool(Arc<Owner>);
 
-struct Owner(Arc<Shared>);
+struct Owner(Arc<SpoolCore>);
 
 impl Spool {
     /// Opens or creates the spool in `dir`, for this process alone, and starts sending what it holds. It reads little
@@ -94,10 +95,10 @@ impl Spool {
     ) -> Result<Self> {
         let settings = options.check(&config)?;
         let store = Store::open(disk, dir.as_ref(), options.max_bytes)?;
-        let shared = Arc::new(Shared::new(settings, config.hooks, options, &store)?);
-        shared.timer.start()?;
-        writer::start(&shared, store).inspect_err(|_| shared.timer.stop())?;
-        Ok(Self(Arc::new(Owner(shared))))
+        let core = Arc::new(SpoolCore::new(settings, config.hooks, options, &store)?);
+        core.timer.start()?;
+        writer::start(&core, store).inspect_err(|_| core.timer.stop())?;
+        Ok(Self(Arc::new(Owner(core))))
     }
 
     /// What the spool in `dir` holds. This changes nothing, and also works while another process has it open.
@@ -106,53 +107,64 @@ impl Spool {
     }
 
     #[inline]
-    fn shared(&self) -> &Arc<Shared> {
+    fn core(&self) -> &Arc<SpoolCore> {
         &self.0.0
     }
 
     /// Accepts a record and returns its [`Receipt`], without waiting for the disk or the broker.
     ///
     /// It waits only for room, below [`Options::max_bytes`] and in the write buffer, within `max.block.ms`. Sends keep
-    /// the order in which they were first polled, also while they wait. An error means that the record was not accepted.
+    /// the order in which they were first polled, also while they wait. An error means that the record was not
+    /// accepted.
     ///
     /// # Cancelling
     /// If the future is dropped before it completes, the record is not sent.
     pub async fn send<'a>(&self, record: impl Borrow<Record<'a>>) -> Result<Receipt> {
-        self.shared().put(record.borrow()).await
+        self.put(record.borrow(), WithDelivery).await
     }
 
     /// [`send`](Self::send) for code that is not async.
     pub fn send_blocking<'a>(&self, record: impl Borrow<Record<'a>>) -> Result<Receipt> {
-        self.shared().put_blocking(record.borrow(), self.shared().settings.max_block)
+        self.put_blocking(record.borrow(), WithDelivery)
     }
 
     /// [`send`](Self::send) without ever waiting: it fails with [`SpoolFull`](crate::ErrorKind::SpoolFull) or
     /// [`BufferFull`](crate::ErrorKind::BufferFull) instead.
     pub fn try_send<'a>(&self, record: impl Borrow<Record<'a>>) -> Result<Receipt> {
-        self.shared().put_blocking(record.borrow(), Timeout::Fixed(Duration::ZERO))
+        self.try_put(record.borrow(), WithDelivery)
     }
 
     /// [`send`](Self::send) without a receipt. Use [`sync`](Self::sync) and [`flush`](Self::flush) to hear back.
     pub async fn enqueue<'a>(&self, record: impl Borrow<Record<'a>>) -> Result<()> {
-        self.shared().put(record.borrow()).await.map(|Unwatched| ())
+        self.put(record.borrow(), Unwatched).await
     }
 
     /// [`enqueue`](Self::enqueue) for code that is not async.
     pub fn enqueue_blocking<'a>(&self, record: impl Borrow<Record<'a>>) -> Result<()> {
-        self.shared().put_blocking(record.borrow(), self.shared().settings.max_block).map(|Unwatched| ())
+        self.put_blocking(record.borrow(), Unwatched)
     }
 
     /// [`enqueue`](Self::enqueue) without ever waiting, like [`try_send`](Self::try_send).
     pub fn try_enqueue<'a>(&self, record: impl Borrow<Record<'a>>) -> Result<()> {
-        self.shared().put_blocking(record.borrow(), Timeout::Fixed(Duration::ZERO)).map(|Unwatched| ())
+        self.try_put(record.borrow(), Unwatched)
+    }
+
+    /// A handle to the topic `name` that serializes keys and values, and sends them through this spool.
+    pub fn topic<K: ?Sized, V: ?Sized>(
+        &self,
+        name: impl Into<String>,
+        keys: impl Serializer<K>,
+        values: impl Serializer<V>,
+    ) -> Topic<K, V, Self> {
+        Topic::new(self.clone(), name, keys, values)
     }
 
     /// Waits until all that was accepted before this call is safe on disk. Callers that wait together share one sync.
     ///
     /// It fails if the disk fails, or stays full for `max.block.ms`. Cancelling it takes nothing back.
     pub async fn sync(&self) -> Result<()> {
-        let end = self.shared().try_lock()?.accepted;
-        self.shared().synced_before(end).await
+        let end = self.core().lock_unless_forked()?.accepted;
+        self.core().synced_before(end).await
     }
 
     /// [`sync`](Self::sync) for code that is not async.
@@ -166,7 +178,7 @@ impl Spool {
     /// for a refused login or ACL, and the records then stay. It also fails while there are dead letters that
     /// [`take_failures`](Self::take_failures) has not collected. Cancelling it takes nothing back.
     pub async fn flush(&self) -> Result<()> {
-        self.shared().flush().await
+        self.core().flush().await
     }
 
     /// [`flush`](Self::flush) for code that is not async.
@@ -176,7 +188,7 @@ impl Spool {
 
     /// Collects the records that became dead letters or were found damaged, so that they no longer fail a flush.
     pub fn take_failures(&self) -> Failures {
-        self.shared().try_lock().map(|mut state| std::mem::take(&mut state.failures)).unwrap_or_default()
+        self.core().lock_unless_forked().map(|mut state| std::mem::take(&mut state.failures)).unwrap_or_default()
     }
 
     /// Closes every clone: refuses further records, syncs, delivers for up to `timeout`, and unlocks the folder.
@@ -188,7 +200,7 @@ impl Spool {
     /// # Cancelling
     /// Once the future has been polled, the spool closes whether or not anybody waits.
     pub async fn close(&self, timeout: Duration) -> Result<Stats> {
-        self.shared().close(timeout).await.map(|()| self.stats())
+        self.core().close(timeout).await.map(|()| self.stats())
     }
 
     /// [`close`](Self::close) for code that is not async.
@@ -198,13 +210,29 @@ impl Spool {
 
     /// What the spool has done since it was opened, and what it holds.
     pub fn stats(&self) -> Stats {
-        self.shared().try_lock().map_or_else(|_| Stats::of(&Default::default()), |state| Stats::of(&state))
+        self.core().lock_unless_forked().map_or_else(|_| Stats::of(&Default::default()), |state| Stats::of(&state))
+    }
+}
+
+impl Produce for Spool {
+    type Delivery = Receipt;
+}
+
+impl Handle<Receipt> for Spool {
+    #[inline]
+    fn outlet(&self) -> &Self {
+        self
+    }
+
+    /// Waiting for Kafka would stop the sink's source during an outage, which is what a spool is there to avoid.
+    fn flush_sink(&self, _: Mark) -> impl Future<Output = Result<()>> + Send {
+        self.sync()
     }
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let Ok(was_open) = self.0.try_lock().map(|state| state.closed.is_none()) else {
+        let Ok(was_open) = self.0.lock_unless_forked().map(|state| state.closed.is_none()) else {
             // Dropping what the parent's threads share would take their locks.
             return std::mem::forget(self.0.clone());
         };
@@ -220,6 +248,6 @@ impl Drop for Owner {
 
 impl fmt::Debug for Spool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Spool").field("dir", &self.shared().dir).finish_non_exhaustive()
+        f.debug_struct("Spool").field("dir", &self.core().dir).finish_non_exhaustive()
     }
 }

@@ -1,17 +1,21 @@
-//! One record's two results.
+//! The handle with which a caller waits for one record to reach the disk or Kafka.
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
 
-use super::shared::{Shared, ensure_not_our_thread};
+use super::Spool;
+use super::core::{SpoolCore, ensure_not_spool_thread};
+use crate::producer::spool_seam::SendResult;
 use crate::util::blocking::block_on;
 use crate::util::sync::Mutex;
 use crate::{Ack, Error, ErrorKind, Fate, Result};
 
 const PAGE_RECORDS: i64 = 1024;
 
-/// The results of so many consecutive offsets, so that a receipt needs no allocation. Empty until there is one.
+/// The results of [`PAGE_RECORDS`] consecutive offsets. Receipts share a page, so that each needs no allocation.
+/// It is empty until the first result comes.
 type Page = Arc<Mutex<Vec<Option<Result<Ack>>>>>;
 
 /// An accepted record, to ask whether it is [safe on disk](Self::on_disk) and whether it is [in Kafka](Self::in_kafka).
@@ -19,15 +23,15 @@ type Page = Arc<Mutex<Vec<Option<Result<Ack>>>>>;
 /// Dropping it, or cancelling one of its futures, never takes the record back.
 #[derive(Clone)]
 pub struct Receipt {
-    shared: Arc<Shared>,
+    core: Arc<SpoolCore>,
     /// `None` for a filtered record.
-    place: Option<(Page, i64)>,
+    position: Option<(Page, i64)>,
 }
 
 impl Receipt {
-    /// Waits until the record would survive a power cut. It fails as [`Spool::sync`](super::Spool::sync) does.
+    /// Waits until the record would survive a power cut. It fails as [`Spool::sync`] does.
     pub async fn on_disk(&self) -> Result<()> {
-        self.shared.synced_before(self.place.as_ref().map_or(0, |(_, offset)| offset + 1)).await
+        self.core.synced_before(self.position.as_ref().map_or(0, |(_, offset)| offset + 1)).await
     }
 
     /// [`on_disk`](Self::on_disk) for code that is not async.
@@ -40,16 +44,16 @@ impl Receipt {
     /// It fails if the record becomes a dead letter, and with [`Closed`](ErrorKind::Closed) if the spool closes first
     /// and keeps the record for the next start.
     pub async fn in_kafka(&self) -> Result<Ack> {
-        let Some((page, offset)) = &self.place else { return Ok(Ack::FILTERED) };
-        ensure_not_our_thread()?;
+        let Some((page, offset)) = &self.position else { return Ok(Ack::FILTERED) };
+        ensure_not_spool_thread()?;
         self.on_disk().await?;
-        let shared = &self.shared;
+        let core = &self.core;
         let result = || page.lock().get((offset % PAGE_RECORDS) as usize).cloned().flatten();
-        let ended = shared.wait_for(&shared.drained, |state| match result() {
+        let ended = core.wait_for(&core.drained, |state| match result() {
             None if state.drained > *offset => {
                 Some(Err(Error::new(ErrorKind::Disk, "the record was damaged on disk").with_fate(Fate::NotWritten)))
             }
-            None if shared.has_stopped() => Some(Err(state.undelivered(true))),
+            None if core.has_stopped() => Some(Err(state.undelivered(true))),
             result => result,
         });
         ended.await
@@ -58,6 +62,24 @@ impl Receipt {
     /// [`in_kafka`](Self::in_kafka) for code that is not async.
     pub fn in_kafka_blocking(&self) -> Result<Ack> {
         block_on(self.in_kafka())
+    }
+}
+
+/// Awaiting a receipt waits until the record is [in Kafka](Receipt::in_kafka), as awaiting a producer's delivery does.
+impl IntoFuture for Receipt {
+    type Output = Result<Ack>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Result<Ack>> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move { self.in_kafka().await })
+    }
+}
+
+impl SendResult for Receipt {
+    type Outlet = Spool;
+
+    fn wait_for_ack(self) -> Result<Ack> {
+        self.in_kafka_blocking()
     }
 }
 
@@ -72,9 +94,10 @@ impl fmt::Debug for Receipt {
 pub(super) struct Pages(VecDeque<(i64, Page)>);
 
 impl Pages {
+    /// The receipt of the record at `offset`, or with `None` of a filtered record.
     #[inline]
-    pub fn receipt(&mut self, shared: &Arc<Shared>, offset: Option<i64>) -> Receipt {
-        Receipt { shared: shared.clone(), place: offset.map(|offset| (self.page(offset / PAGE_RECORDS), offset)) }
+    pub fn receipt(&mut self, core: &Arc<SpoolCore>, offset: Option<i64>) -> Receipt {
+        Receipt { core: core.clone(), position: offset.map(|offset| (self.page(offset / PAGE_RECORDS), offset)) }
     }
 
     #[inline]
@@ -89,7 +112,7 @@ impl Pages {
         page
     }
 
-    /// Those before the offset `end` that some receipt still reads.
+    /// The pages that start before the offset `end` and that a receipt still holds.
     pub fn watched_before(&self, end: i64) -> Self {
         let early = self.0.iter().take_while(|(number, _)| number * PAGE_RECORDS < end);
         Self(early.filter(|(_, page)| Arc::strong_count(page) > 1).cloned().collect())

@@ -1,8 +1,8 @@
-//! Seeing inside a spool, from its own process and from another.
+//! A spool's statistics, and the status of its folder.
 
 use std::path::PathBuf;
 
-use super::shared::State;
+use super::state::State;
 use super::store::{Store, failed};
 use crate::{Error, Result};
 
@@ -38,7 +38,7 @@ impl Stats {
             dead_letters: state.dead_letters,
             backlog: state.backlog(),
             bytes: state.stored + state.buffer.len() as u64,
-            trouble: state.disk_trouble.clone().or(state.kafka_trouble.clone()),
+            trouble: state.disk_error.clone().or(state.kafka_error.clone()),
         }
     }
 }
@@ -59,7 +59,7 @@ pub struct Status {
     pub dead_letter_file: PathBuf,
     /// Files with bytes that were found damaged and set aside.
     pub damaged_files: Vec<PathBuf>,
-    /// Damage that is in plain sight and has not been set aside yet, in words. The rest is found while draining.
+    /// Descriptions of damage that was found on opening and is not set aside yet. The rest is found while draining.
     pub damage: Vec<String>,
     /// The cluster that the spool belongs to, once it has reached one.
     pub cluster_id: Option<String>,
@@ -81,7 +81,7 @@ impl Status {
             damaged_files: damaged.map(|name| folder.path().join(name)).collect(),
             damage: store.take_damage().collect(),
             cluster_id: store.cluster_id()?,
-            trouble: store.trouble()?,
+            trouble: store.last_error()?,
         })
     }
 }

@@ -14,8 +14,8 @@ use crate::{Error, ErrorKind, Result};
 const FORMAT: Format = Format { name: "eilbote-spool", version: 1 };
 const RECORDS: &str = "records";
 const CLUSTER_ID: &str = "cluster-id";
-const TROUBLE: &str = "trouble";
-/// Beside the segments: the offsets behind the log's start that must not be sent again, and their CRC-32C.
+const LAST_ERROR: &str = "trouble";
+/// Beside the segments: the offsets after the log's start that must not be sent again, and their CRC-32C.
 const SETTLED: &str = "settled";
 
 /// Space comes back a segment at a time, so a small spool gets small ones.
@@ -71,7 +71,7 @@ impl Store {
     }
 
     /// Frees the last segment too, if all of it is delivered. Only the writer may call this.
-    pub fn shed_delivered(&self) {
+    pub fn delete_delivered(&self) {
         let end = self.log.end_offset();
         if self.log.start_offset() == end
             && let Err(error) = self.log.roll().and_then(|()| self.log.delete_before(end))
@@ -80,7 +80,7 @@ impl Store {
         }
     }
 
-    /// Notes for good that all before `start` is dealt with, and so are the offsets in `settled`.
+    /// Records durably that all offsets before `start`, and those in `settled`, must not be sent again.
     ///
     /// A full disk must not stop the draining that empties it, so there it deletes what it can and notes what it can.
     pub fn advance(&self, start: i64, settled: &[i64]) -> Result<()> {
@@ -100,7 +100,8 @@ impl Store {
         unless_full(folder.write(SETTLED, &bytes))
     }
 
-    /// The offsets in the log that are dealt with, rising. A damaged list counts as empty, which only repeats records.
+    /// The offsets in the log that must not be sent again, in rising order. A damaged list counts as
+    /// empty, which only makes duplicates.
     pub fn settled(&self) -> Result<Vec<i64>> {
         let bytes = self.log.folder().read(SETTLED).map_err(failed)?.unwrap_or_default();
         let intact = bytes.split_last_chunk().filter(|(list, crc)| crc_fast::crc32_iscsi(list).to_be_bytes() == **crc);
@@ -122,15 +123,15 @@ impl Store {
         self.folder.write(CLUSTER_ID, format!("{id}\n").as_bytes()).map_err(failed)
     }
 
-    pub fn trouble(&self) -> Result<Option<String>> {
-        self.line(TROUBLE)
+    pub fn last_error(&self) -> Result<Option<String>> {
+        self.line(LAST_ERROR)
     }
 
-    /// Leaves word for other processes, if the disk takes it.
-    pub fn set_trouble(&self, trouble: Option<&Error>) {
-        let _ = match trouble {
-            Some(trouble) => self.folder.write(TROUBLE, format!("{trouble}\n").as_bytes()),
-            None => self.folder.remove(TROUBLE).map(drop),
+    /// Writes the error down for other processes, if the disk takes it.
+    pub fn set_last_error(&self, error: Option<&Error>) {
+        let _ = match error {
+            Some(error) => self.folder.write(LAST_ERROR, format!("{error}\n").as_bytes()),
+            None => self.folder.remove(LAST_ERROR).map(drop),
         };
     }
 

@@ -1,7 +1,7 @@
 //! Typed topics.
 
 use eilbote::serializer::{BigEndian, Raw, Utf8};
-use eilbote::{BoxError, Entry, Serializer, Topic};
+use eilbote::{BoxError, Entry, Produce, Serializer, Topic};
 
 use crate::support::*;
 
@@ -71,4 +71,31 @@ fn a_pair_may_borrow_from_owned_keys_and_values() {
     let (key, value) = (String::from("o-17"), b"tea".to_vec());
     finish(topic.send_blocking((&key, &value)).unwrap()).unwrap();
     assert_eq!(values(&cluster, 0), ["tea"]);
+}
+
+#[test]
+fn a_typed_topic_sends_within_a_transaction() {
+    let cluster = cluster(1, 2);
+    let mut producer = transactional(&cluster, &[]);
+    let transaction = finish(producer.begin()).unwrap();
+    let topic = transaction.topic(TOPIC, Utf8, Utf8);
+    let (heard, acks) = std::sync::mpsc::channel();
+    topic.send_blocking(("key", "first")).unwrap().wait().unwrap();
+    finish(topic.send_with(("key", "second"), move |ack| heard.send(ack).unwrap())).unwrap();
+    assert_eq!(acks.recv_timeout(PATIENCE).unwrap().unwrap().offset, Some(1));
+    assert!(committed(&cluster).is_empty());
+    finish(transaction.commit()).unwrap();
+    assert_eq!(committed(&cluster), ["first", "second"]);
+}
+
+#[test]
+fn a_serializer_that_fails_keeps_the_transaction_from_committing() {
+    let cluster = cluster(1, 2);
+    let mut producer = transactional(&cluster, &[]);
+    let transaction = begin_with(&mut producer, "first");
+    let broken = |_: &str, _: &mut Vec<u8>| Err::<(), BoxError>("no schema".into());
+    let error = transaction.topic(TOPIC, Utf8, broken).try_enqueue(("key", "second")).unwrap_err();
+    assert_error(&error, ErrorKind::Serialize, &["no schema"]);
+    assert_eq!(finish(transaction.commit()).unwrap_err().fate(), Fate::NotWritten);
+    assert!(committed(&cluster).is_empty());
 }

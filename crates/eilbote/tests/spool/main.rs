@@ -6,6 +6,7 @@ mod delivery;
 mod limits;
 mod processes;
 mod refusals;
+mod sinks;
 mod timestamps;
 
 use std::collections::{HashMap, HashSet};

@@ -1,4 +1,7 @@
-//! The way of a record from the caller into a batch, as far as it goes without waiting.
+//! Appends a record to its partition's open batch, on the caller's thread.
+//!
+//! This file has the first attempt, which never waits. If that does not get through, the send goes on in [waiting] or
+//! in [nonblocking].
 
 mod errors;
 mod nonblocking;
@@ -10,21 +13,16 @@ mod waiting;
 
 use std::sync::Arc;
 
-use eilbote_wire::batch::HEADER_LEN;
-use eilbote_wire::record::MAX_POSITION_LEN;
-
+use super::Core;
 use super::runtime::Threads;
+use super::validate::{check_partition, check_size_limits, check_timestamp};
 use crate::accumulator::{Arrival, Cursor, LATEST, Local, PartitionQueue, StickyPartitioner, Watch};
-use crate::config::Settings;
-use crate::config::hash_key;
+use crate::config::{Settings, hash_key};
 use crate::memory::{Priority, Shortage};
 use crate::util::blocking::block_on;
 use crate::util::sync::{Mutex, Ordering};
 use crate::util::threads::{self, Role};
-use crate::{Ack, Error, ErrorKind, Record, Result, Verdict};
-use waiting::Waited;
-
-use super::Core;
+use crate::{Error, Record, Result, Verdict};
 
 /// Why a record is not in a batch yet.
 pub(super) enum Stop {
@@ -37,7 +35,7 @@ pub(super) enum Stop {
 
 /// A record that has its partition and timestamp, and lacks memory or its turn.
 pub(super) struct Stalled {
-    /// Its own partition first. There are more only if it may go to any.
+    /// The queue of its partition. A record that may go to any partition also has the others that it tried.
     pub queues: Vec<Arc<PartitionQueue>>,
     /// `None` if other sends are waiting at its own partition.
     pub shortage: Option<Shortage>,
@@ -45,10 +43,17 @@ pub(super) struct Stalled {
 }
 
 /// A send whose first attempt did not get through.
-struct Held<'a> {
+pub(super) struct Held<'a> {
     /// The record as the interceptors left it, if there are any.
     changed: Option<Record<'a>>,
     stop: Stop,
+}
+
+impl Held<'_> {
+    #[inline(always)]
+    fn unchanged(stop: Stop) -> Box<Self> {
+        rarely(|| Box::new(Self { changed: None, stop }))
+    }
 }
 
 impl From<Error> for Stop {
@@ -76,36 +81,47 @@ impl Appender {
             Err(held) => held,
         };
         // Boxed, to keep the future of a send that does not wait small.
-        Box::pin(self.wait_for(record, *held, &mut watch)).await.map(|waited| waited.output)
+        Box::pin(self.finish_by_waiting(record, held, &mut watch)).await
     }
 
     #[inline]
     pub fn put_blocking<W: Watch>(&self, record: &Record<'_>, mut watch: W) -> Result<W::Output> {
         self.begin(record, Priority::Normal, &mut watch).or_else(|held| {
-            rarely(
-                || Ok(block_on(self.wait_for(record, *held, &mut watch))?.after_those_behind(&self.core.accumulator)),
-            )
+            rarely(|| {
+                let Held { changed, stop } = *held;
+                let waited = block_on(self.wait_and_put(changed.as_ref().unwrap_or(record), stop, &mut watch))?;
+                Ok(waited.after_those_behind(&self.core.accumulator))
+            })
         })
     }
 
     #[inline]
     pub fn try_put<W: Watch>(&self, record: &Record<'_>, mut watch: W) -> Result<W::Output> {
-        self.begin(record, Priority::Impatient, &mut watch).or_else(|held| {
-            let Held { changed, stop } = *held;
-            rarely(|| self.put_without_waiting(changed.as_ref().unwrap_or(record), stop, &mut watch))
-        })
+        self.begin(record, Priority::Impatient, &mut watch)
+            .or_else(|held| rarely(|| self.finish_without_waiting(record, held, &mut watch)))
     }
 
-    async fn wait_for<W: Watch>(
+    pub(super) async fn finish_by_waiting<W: Watch>(
         &self,
         record: &Record<'_>,
-        held: Held<'_>,
+        held: Box<Held<'_>>,
         watch: &mut W,
-    ) -> Result<Waited<W::Output>> {
-        self.wait_and_put(held.changed.as_ref().unwrap_or(record), held.stop, watch).await
+    ) -> Result<W::Output> {
+        let Held { changed, stop } = *held;
+        Ok(self.wait_and_put(changed.as_ref().unwrap_or(record), stop, watch).await?.output)
     }
 
-    /// Runs the interceptors and makes the first attempt.
+    pub(super) fn finish_without_waiting<W: Watch>(
+        &self,
+        record: &Record<'_>,
+        held: Box<Held<'_>>,
+        watch: &mut W,
+    ) -> Result<W::Output> {
+        let Held { changed, stop } = *held;
+        self.put_without_waiting(changed.as_ref().unwrap_or(record), stop, watch)
+    }
+
+    /// Runs the interceptors, checks the timestamp and makes the first attempt.
     #[inline(always)]
     fn begin<'a, W: Watch>(
         &self,
@@ -114,7 +130,8 @@ impl Appender {
         watch: &mut W,
     ) -> Result<W::Output, Box<Held<'a>>> {
         if self.core.hooks.interceptors.is_empty() {
-            self.attempt(record, priority, watch).map_err(|stop| rarely(|| Box::new(Held { changed: None, stop })))
+            check_timestamp(record).map_err(|error| Held::unchanged(error.into()))?;
+            self.first_attempt(record, priority, watch)
         } else {
             self.begin_intercepted(record, priority, watch)
         }
@@ -128,31 +145,28 @@ impl Appender {
         watch: &mut W,
     ) -> Result<W::Output, Box<Held<'a>>> {
         let mut changed = record.reborrow();
-        let stop = match self.run_interceptors(&mut changed) {
-            Ok(Verdict::Filter) => return Ok(watch.filtered()),
-            Ok(Verdict::Send) => match self.attempt(&changed, priority, watch) {
-                Ok(output) => return Ok(output),
-                Err(stop) => stop,
-            },
-            Err(error) => error.into(),
+        let attempted = match self.core.hooks.on_send(&mut changed) {
+            Ok(Verdict::Filter) => {
+                self.core.meter.filtered.fetch_add(1, Ordering::Relaxed);
+                Ok(watch.filtered())
+            }
+            Ok(Verdict::Send) => {
+                check_timestamp(&changed).map_err(Stop::from).and_then(|()| self.attempt(&changed, priority, watch))
+            }
+            Err(error) => Err(error.into()),
         };
-        Err(Box::new(Held { changed: Some(changed), stop }))
+        attempted.map_err(|stop| Box::new(Held { changed: Some(changed), stop }))
     }
 
+    /// Tries to append the record as it is, without waiting. One of the `finish_` methods must follow an error.
     #[inline(always)]
-    fn run_interceptors(&self, record: &mut Record<'_>) -> Result<Verdict> {
-        let interceptors = &self.core.hooks.interceptors;
-        for interceptor in interceptors {
-            let verdict = interceptor.on_send(record).map_err(|cause| {
-                Error::new(ErrorKind::Rejected, "an interceptor rejected the record").caused_by(Some(cause))
-            })?;
-            if verdict == Verdict::Filter {
-                self.core.meter.filtered.fetch_add(1, Ordering::Relaxed);
-                interceptors.iter().for_each(|interceptor| interceptor.on_outcome(&record.topic, &Ok(Ack::FILTERED)));
-                return Ok(verdict);
-            }
-        }
-        Ok(Verdict::Send)
+    pub(super) fn first_attempt<W: Watch>(
+        &self,
+        record: &Record<'_>,
+        priority: Priority,
+        watch: &mut W,
+    ) -> Result<W::Output, Box<Held<'static>>> {
+        self.attempt(record, priority, watch).map_err(Held::unchanged)
     }
 
     #[inline(always)]
@@ -179,10 +193,8 @@ impl Appender {
         accumulator.results.flushes.ensure_open()?;
         accumulator.halted.check(&record.topic, LATEST)?;
         let timestamp = match record.timestamp {
-            None => local.timestamp(accumulator),
-            Some(-1) if self.core.hooks.takes_untimed => -1,
-            Some(..0) => return Err(invalid("timestamp").into()),
             Some(timestamp) => timestamp,
+            None => local.timestamp(accumulator),
         };
         let attempted = local.with_cursor(
             accumulator,
@@ -221,8 +233,8 @@ impl Appender {
     #[inline(always)]
     fn fixed_partition(&self, record: &Record<'_>, queues: &[Arc<PartitionQueue>]) -> Result<Option<usize>, Stop> {
         let count = queues.len() as u32;
+        check_partition(record)?;
         match record.partition {
-            Some(..0) => return Err(invalid("partition").into()),
             Some(partition) if (partition as u32) < count => return Ok(Some(partition as usize)),
             None if count > 0 => {}
             _ => return Err(Stop::Metadata),
@@ -250,22 +262,14 @@ impl Appender {
             Ok(output) => return Ok(output),
             Err(shortage) => Stalled { queues: vec![queue.clone()], shortage, timestamp: arrival.timestamp },
         };
-        let diverted = sticky.and_then(|sticky| self.reroute(queues, sticky, &mut stalled, (arrival, priority), watch));
-        diverted.ok_or_else(|| Stop::Stalled(Box::new(stalled)))
+        let rerouted = sticky.and_then(|sticky| self.reroute(queues, sticky, &mut stalled, (arrival, priority), watch));
+        rerouted.ok_or_else(|| Stop::Stalled(Box::new(stalled)))
     }
 }
 
-/// A record that fits into an open batch is within these limits, so the quiet path need not check them.
-pub(super) fn check_size(settings: &Settings, arrival: Arrival<'_>) -> Result<()> {
-    let size = HEADER_LEN + MAX_POSITION_LEN + arrival.fields_len;
-    for (key, limit) in [("max.request.size", settings.max_request_size), ("buffer.memory", settings.buffer_memory)] {
-        if size > limit {
-            let topic = &arrival.record.topic;
-            let message = format!("a record for topic {topic:?} takes {size} bytes, and {key} is {limit}");
-            return Err(Error::new(ErrorKind::TooLarge, message));
-        }
-    }
-    Ok(())
+/// A record that fits into an open batch is within the size limits, so only one that needs fresh memory is checked.
+fn check_size(settings: &Settings, arrival: Arrival<'_>) -> Result<()> {
+    check_size_limits(settings, &arrival.record.topic, arrival.fields_len)
 }
 
 /// Runs `work` out of line. Its result comes back through a variable of its own, so that the compiler can keep the
@@ -280,9 +284,4 @@ fn rarely<T>(work: impl FnOnce() -> T) -> T {
     let mut result = None;
     run(work, &mut result);
     result.expect("it was just set")
-}
-
-#[cold]
-pub(super) fn invalid(field: &str) -> Error {
-    Error::new(ErrorKind::InvalidRecord, format!("the record's {field} is negative"))
 }

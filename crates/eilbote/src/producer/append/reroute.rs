@@ -1,4 +1,4 @@
-//! Finding memory for a record that may go to any partition, so that it never depends on one broker.
+//! Moves a record that may go to any partition to another broker, if its own broker's share of memory is used up.
 
 use std::sync::Arc;
 
@@ -6,11 +6,11 @@ use super::{Appender, Stalled};
 use crate::accumulator::{Arrival, PartitionQueue, StickyPartitioner, Watch};
 use crate::memory::Priority;
 
-/// How many partitions on to look for other brokers.
-const REACH: usize = 128;
+/// How many of the following partitions are searched for other brokers.
+const SEARCHED_PARTITIONS: usize = 128;
 
 impl Appender {
-    /// Tries one partition of each broker that `stalled` has not, and adds those that have no room either.
+    /// Tries one partition of each broker that is not tried yet. Those that have no room either are added to `tried`.
     pub(super) fn reroute<W: Watch>(
         &self,
         queues: &[Arc<PartitionQueue>],
@@ -20,9 +20,9 @@ impl Appender {
         watch: &mut W,
     ) -> Option<W::Output> {
         // When no broker answers, any of them may be the first to come back.
-        let (from, choosy) = (tried[0].partition as usize, tried[0].is_available());
-        for queue in queues.iter().cycle().skip(from + 1).take(REACH.min(queues.len() - 1)) {
-            if choosy && !queue.is_available() || tried.iter().any(|tried| tried.shares_group_with(queue)) {
+        let (from, only_available) = (tried[0].partition as usize, tried[0].is_available());
+        for queue in queues.iter().cycle().skip(from + 1).take(SEARCHED_PARTITIONS.min(queues.len() - 1)) {
+            if only_available && !queue.is_available() || tried.iter().any(|tried| tried.shares_group_with(queue)) {
                 continue;
             }
             match queue.try_append(&self.core.accumulator, arrival, priority, watch) {

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use eilbote_wire::topic;
 use smallvec::SmallVec;
 
-use super::{Appender, Stop, invalid};
+use super::{Appender, Stop};
 use crate::accumulator::{Arrival, Destination, PartitionQueue, Place, Route, no_such_partition};
 use crate::config::hash_key;
 use crate::producer::Core;
+pub(super) use crate::producer::validate::check_name;
+use crate::producer::validate::check_partition;
 use crate::util::clock::TimestampCache;
-use crate::{Error, ErrorKind, Partitions, Record, Result};
+use crate::{Partitions, Record, Result};
 
 impl Appender {
-    /// The line that a stopped record has to join, unless it is refused.
+    /// The waiting line that a record has to join after its first attempt. It fails if that attempt refused the record.
     pub(super) fn route<'a>(&self, record: &'a Record<'a>, stop: Stop) -> Result<(Arrival<'a>, Route)> {
         let (accumulator, fields_len) = (&*self.core.accumulator, record.fields().encoded_len());
         let (timestamp, route) = match stop {
@@ -32,8 +33,8 @@ impl Appender {
 
 fn without_metadata(core: &Core, record: &Record<'_>) -> Result<Route> {
     check_name(&record.topic)?;
+    check_partition(record)?;
     match record.partition {
-        Some(..0) => Err(invalid("partition")),
         Some(partition) => Ok(Route::to(partition)),
         None if core.hooks.partitioner.is_some() => Ok(Route::Custom),
         None => built_in(core, record),
@@ -43,14 +44,6 @@ fn without_metadata(core: &Core, record: &Record<'_>) -> Result<Route> {
 fn built_in(core: &Core, record: &Record<'_>) -> Result<Route> {
     let hash = hash_key(&core.accumulator.settings, record.key.as_deref())?;
     Ok(hash.map_or_else(|| Route::Any(record.fields().encoded_len()), Route::Hash))
-}
-
-pub(super) fn check_name(topic: &str) -> Result<()> {
-    if topic::is_valid_name(topic) {
-        return Ok(());
-    }
-    let message = format!("{:?} is no legal topic name: {}", format!("{topic:.260}"), topic::NAME_RULE);
-    Err(Error::new(ErrorKind::InvalidRecord, message))
 }
 
 /// The choice of the user's partitioner among `queues`, if there is one and it makes one.

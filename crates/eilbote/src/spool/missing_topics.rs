@@ -1,4 +1,4 @@
-//! Topics and partitions that the cluster does not have, remembered so that not each of their records waits anew.
+//! Topics and partitions that the cluster does not have, remembered so that each of their records does not wait again.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -7,7 +7,7 @@ use eilbote_wire::protocol::ResponseError;
 
 use crate::{Error, Record};
 
-/// For how long the cluster's word stands before it is asked again.
+/// How long the cluster's answer is trusted before it is asked again.
 const TRUSTED: Duration = Duration::from_secs(10);
 /// After so long without news, the topic may have existed in between.
 const FORGOTTEN: Duration = Duration::from_secs(60);
@@ -21,34 +21,34 @@ struct Absence {
     since: Instant,
     confirmed: Instant,
     /// Set once its records are given up on.
-    verdict: Option<Error>,
+    error: Option<Error>,
 }
 
 /// By topic, and by partition if that is what is missing.
 #[derive(Default)]
-pub(super) struct Missing(HashMap<(String, Option<i32>), Absence>);
+pub(super) struct MissingTopics(HashMap<(String, Option<i32>), Absence>);
 
-impl Missing {
+impl MissingTopics {
     /// Notes an absence, and says whether it has outlasted `grace`.
     pub fn note(&mut self, topic: &str, partition: Option<i32>, error: Error, grace: Duration) -> bool {
         let now = Instant::now();
-        let new = Absence { since: now, confirmed: now, verdict: None };
+        let new = Absence { since: now, confirmed: now, error: None };
         let absence = self.0.entry((topic.into(), partition)).or_insert(new);
         absence.confirmed = now;
-        absence.verdict = (now - absence.since >= grace).then_some(error);
-        absence.verdict.is_some()
+        absence.error = (now - absence.since >= grace).then_some(error);
+        absence.error.is_some()
     }
 
     pub fn forget_old(&mut self) {
         self.0.retain(|_, absence| absence.confirmed.elapsed() < FORGOTTEN);
     }
 
-    /// Why `record` need not be tried.
-    pub fn verdict(&self, record: &Record<'_>) -> Option<Error> {
+    /// The error that `record` fails with at once, if its topic or partition has been missing for too long.
+    pub fn error_for(&self, record: &Record<'_>) -> Option<Error> {
         if self.0.is_empty() {
             return None;
         }
         let absences = [None, record.partition].map(|partition| self.0.get(&(record.topic.to_string(), partition)));
-        absences.into_iter().flatten().filter(|it| it.confirmed.elapsed() < TRUSTED).find_map(|it| it.verdict.clone())
+        absences.into_iter().flatten().filter(|it| it.confirmed.elapsed() < TRUSTED).find_map(|it| it.error.clone())
     }
 }

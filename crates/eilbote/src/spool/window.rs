@@ -1,21 +1,22 @@
-//! A stretch of the log that is dealt with in full before the next is read. That bounds memory and repeats.
+//! The part of the log that is being sent. All its records get a result before the next window is read, which bounds
+//! memory and the duplicates after a crash.
 
 use std::ops::Range;
 
 use eilbote_log::Chunk;
 use eilbote_wire::batch::HEADER_LEN;
 
-use super::entry::{Entry, Stamping};
+use super::entry::{Entry, TimestampMode};
 use crate::{Ack, Result};
 
 pub(super) const MAX_BYTES: usize = 4 << 20;
 pub(super) const MAX_RECORDS: usize = 1 << 16;
 
 pub(super) enum Stage {
-    Open,
+    Pending,
     /// In Kafka, or refused for good.
     Settled(Result<Ack>),
-    /// The disk and the receipt know.
+    /// The result is on disk, and the receipt has it.
     Recorded,
 }
 
@@ -25,20 +26,21 @@ pub(super) struct Item<'a> {
     pub stage: Stage,
 }
 
-pub(super) struct Round<'a> {
+pub(super) struct Window<'a> {
     pub items: Vec<Item<'a>>,
-    /// The offset behind it.
+    /// The offset after its last record.
     pub end: i64,
     /// How many of its offsets have no record, because of damage.
     pub lost: u64,
     pub bytes: usize,
-    pub stamping: Stamping,
+    pub timestamp_mode: TimestampMode,
     /// All items before this are settled.
-    first_open: usize,
+    first_pending: usize,
 }
 
-impl<'a> Round<'a> {
-    /// The first of the records in `chunk` that lie within `offsets`. Those in `recorded` are done with already.
+impl<'a> Window<'a> {
+    /// Up to [`MAX_RECORDS`] of the records in `chunk` that lie within `offsets`. The offsets in `recorded` have a
+    /// result from an earlier run.
     pub fn new(chunk: &'a Chunk, offsets: Range<i64>, recorded: &[i64]) -> Self {
         let (mut items, mut end, mut bytes) = (Vec::new(), chunk.next_offset.min(offsets.end), 0);
         'batches: for batch in chunk.batches() {
@@ -49,24 +51,24 @@ impl<'a> Round<'a> {
                     end = end.min(offset);
                     break 'batches;
                 }
-                let stage = if recorded.binary_search(&offset).is_ok() { Stage::Recorded } else { Stage::Open };
+                let stage = if recorded.binary_search(&offset).is_ok() { Stage::Recorded } else { Stage::Pending };
                 items.push(Item { offset, entry, stage });
             }
             bytes += batch.bytes.len();
         }
         let lost = (end - offsets.start) as u64 - items.len() as u64;
-        Self { items, end, lost, bytes, stamping: Stamping::Captured, first_open: 0 }
+        Self { items, end, lost, bytes, timestamp_mode: TimestampMode::Captured, first_pending: 0 }
     }
 
     /// The index of the first item that has no result, if any has none.
-    pub fn first_open(&mut self) -> Option<usize> {
-        self.first_open += self.items[self.first_open..].iter().take_while(|item| !item.is_open()).count();
-        (self.first_open < self.items.len()).then_some(self.first_open)
+    pub fn first_pending(&mut self) -> Option<usize> {
+        self.first_pending += self.items[self.first_pending..].iter().take_while(|item| !item.is_pending()).count();
+        (self.first_pending < self.items.len()).then_some(self.first_pending)
     }
 
-    /// The offset before which the log is no longer needed, and the offsets behind it that are not either.
+    /// The offset before which the log is no longer needed, and the later offsets that are not needed either.
     pub fn progress(&self) -> (i64, Vec<i64>) {
-        let is_needed = |item: &&Item| matches!(item.stage, Stage::Open | Stage::Settled(Err(_)));
+        let is_needed = |item: &&Item| matches!(item.stage, Stage::Pending | Stage::Settled(Err(_)));
         let mut items = self.items.iter();
         let start = items.find(is_needed).map_or(self.end, |item| item.offset);
         (start, items.filter(|item| !is_needed(item)).map(|item| item.offset).collect())
@@ -74,7 +76,7 @@ impl<'a> Round<'a> {
 }
 
 impl Item<'_> {
-    pub fn is_open(&self) -> bool {
-        matches!(self.stage, Stage::Open)
+    pub fn is_pending(&self) -> bool {
+        matches!(self.stage, Stage::Pending)
     }
 }
