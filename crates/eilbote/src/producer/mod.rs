@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use append::Appender;
-pub use produce::Produce;
+pub use produce::{AsRecord, Produce};
 use runtime::Runtime;
 use sends::sends;
 pub use sink::RecordSink;

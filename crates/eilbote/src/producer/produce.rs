@@ -6,7 +6,6 @@
 // The private bounds are what seals the trait.
 #![allow(private_bounds)]
 
-use std::borrow::Borrow;
 use std::sync::Arc;
 
 use super::append::Appender;
@@ -39,38 +38,38 @@ pub trait Produce: Send + Sync + Handle<<Self as Produce>::Delivery> {
 
     /// Accepts a record and returns its delivery. It waits for room, within `max.block.ms`, but not for the broker.
     #[inline]
-    fn send<'a>(&self, record: impl Borrow<Record<'a>> + Send) -> impl Future<Output = Result<Self::Delivery>> + Send {
-        async move { self.outlet().put(record.borrow(), WithDelivery).await }
+    fn send(&self, record: impl AsRecord) -> impl Future<Output = Result<Self::Delivery>> + Send {
+        async move { self.outlet().put(record.as_record(), WithDelivery).await }
     }
 
     /// [`send`](Self::send) for code that is not async.
     #[inline]
-    fn send_blocking<'a>(&self, record: impl Borrow<Record<'a>>) -> Result<Self::Delivery> {
-        self.outlet().put_blocking(record.borrow(), WithDelivery)
+    fn send_blocking(&self, record: impl AsRecord) -> Result<Self::Delivery> {
+        self.outlet().put_blocking(record.as_record(), WithDelivery)
     }
 
     /// [`send`](Self::send) without ever waiting: it fails if there is no room.
     #[inline]
-    fn try_send<'a>(&self, record: impl Borrow<Record<'a>>) -> Result<Self::Delivery> {
-        self.outlet().try_put(record.borrow(), WithDelivery)
+    fn try_send(&self, record: impl AsRecord) -> Result<Self::Delivery> {
+        self.outlet().try_put(record.as_record(), WithDelivery)
     }
 
     /// [`send`](Self::send) without a delivery. If the record fails, the next flush or commit says so.
     #[inline]
-    fn enqueue<'a>(&self, record: impl Borrow<Record<'a>> + Send) -> impl Future<Output = Result<()>> + Send {
-        async move { self.outlet().put(record.borrow(), Unwatched).await }
+    fn enqueue(&self, record: impl AsRecord) -> impl Future<Output = Result<()>> + Send {
+        async move { self.outlet().put(record.as_record(), Unwatched).await }
     }
 
     /// [`enqueue`](Self::enqueue) for code that is not async.
     #[inline]
-    fn enqueue_blocking<'a>(&self, record: impl Borrow<Record<'a>>) -> Result<()> {
-        self.outlet().put_blocking(record.borrow(), Unwatched)
+    fn enqueue_blocking(&self, record: impl AsRecord) -> Result<()> {
+        self.outlet().put_blocking(record.as_record(), Unwatched)
     }
 
     /// [`enqueue`](Self::enqueue) without ever waiting, like [`try_send`](Self::try_send).
     #[inline]
-    fn try_enqueue<'a>(&self, record: impl Borrow<Record<'a>>) -> Result<()> {
-        self.outlet().try_put(record.borrow(), Unwatched)
+    fn try_enqueue(&self, record: impl AsRecord) -> Result<()> {
+        self.outlet().try_put(record.as_record(), Unwatched)
     }
 
     /// Blocks until the broker has acknowledged the record of `delivery`, or the record has failed.
@@ -91,6 +90,27 @@ pub trait Produce: Send + Sync + Handle<<Self as Produce>::Delivery> {
     /// A [`Sink`](futures_sink::Sink) for records. It borrows `self`; [`RecordSink::new`] takes ownership.
     fn sink(&self) -> RecordSink<'_> {
         RecordSink::new(self)
+    }
+}
+
+/// A [`Record`] or a reference to one, which is what the sends of [`Produce`] take.
+// With `Borrow<Record<'a>>` in its place, Rust 1.89 cannot prove that a caller's future is `Send`.
+pub trait AsRecord: Send {
+    /// The record.
+    fn as_record(&self) -> &Record<'_>;
+}
+
+impl AsRecord for Record<'_> {
+    #[inline(always)]
+    fn as_record(&self) -> &Record<'_> {
+        self
+    }
+}
+
+impl AsRecord for &Record<'_> {
+    #[inline(always)]
+    fn as_record(&self) -> &Record<'_> {
+        self
     }
 }
 
