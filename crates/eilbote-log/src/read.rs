@@ -44,7 +44,7 @@ pub struct Slice {
 
 /// A record that was found by its time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct OffsetAndTimestamp {
+pub struct Stamp {
     /// Its offset.
     pub offset: i64,
     /// Its timestamp, in milliseconds.
@@ -136,7 +136,7 @@ impl Log {
     }
 
     /// The first record whose timestamp is `timestamp` or later.
-    pub fn find_time(&self, timestamp: i64) -> Result<Option<OffsetAndTimestamp>> {
+    pub fn find_time(&self, timestamp: i64) -> Result<Option<Stamp>> {
         let start = self.start_offset();
         self.search(start, |cursor| cursor.find_time(timestamp, start))
     }
@@ -254,7 +254,7 @@ impl Cursor<'_> {
         Ok(Some(Slice { file: file.clone(), bytes: start..end.0, offsets: first.base_offset..end.1 }))
     }
 
-    fn find_time(&self, timestamp: i64, start: i64) -> Result<Option<OffsetAndTimestamp>> {
+    fn find_time(&self, timestamp: i64, start: i64) -> Result<Option<Stamp>> {
         let (base, extent) = (self.segment.base, self.segment.extent());
         if extent.newest.key < timestamp {
             return Ok(None);
@@ -285,11 +285,11 @@ impl Cursor<'_> {
     }
 }
 
-fn first_record_since(batch: Batch, timestamp: i64, start: i64) -> Result<Option<OffsetAndTimestamp>> {
+fn first_record_since(batch: Batch, timestamp: i64, start: i64) -> Result<Option<Stamp>> {
     for record in batch.records(&mut Vec::new(), MAX_BATCH_BYTES)? {
         let position = record?.position;
         let offset = batch.header.base_offset + i64::from(position.offset_delta);
-        let hit = OffsetAndTimestamp { offset, timestamp: batch.header.timestamp_of(&position) };
+        let hit = Stamp { offset, timestamp: batch.header.timestamp_of(&position) };
         if hit.timestamp >= timestamp && offset >= start {
             return Ok(Some(hit));
         }

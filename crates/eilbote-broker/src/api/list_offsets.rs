@@ -1,6 +1,6 @@
 //! ListOffsets: a partition's start or end, or the offset for a time.
 
-use eilbote_log::OffsetAndTimestamp;
+use eilbote_log::Stamp;
 use eilbote_wire::protocol::messages::list_offsets_request::ListOffsetsPartition;
 use eilbote_wire::protocol::messages::list_offsets_response::*;
 use eilbote_wire::protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
@@ -13,7 +13,7 @@ use crate::partition::{Isolation, Partition};
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
 const MAX_TIMESTAMP: i64 = -3;
-const NOT_FOUND: OffsetAndTimestamp = OffsetAndTimestamp { offset: -1, timestamp: -1 };
+const NOT_FOUND: Stamp = Stamp { offset: -1, timestamp: -1 };
 
 impl Api for ListOffsetsRequest {
     type Answer = ListOffsetsResponse;
@@ -52,11 +52,11 @@ fn respond(
         .with_leader_epoch(if call.version >= 4 { epoch } else { -1 })
 }
 
-fn find(call: &Call, partition: &Partition, timestamp: i64, isolation: Isolation) -> ApiResult<OffsetAndTimestamp> {
+fn find(call: &Call, partition: &Partition, timestamp: i64, isolation: Isolation) -> ApiResult<Stamp> {
     let watermarks = partition.watermarks();
     let timestamp = match timestamp {
-        LATEST => return Ok(OffsetAndTimestamp { offset: watermarks.visible_end(isolation), ..NOT_FOUND }),
-        EARLIEST => return Ok(OffsetAndTimestamp { offset: watermarks.start, ..NOT_FOUND }),
+        LATEST => return Ok(Stamp { offset: watermarks.visible_end(isolation), ..NOT_FOUND }),
+        EARLIEST => return Ok(Stamp { offset: watermarks.start, ..NOT_FOUND }),
         MAX_TIMESTAMP => partition.log.max_timestamp().unwrap_or(0),
         timestamp => timestamp,
     };

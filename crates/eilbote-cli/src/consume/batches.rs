@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use eilbote::client::FetchedPartition;
 use eilbote_wire::batch::{self, Batch};
-use eilbote_wire::envelope::Envelope;
 use eilbote_wire::record::{Fields, Headers};
 
 use super::cursor::Cursor;
@@ -42,18 +41,6 @@ pub struct Fetched<'a> {
 impl<'a> Fetched<'a> {
     pub fn topic(&self) -> &'a str {
         &self.source.selection.topic
-    }
-
-    pub fn envelope(&self) -> Envelope<'a, Headers<'a>> {
-        Envelope {
-            topic: Some(self.topic()),
-            partition: Some(self.partition),
-            partitions: Some(self.source.partitions),
-            offset: Some(self.offset),
-            timestamp: Some(self.timestamp).filter(|timestamp| *timestamp >= 0),
-            fields: self.fields.clone(),
-            error: None,
-        }
     }
 
     pub fn blame(&self, failure: Failure) -> Failure {

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use eilbote::ErrorKind;
+use eilbote::envelope::Reader;
 use eilbote::spool::CAPTURED_HEADER;
 use eilbote_broker::{ApiKey, ResponseError};
-use eilbote_wire::envelope::Reader;
 
 use super::*;
 
@@ -18,7 +18,7 @@ pub fn dead_letters(disk: &MemoryDisk) -> Vec<u64> {
     let number = |line: &str| {
         let envelope = reader.read(line.as_bytes()).unwrap();
         assert!(envelope.error.is_some() && envelope.topic.is_some(), "{line}");
-        str::from_utf8(envelope.fields.value.unwrap()).unwrap().trim().parse().unwrap()
+        str::from_utf8(envelope.value.unwrap()).unwrap().trim().parse().unwrap()
     };
     lines.map(number).collect()
 }
