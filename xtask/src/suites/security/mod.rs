@@ -1,6 +1,7 @@
-//! TLS and SASL against Kafka: each way in delivers, and each common mistake is named.
+//! TLS and SASL against Kafka: each way to connect delivers, and each common mistake is named.
 
 mod pki;
+mod remedies;
 
 use std::time::{Duration, Instant};
 
@@ -46,7 +47,7 @@ pub fn run(run: &mut Run) -> Result<()> {
         config.set("ssl.endpoint.identification.algorithm", "")?;
         Ledger::send(&Producer::new(config)?, TOPIC, 1).map(drop)
     });
-    Ok(())
+    remedies::run(run, &site)
 }
 
 type Expected = (ErrorKind, Step, &'static str);
@@ -72,6 +73,7 @@ impl Site {
         let mut spec = Spec::new(version)
             .listener("TLS", "SSL")
             .listener("MUTUAL", "SSL")
+            .listener("BARE", "SSL")
             .listener("LOGIN", "SASL_SSL")
             .listener("CLEAR", "SASL_PLAINTEXT")
             .set("ssl.keystore.type", "PKCS12")
@@ -79,6 +81,7 @@ impl Site {
             .set("ssl.keystore.password", STORE_PASSWORD)
             .set("ssl.truststore.location", pki.path("trust.jks"))
             .set("ssl.truststore.password", STORE_PASSWORD)
+            .set("listener.name.bare.ssl.keystore.location", pki.path("bare.p12"))
             .set("listener.name.mutual.ssl.client.auth", "required")
             .set("connections.max.reauth.ms", 2000)
             .set("sasl.enabled.mechanisms", "PLAIN")

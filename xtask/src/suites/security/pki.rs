@@ -30,6 +30,10 @@ impl Pki {
             format!("openssl {sign} -in client.csr -out client.pem"),
             format!("openssl pkcs8 -topk8 -in client.key -passout pass:{key} -out encrypted.key"),
             "openssl rsa -traditional -in client.key -out pkcs1.key".into(),
+            format!("openssl rsa -traditional -aes128 -in client.key -passout pass:{key} -out dek-info.key"),
+            format!("openssl pkcs8 -topk8 -v1 PBE-SHA1-3DES -in client.key -passout pass:{key} -out pkcs12-pbe.key"),
+            format!("openssl {sign} -in broker.csr -out bare.pem"),
+            format!("openssl pkcs12 -export -in bare.pem -inkey broker.key -passout pass:{store} -out bare.p12"),
             format!(
                 "openssl pkcs12 -export -in client.pem -inkey client.key -certfile ca.pem -name client -passout pass:{store} -out openssl.p12"
             ),
@@ -49,9 +53,10 @@ impl Pki {
         Ok(pki)
     }
 
-    fn run(&self, line: &str) -> Result<()> {
+    /// Runs a command among the files, and returns its output.
+    pub fn run(&self, line: &str) -> Result<String> {
         let words: Vec<_> = line.split(' ').collect();
-        output(Command::new(words[0]).args(&words[1..]).current_dir(self.0.path()), b"").map(drop)
+        output(Command::new(words[0]).args(&words[1..]).current_dir(self.0.path()), b"")
     }
 
     pub fn path(&self, name: &str) -> String {
