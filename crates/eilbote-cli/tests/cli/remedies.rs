@@ -11,7 +11,7 @@ fn set(settings: &str) -> String {
     settings.split_whitespace().map(|setting| format!(" -X {setting}")).collect()
 }
 
-/// Checks that the `refused` settings send nothing and draw `advice`, and that the `mended` ones send the record.
+/// Checks that the `refused` settings send nothing and get `advice`, and that the `mended` ones send the record.
 #[track_caller]
 fn mend(refused: &str, advice: &str, mended: &str) {
     let world = World::new();
@@ -65,9 +65,30 @@ fn settings_that_contradict_each_other_work_with_what_the_error_asks_for() {
 
 #[test]
 fn a_key_that_cannot_be_honoured_can_be_removed() {
-    for key in ["value.serializer", "interceptor.classes", "plugin.library.paths", "topic.blacklist"] {
-        mend(&format!("{key}=a.B"), "remove the key", "");
+    for key in [
+        "value.serializer",
+        "interceptor.classes",
+        "partitioner.class",
+        "plugin.library.paths",
+        "topic.blacklist",
+        "queuing.strategy",
+        "schema.registry.url",
+        "delivery.report.only.error",
+        "transaction.two.phase.commit.enable",
+    ] {
+        mend(&format!("{key}=true"), "remove the key", "");
     }
+}
+
+#[test]
+fn strict_mode_leaves_no_gap_when_the_load_goes_on_as_the_report_says() {
+    let (world, flags) = (World::new(), set("enable.strict.mode=true batch.size=0"));
+    world.write("input", "a\nb\nc\nd\n");
+    world.cluster.on(ApiKey::Produce).skip(1).once().fail(ResponseError::PolicyViolation);
+    let rest = world.produce(&format!("{flags} input"), "").exits(1).flags_to_go_on();
+    assert_eq!(world.values(), ["a"]);
+    world.produce(&format!("{flags} {rest} input"), "").ok();
+    assert_eq!(world.values(), ["a", "b", "c", "d"]);
 }
 
 #[test]
@@ -119,19 +140,19 @@ fn records_outlast_a_slow_cluster_once_the_limit_that_is_named_is_raised() {
     let throttled = |world: &World| _ = world.cluster.on(ApiKey::Produce).once().throttle(TIME);
     let (expiry, memory) = ("delivery.timeout.ms=200", "buffer.memory=100000 max.block.ms=100");
     let input: String = (0..300).map(|number| format!("{number:1000}\n")).collect();
-    for (trouble, limit, advice, mended) in [
+    for (slow_down, limit, advice, mended) in [
         (slow, expiry, "raise delivery.timeout.ms", "delivery.timeout.ms=90000"),
         (throttled, expiry, "quota, or raise or unset delivery.timeout.ms", ""),
         (slow, memory, "raise buffer.memory", "buffer.memory=9000000 max.block.ms=100"),
         (slow, memory, "max.block.ms", "buffer.memory=100000 max.block.ms=90000"),
         (slow, "queue.buffering.max.messages=9 max.block.ms=100", "0 lifts it", "queue.buffering.max.messages=0"),
     ] {
-        // On a busy machine the trouble may be over too early, or hit records that are under way.
+        // On a busy machine the delay may be over too early, or hit records that are under way.
         wait_until(|| {
             let world = World::new();
             world.write("input", &input);
             let produce = |settings, rest: &str| {
-                trouble(&world);
+                slow_down(&world);
                 let one_by_one = set("batch.size=20000 max.in.flight.requests.per.connection=1");
                 world.produce(&format!("{one_by_one} {} {rest} input", set(settings)), "")
             };

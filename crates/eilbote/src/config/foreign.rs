@@ -4,7 +4,7 @@ use super::invalid;
 use crate::error::Result;
 
 pub(super) struct Foreign {
-    /// With spaces between. A `*` at the end stands for anything.
+    /// Separated by spaces. A `*` at the end of a name matches any suffix.
     pub names: &'static str,
     pub librdkafka_only: bool,
     pub treatment: Treatment,
@@ -29,9 +29,11 @@ const fn librdkafka(treatment: Treatment, reason: &'static str, names: &'static 
 
 const SCHEMA_REGISTRY: &str = "schema.registry.* basic.auth.* bearer.auth.* auto.register.schemas use.latest.version \
     normalize.schemas key.subject.name.strategy value.subject.name.strategy specific.avro.reader apicurio.registry.*";
-const OTHER_GRANT: &str = "only the client-credentials grant is built in; remove the key and use a token provider";
+pub(super) const OTHER_TOKEN_SOURCE: &str = "eilbote fetches tokens only with the client-credentials grant; remove \
+    the key, then set sasl.oauthbearer.token.endpoint.url to a file: URL that holds your token or, in the library, \
+    use a token provider";
 
-/// The first row that matches counts.
+/// The first row that matches applies.
 pub(super) static FOREIGN: &[Foreign] = &[
     common(
         RefuseUnless(&["org.apache.kafka.common.serialization.*"]),
@@ -43,11 +45,15 @@ pub(super) static FOREIGN: &[Foreign] = &[
         "a Java class cannot run here; remove the key to do without it",
         "interceptor.classes security.providers ssl.engine.factory.class sasl.login.class",
     ),
-    common(RefuseUnless(&["false"]), "two-phase commit is not supported", "transaction.two.phase.commit.enable"),
+    common(
+        RefuseUnless(&["false"]),
+        "two-phase commit is not supported; remove the key to do without it",
+        "transaction.two.phase.commit.enable",
+    ),
     common(RefuseUnless(&["false"]), "placement by rack is not supported", "partitioner.rack.aware"),
     librdkafka(
         RefuseUnless(&["client_credentials"]),
-        OTHER_GRANT,
+        OTHER_TOKEN_SOURCE,
         "sasl.oauthbearer.grant.type sasl.oauthbearer.assertion.private.key.pem \
          sasl.oauthbearer.assertion.jwt.template.file",
     ),
@@ -56,14 +62,10 @@ pub(super) static FOREIGN: &[Foreign] = &[
             "org.apache.kafka.common.security.oauthbearer.ClientCredentialsJwtRetriever",
             "org.apache.kafka.common.security.oauthbearer.DefaultJwtRetriever",
         ]),
-        OTHER_GRANT,
+        OTHER_TOKEN_SOURCE,
         "sasl.oauthbearer.jwt.retriever.class sasl.oauthbearer.assertion.*",
     ),
-    librdkafka(
-        RefuseUnless(&["none"]),
-        "tokens from instance metadata are not built in; remove the key and use a token provider",
-        "sasl.oauthbearer.metadata.authentication.type",
-    ),
+    librdkafka(RefuseUnless(&["none"]), OTHER_TOKEN_SOURCE, "sasl.oauthbearer.metadata.authentication.type"),
     librdkafka(
         RefuseUnless(&[]),
         "OpenSSL's options and librdkafka's plug-ins have no counterpart; remove the key to do without it",
@@ -71,13 +73,14 @@ pub(super) static FOREIGN: &[Foreign] = &[
     ),
     librdkafka(
         RefuseUnless(&[]),
-        "topics are not hidden by pattern; remove the key and use an interceptor to keep records from a topic",
+        "topics are not blocked by pattern; remove the key, then leave out the records for those topics or, in the \
+         library, use an interceptor that filters them",
         "topic.blacklist",
     ),
-    librdkafka(RefuseUnless(&["fifo"]), "records always leave in order", "queuing.strategy"),
+    librdkafka(RefuseUnless(&["fifo"]), "records are always sent in order; remove the key", "queuing.strategy"),
     librdkafka(
         RefuseUnless(&["false"]),
-        "every delivery reports its outcome; remove the key and use enqueue, which reports only failures",
+        "every delivery reports its outcome; remove the key. In the library, use enqueue to hear only of failures",
         "delivery.report.only.error",
     ),
     librdkafka(
@@ -130,16 +133,16 @@ pub(super) static FOREIGN: &[Foreign] = &[
     ),
 ];
 
-/// What [`Config::require`](super::Config::require) refuses on top of that.
+/// What [`Config::require`](super::Config::require) refuses besides the keys of [`FOREIGN`].
 pub(super) static NOT_IF_REQUIRED: &[Foreign] = &[
     common(
         RefuseUnless(&[]),
-        "no Schema Registry is asked, and records stay the bytes that they are; remove the key to have them so",
+        "no Schema Registry is used, so records stay the bytes that they are; remove the key to accept that",
         SCHEMA_REGISTRY,
     ),
     common(
         RefuseUnless(&["org.apache.kafka.common.serialization.String*", "org.apache.kafka.common.serialization.Byte*"]),
-        "a Java class cannot run here, and records stay the bytes that they are; remove the key to have them so",
+        "a Java class cannot run here, so records stay the bytes that they are; remove the key to accept that",
         "key.serializer value.serializer key.deserializer value.deserializer",
     ),
     common(
@@ -149,7 +152,7 @@ pub(super) static NOT_IF_REQUIRED: &[Foreign] = &[
     ),
 ];
 
-/// Java's names that librdkafka lacks, whether or not they count here.
+/// Java's names that librdkafka lacks, including those that eilbote ignores or refuses.
 pub(super) const JAVA_ONLY: &str = "bootstrap.controllers bootstrap.resolve.timeout.ms buffer.memory* \
     compression.gzip.level compression.lz4.level compression.zstd.level config.providers* default.api.timeout.ms \
     exclude.internal.topics fetch.max.wait.ms interceptor.classes internal.throw.* key.deserializer key.serializer \
@@ -184,7 +187,7 @@ impl Foreign {
         self.names.split(' ').find(|pattern| matches(pattern, name))
     }
 
-    /// An error gives the pattern for the name, since what a `*` stands for may have a password glued to it.
+    /// The error shows the pattern instead of the name, since the part that a `*` matched may contain a password.
     pub fn check(&self, name: &str, value: &str) -> Result<()> {
         let value = value.trim();
         match (&self.treatment, self.pattern_for(name)) {

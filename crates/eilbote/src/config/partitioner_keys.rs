@@ -20,14 +20,17 @@ impl Config {
             // The user's partitioner does the class's work.
             Some(_) if self.hooks.partitioner.is_some() => {}
             Some(_) => {
-                return Err(invalid("partitioner.class: this Java class cannot run here; use Config::partitioner"));
+                return Err(invalid(
+                    "partitioner.class: this Java class cannot run here; remove the key to place records as Java does \
+                     by default or, in the library, use Config::partitioner",
+                ));
             }
         }
         let name = self.effective(PARTITIONER);
         let hash = match name.trim_end_matches("_random") {
             _ if ignore_keys => return Ok((KeyHash::Ignore, keyless)),
             "" => return Ok((KeyHash::Undecided, keyless)),
-            // librdkafka draws a partition for each record that has a key.
+            // librdkafka picks a random partition for each record that has a key.
             "random" if self.given(KEYLESS).is_none() => return Ok((KeyHash::Ignore, Keyless::RoundRobin)),
             "random" => KeyHash::Ignore,
             "consistent" => KeyHash::Crc32,

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::foreign::OTHER_TOKEN_SOURCE;
 use super::jaas::Jaas;
 use super::key::Key;
 use super::keys::*;
@@ -10,7 +11,7 @@ use super::tls::Store;
 use super::{Config, Secret, TokenProvider, invalid, needs_feature, repeated};
 use crate::error::Result;
 
-/// JAAS options for Kerberos and logging, and Strimzi's for timing and for reading a token, which the broker does.
+/// JAAS options for Kerberos and logging, and Strimzi's for timeouts, retries and a token's claims.
 const IGNORED: &[&str] = &[
     "serviceName",
     "debug",
@@ -131,7 +132,7 @@ impl Reader<'_> {
                 "a token provider contradicts sasl.mechanism={mechanism}: it needs OAUTHBEARER"
             )));
         }
-        let is_msk = self.names_msk_handler()?;
+        let is_msk = self.names_msk_handler(mechanism)?;
         match mechanism {
             "AWS_MSK_IAM" => self.bearer(Self::msk_iam),
             "OAUTHBEARER" if is_msk => self.bearer(Self::msk_iam),
@@ -145,8 +146,8 @@ impl Reader<'_> {
         }
     }
 
-    /// Also refuses handlers whose work is not built in.
-    fn names_msk_handler(&self) -> Result<bool> {
+    /// Whether a callback handler is Amazon MSK's. Fails on a handler whose work is not built in.
+    fn names_msk_handler(&self, mechanism: &str) -> Result<bool> {
         let mut is_msk = false;
         for key in [LOGIN_HANDLER, CLIENT_HANDLER] {
             match self.config.given(key).and_then(|class| class.rsplit('.').next()) {
@@ -156,8 +157,8 @@ impl Reader<'_> {
                 Some(_) if self.config.token_provider.is_some() => {}
                 Some(class) => {
                     let (name, class) = (key.name, repeated(class));
-                    let message = format!("{name}: the Java class {class} cannot run here; use a token provider");
-                    return Err(invalid(message));
+                    let advice = if mechanism == "OAUTHBEARER" { OTHER_TOKEN_SOURCE } else { "remove the key" };
+                    return Err(invalid(format!("{name}: the Java class {class} cannot run here; {advice}")));
                 }
             }
         }
@@ -240,7 +241,12 @@ impl Reader<'_> {
             (None, None) => (self.option(&["oauth.access.token"]).map(|token| TokenSource::Fixed(Secret(token))))
                 .or_else(|| self.option(&["oauth.access.token.location"]).map(|path| TokenSource::File(path.into())))
                 .or_else(|| self.option(&["unsecuredLoginStringClaim_sub", "principal"]).map(TokenSource::Unsecured))
-                .ok_or_else(|| invalid(format!("OAUTHBEARER needs {} or a token provider", TOKEN_URL.name))),
+                .ok_or_else(|| {
+                    let url = TOKEN_URL.name;
+                    invalid(format!(
+                        "OAUTHBEARER needs {url} (an https: or file: URL) or, in the library, a token provider"
+                    ))
+                }),
         }
     }
 

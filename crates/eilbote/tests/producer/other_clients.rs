@@ -36,7 +36,7 @@ fn the_random_partitioner_spreads_the_records_of_one_key() {
 }
 
 #[test]
-fn a_missing_topic_is_given_up_after_the_propagation_time() {
+fn a_missing_topic_fails_after_the_propagation_time() {
     let rig = Rig::start(1, 1, &[("topic.metadata.propagation.max.ms", "50")]);
     let unknown = Some(ResponseError::UnknownTopicOrPartition.code());
     assert_eq!(deliver(&rig.producer, Record::to("missing")).unwrap_err().code(), unknown);
@@ -47,7 +47,7 @@ fn a_missing_topic_is_given_up_after_the_propagation_time() {
 }
 
 #[test]
-fn a_partitioner_stands_in_for_a_java_class() {
+fn a_partitioner_replaces_a_java_class() {
     struct Last;
     impl Partitioner for Last {
         fn partition(&self, _: &Record<'_>, partitions: Partitions<'_>) -> Option<i32> {
@@ -62,7 +62,7 @@ fn a_partitioner_stands_in_for_a_java_class() {
 }
 
 #[test]
-fn an_interceptor_stands_in_for_a_blacklist() {
+fn an_interceptor_replaces_a_blacklist() {
     struct Blacklist;
     impl Interceptor for Blacklist {
         fn on_send(&self, record: &mut Record<'_>) -> Result<Verdict, BoxError> {
@@ -78,7 +78,7 @@ fn an_interceptor_stands_in_for_a_blacklist() {
 }
 
 #[test]
-fn enqueue_stands_in_for_reports_of_errors_only() {
+fn enqueue_replaces_reports_of_errors_only() {
     let error = Config::new().set("delivery.report.only.error", "true").unwrap_err();
     assert_error(&error, ErrorKind::Config, &["use enqueue"]);
     let rig = Rig::start(1, 1, &[]);
@@ -86,4 +86,5 @@ fn enqueue_stands_in_for_reports_of_errors_only() {
     send().unwrap();
     let _refusal = refuse_records(&rig.cluster);
     send().unwrap_err();
+    assert_eq!(values(&rig.cluster, 0), ["x"]);
 }

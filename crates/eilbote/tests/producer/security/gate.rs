@@ -57,8 +57,10 @@ pub fn secured(socket: TcpStream, tls: Option<Arc<ServerConfig>>) -> Box<dyn Str
 #[derive(Default)]
 pub struct State {
     pub tls: Option<Arc<ServerConfig>>,
-    /// The one it demands. It takes any login in it, but for those in `refusals`.
+    /// The mechanism that it demands. It accepts every login, except as `password` and `refusals` say.
     pub mechanism: Option<&'static str>,
+    /// The password or token that a login has to contain.
+    pub password: Option<&'static str>,
     pub lifetime_ms: i64,
     /// A login's number, counted from 0, and the reason given.
     pub refusals: Vec<(usize, &'static str)>,
@@ -94,6 +96,11 @@ impl Gate {
             result
         });
         Self { cluster, server, state }
+    }
+
+    /// A gate that takes no login.
+    pub fn with_tls(tls: Option<Arc<ServerConfig>>) -> Self {
+        Self::start(State { tls, ..State::default() })
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -172,12 +179,14 @@ fn with_sasl(reply: Vec<u8>, version: i16) -> ApiVersionsResponse {
 
 impl State {
     fn judge(&mut self, request: SaslAuthenticateRequest, connection: usize) -> SaslAuthenticateResponse {
-        let refusal = self.refusals.iter().find(|(number, _)| *number == self.logins.len());
+        let login = String::from_utf8(request.auth_bytes.into()).unwrap();
+        let planned = self.refusals.iter().find(|(number, _)| *number == self.logins.len()).map(|(_, reason)| *reason);
+        let refusal = planned.or(self.password.is_some_and(|it| !login.contains(it)).then_some("Invalid credentials"));
         self.login_connections.push(connection);
-        self.logins.push(String::from_utf8(request.auth_bytes.into()).unwrap());
+        self.logins.push(login);
         SaslAuthenticateResponse::default()
             .with_error_code(refusal.map_or(0, |_| ResponseError::SaslAuthenticationFailed.code()))
-            .with_error_message(refusal.map(|(_, reason)| (*reason).into()))
+            .with_error_message(refusal.map(Into::into))
             .with_session_lifetime_ms(self.lifetime_ms)
     }
 }

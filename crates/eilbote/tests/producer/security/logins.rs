@@ -25,20 +25,10 @@ fn a_wrong_password_is_named_without_showing_it_and_does_not_end_the_producer() 
 }
 
 #[test]
-fn a_password_that_the_broker_repeats_is_struck_out() {
+fn a_password_that_the_broker_repeats_is_hidden() {
     let gate =
         plain(State { refusals: (0..10_000).map(|number| (number, "hunter2 is wrong")).collect(), ..State::default() });
     assert_error(&first_error(alice(&gate, &[])), ErrorKind::Authentication, &["[hidden] is wrong"]);
-}
-
-#[test]
-fn a_wrong_missing_or_needless_login_is_named() {
-    let (scram, open) =
-        (Gate::start(State { mechanism: Some("SCRAM-SHA-512"), ..State::default() }), Gate::start(State::default()));
-    assert_error(&first_error(alice(&scram, &[])), ErrorKind::Authentication, &["set sasl.mechanism to SCRAM-SHA-512"]);
-    assert_error(&first_error(scram.config(&[])), ErrorKind::Authentication, &["needs a login", "SCRAM-SHA-512"]);
-    assert_error(&first_error(alice(&open, &[])), ErrorKind::Authentication, &["takes no login"]);
-    assert_eq!(scram.state().logins.len() + open.state().logins.len(), 0, "the password went nowhere");
 }
 
 #[test]

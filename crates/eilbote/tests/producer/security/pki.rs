@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::server::WebPkiClientVerifier;
-use rustls::{RootCertStore, ServerConfig};
+use rustls::{CipherSuite, RootCertStore, ServerConfig};
 use tempfile::TempDir;
+
+pub const HOST: &str = "127.0.0.1";
 
 pub struct Authority {
     pub issuer: CertifiedIssuer<'static, KeyPair>,
@@ -52,12 +54,27 @@ impl Authority {
     pub fn server(&self, host: &str) -> Option<Arc<ServerConfig>> {
         server(self.issue(params(host)), None)
     }
+
+    /// A server for [`HOST`] that has only TLS 1.2 with this one suite.
+    pub fn tls12_server(&self, suite: CipherSuite) -> Option<Arc<ServerConfig>> {
+        server_with(self.issue(params(HOST)), None, |it| it == suite)
+    }
 }
 
 /// With `clients`, it demands a certificate from that authority.
-pub fn server((certificate, key): Identity, clients: Option<&Authority>) -> Option<Arc<ServerConfig>> {
+pub fn server(identity: Identity, clients: Option<&Authority>) -> Option<Arc<ServerConfig>> {
+    server_with(identity, clients, |_| true)
+}
+
+fn server_with(
+    (certificate, key): Identity,
+    clients: Option<&Authority>,
+    offers: impl Fn(CipherSuite) -> bool,
+) -> Option<Arc<ServerConfig>> {
     #[allow(deprecated)]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let mut provider = rustls::crypto::ring::default_provider();
+    provider.cipher_suites.retain(|suite| offers(suite.suite()));
+    let provider = Arc::new(provider);
     let verifier = clients.map_or_else(WebPkiClientVerifier::no_client_auth, |clients| {
         let mut roots = RootCertStore::empty();
         roots.add(clients.issuer.der().clone()).unwrap();

@@ -4,15 +4,9 @@ use eilbote::client::Connection;
 use eilbote::client::protocol::messages::MetadataRequest;
 use rcgen::{CertificateRevocationListParams, KeyIdMethod, KeyPair, RevokedCertParams, date_time_ymd};
 
-use super::gate::{Gate, State};
-use super::pki::{Authority, params, self_signed, server};
+use super::gate::Gate;
+use super::pki::{Authority, HOST, params, self_signed, server};
 use super::*;
-
-const HOST: &str = "127.0.0.1";
-
-fn gate(tls: Option<std::sync::Arc<rustls::ServerConfig>>) -> Gate {
-    Gate::start(State { tls, ..State::default() })
-}
 
 fn trusting(gate: &Gate, ca: &Authority, settings: Settings) -> Config {
     gate.config(settings).tls_ca(ca.file()).clone()
@@ -21,7 +15,7 @@ fn trusting(gate: &Gate, ca: &Authority, settings: Settings) -> Config {
 #[test]
 fn large_records_pass_through_tls_and_small_socket_buffers_intact() {
     let ca = Authority::new();
-    let gate = gate(ca.server(HOST));
+    let gate = Gate::with_tls(ca.server(HOST));
     let producer = Producer::new(trusting(&gate, &ca, &[("send.buffer.bytes", "20000")])).unwrap();
     let sent: Vec<_> = (0..8).map(|number| format!("{number},").repeat(300_000)).collect();
     sent.iter().for_each(|value| producer.enqueue_blocking(record(value)).unwrap());
@@ -32,14 +26,14 @@ fn large_records_pass_through_tls_and_small_socket_buffers_intact() {
 #[test]
 fn a_certificate_for_another_host_is_refused_unless_names_go_unchecked() {
     let ca = Authority::new();
-    let gate = gate(ca.server("elsewhere.test"));
+    let gate = Gate::with_tls(ca.server("elsewhere.test"));
     assert_error(&first_error(trusting(&gate, &ca, &[])), ErrorKind::Tls, &["another host", "elsewhere.test"]);
     assert_delivers(trusting(&gate, &ca, &[("ssl.endpoint.identification.algorithm", "")]));
 }
 
 #[test]
 fn an_unknown_ca_is_refused_even_if_names_go_unchecked() {
-    let (gate, other) = (gate(Authority::new().server("elsewhere.test")), Authority::new());
+    let (gate, other) = (Gate::with_tls(Authority::new().server("elsewhere.test")), Authority::new());
     let no_names = trusting(&gate, &other, &[("ssl.endpoint.identification.algorithm", "none")]);
     assert_error(&first_error(no_names), ErrorKind::Tls, &["unknown CA", "ssl.truststore.location"]);
     assert_delivers(trusting(&gate, &other, &[("enable.ssl.certificate.verification", "false")]));
@@ -48,7 +42,7 @@ fn an_unknown_ca_is_refused_even_if_names_go_unchecked() {
 #[test]
 fn a_rewritten_address_is_checked_by_its_original_name() {
     let ca = Authority::new();
-    let gate = gate(ca.server("broker.test"));
+    let gate = Gate::with_tls(ca.server("broker.test"));
     let open = |address: &str| Connection::open(&trusting(&gate, &ca, &[]), &address.parse().unwrap(), PATIENCE);
     open("broker.test:1").unwrap();
     assert_error(
@@ -66,7 +60,7 @@ fn a_self_signed_certificate_counts_only_if_it_is_trusted_current_and_for_this_h
         params.not_after = date_time_ymd(last_year, 1, 1);
         let certificate = params.self_signed(&key).unwrap();
         let trust = if trusted { folder.save("own.pem", certificate.pem()) } else { folder.file() };
-        let gate = gate(server((certificate, key), None));
+        let gate = Gate::with_tls(server((certificate, key), None));
         Connection::bootstrap(gate.config(&[]).tls_ca(trust), PATIENCE).map(drop)
     };
     attempt(HOST, 4000, true).unwrap();
@@ -79,7 +73,7 @@ fn a_self_signed_certificate_counts_only_if_it_is_trusted_current_and_for_this_h
 fn a_revoked_certificate_is_refused() {
     let (ca, mut params) = (Authority::new(), params(HOST));
     params.serial_number = Some(7.into());
-    let gate = gate(server(ca.issue(params), None));
+    let gate = Gate::with_tls(server(ca.issue(params), None));
     let revoking = |serial: u64| {
         let revocation_time = date_time_ymd(2020, 1, 1);
         let list = CertificateRevocationListParams {
@@ -100,14 +94,6 @@ fn a_revoked_certificate_is_refused() {
     };
     assert_delivers(revoking(8));
     assert_error(&first_error(revoking(7)), ErrorKind::Tls, &["revoked"]);
-}
-
-#[test]
-fn tls_on_only_one_side_is_named() {
-    let ca = Authority::new();
-    let (secure, plain) = (gate(ca.server(HOST)), gate(None));
-    assert_error(&first_error(secure.config(&[])), ErrorKind::Tls, &["this port speaks TLS"]);
-    assert_error(&first_error(trusting(&plain, &ca, &[])), ErrorKind::Tls, &["does not speak TLS"]);
 }
 
 #[test]
@@ -139,7 +125,7 @@ fn a_tls_port_that_drops_one_handshake_is_no_verdict_on_the_settings() {
 #[test]
 fn renewed_files_are_read_for_the_next_connection_and_broken_ones_are_not() {
     let ca = Authority::new();
-    let gate = gate(server(ca.issue(params(HOST)), Some(&ca)));
+    let gate = Gate::with_tls(server(ca.issue(params(HOST)), Some(&ca)));
     assert_error(&first_error(trusting(&gate, &ca, &[])), ErrorKind::Tls, &["wants a client certificate"]);
 
     let save = |last_year| {
@@ -194,7 +180,7 @@ fn unusable_files_are_named_when_the_producer_is_created() {
 #[test]
 fn pem_is_read_however_it_was_saved() {
     let ca = Authority::new();
-    let (gate, pem) = (gate(ca.server(HOST)), ca.issuer.pem());
+    let (gate, pem) = (Gate::with_tls(ca.server(HOST)), ca.issuer.pem());
     for line_end in ["\n", "\r\n", " ", "\\n", ""] {
         assert_delivers(gate.config(&[("ssl.truststore.certificates", &pem.replace('\n', line_end))]).tls().clone());
     }

@@ -10,6 +10,8 @@ use super::pki::Authority;
 use super::*;
 
 const HOUR: Duration = Duration::from_secs(3600);
+const BEARER: Settings = &[("security.protocol", "SASL_PLAINTEXT"), ("sasl.mechanism", "OAUTHBEARER")];
+const TOKEN_URL: &str = "sasl.oauthbearer.token.endpoint.url";
 
 fn bearer(state: State) -> Gate {
     Gate::start(State { mechanism: Some("OAUTHBEARER"), ..state })
@@ -72,7 +74,7 @@ fn a_provider_that_fails_panics_or_returns_rubbish_is_named() {
 }
 
 #[test]
-fn a_provider_that_hangs_holds_up_nothing_else() {
+fn a_provider_that_hangs_blocks_nothing_else() {
     let (gate, (_release, released)) = (bearer(State::default()), mpsc::channel::<()>());
     let (mut config, released) = (gate.config(&[("max.block.ms", "100")]), Arc::new(Mutex::new(released)));
     config.token_provider(move || std::future::ready(Err(released.lock().unwrap().recv().unwrap_err().into())));
@@ -124,9 +126,15 @@ fn client_credentials_get_a_token_from_the_endpoint() {
 fn an_endpoint_that_refuses_is_told_from_one_that_is_down() {
     let (gate, ca) = (bearer(State::default()), Authority::new());
     for (status, body, trusted, kind, words) in [
-        (401, r#"{"error":"invalid_client","echo":"hunter2"}"#, &ca, ErrorKind::Authentication, "401: invalid_client"),
+        (
+            401,
+            r#"{"error":"invalid_client","echo":"hunter2"}"#,
+            &ca,
+            ErrorKind::Authentication,
+            "invalid_client; check the URL",
+        ),
         (400, r#"{"error":"hunter2 is wrong"}"#, &ca, ErrorKind::Authentication, "[hidden] is wrong"),
-        (200, "<html>", &ca, ErrorKind::Authentication, "without an access_token"),
+        (200, "<html>", &ca, ErrorKind::Authentication, "without an access_token; check the URL"),
         (503, "", &ca, ErrorKind::Connection, "503"),
         (200, "", &Authority::new(), ErrorKind::Tls, "https.ca.location"),
     ] {
@@ -135,6 +143,9 @@ fn an_endpoint_that_refuses_is_told_from_one_that_is_down() {
         assert_error(&error, kind, &["token endpoint", words]);
         assert!(!error.to_string().contains("hunter2"));
     }
+    // As advised: the right URL, and its CA in `https.ca.location`.
+    let (endpoint, _) = endpoint(&ca, 200, r#"{"access_token":"abc"}"#);
+    assert_mended(&gate, oidc(&gate, &endpoint, &ca));
 }
 
 #[test]
@@ -151,63 +162,90 @@ fn a_silent_endpoint_is_given_up_after_the_read_timeout() {
     let (gate, ca) = (bearer(State::default()), Authority::new());
     let endpoint = Server::start(|mut socket| std::io::copy(&mut socket, &mut std::io::sink()).map(drop));
     let (mut config, url) = (oidc(&gate, &endpoint, &ca), format!("http://{}/token?key=hunter2", endpoint.address));
-    config.set("sasl.oauthbearer.token.endpoint.url", url).unwrap().set("sasl.login.read.timeout.ms", "50").unwrap();
+    config.set(TOKEN_URL, url).unwrap().set("sasl.login.read.timeout.ms", "50").unwrap();
     let error = Connection::bootstrap(&config, PATIENCE).unwrap_err();
     assert_error(&error, ErrorKind::Connection, &["token endpoint", "timeout"]);
     assert_silent_on(&error, "hunter2");
 }
 
 #[test]
-fn a_provider_stands_in_for_a_grant_that_is_not_built_in() {
-    let gate = bearer(State::default());
-    let (mut config, _) = counting(&gate, HOUR);
-    for key in ["sasl.oauthbearer.grant.type", "sasl.oauthbearer.metadata.authentication.type"] {
-        assert_error(&config.set(key, "other").unwrap_err(), ErrorKind::Config, &["use a token provider"]);
+fn a_file_or_a_provider_replaces_a_source_of_tokens_that_is_not_built_in() {
+    for (key, value) in [
+        ("sasl.oauthbearer.grant.type", "urn:ietf:params:oauth:grant-type:jwt-bearer"),
+        ("sasl.oauthbearer.jwt.retriever.class", "com.example.Retriever"),
+        ("sasl.oauthbearer.metadata.authentication.type", "azure_imds"),
+        ("sasl.login.callback.handler.class", "com.example.Handler"),
+        // Not even a key for tokens.
+        ("client.id", "me"),
+    ] {
+        let (gate, folder) = (bearer(State::default()), Authority::new());
+        let error = gate.config(BEARER).set(key, value).and_then(|config| config.validate()).unwrap_err();
+        assert_error(&error, ErrorKind::Config, &[TOKEN_URL, "file: URL", "a token provider"]);
+
+        let url = format!("file://{}", folder.save("token", "abc\r\n"));
+        assert_mended(&gate, gate.config(&[BEARER, &[(TOKEN_URL, &url)]].concat()));
+        assert_eq!(gate.state().logins[0], "n,,\x01auth=Bearer abc\x01\x01");
+
+        let gate = bearer(State { password: Some("Bearer t0"), ..State::default() });
+        assert_mended(&gate, counting(&gate, HOUR).0);
     }
-    assert_delivers(config);
 }
 
 #[test]
-fn a_token_may_come_from_a_file() {
-    let (gate, folder) = (bearer(State::default()), Authority::new());
-    let url = format!("file://{}", folder.save("token", "abc\r\n"));
-    let settings = [
-        ("security.protocol", "SASL_PLAINTEXT"),
-        ("sasl.mechanism", "OAUTHBEARER"),
-        ("sasl.oauthbearer.token.endpoint.url", &url),
-    ];
-    assert_delivers(gate.config(&settings));
-    assert_eq!(gate.state().logins[0], "n,,\x01auth=Bearer abc\x01\x01");
+fn a_refused_token_is_replaced() {
+    let (gate, folder) = (bearer(State { password: Some("current"), ..State::default() }), Authority::new());
+    let config = gate.config(&[BEARER, &[(TOKEN_URL, &format!("file:{}", folder.save("token", "stale")))]].concat());
+    assert_error(
+        &first_error(config.clone()),
+        ErrorKind::Authentication,
+        &["check its issuer, audience, scope and expiry"],
+    );
+    folder.save("token", "current");
+    assert_mended(&gate, config);
 }
 
-/// The AWS SDK reads the environment, so this runs itself again with static credentials and nothing else.
 #[cfg(feature = "msk-iam")]
-#[test]
-fn msk_gets_a_url_signed_with_the_environments_credentials() {
+mod msk {
     use base64::prelude::*;
-    if std::env::var("AWS_ACCESS_KEY_ID").as_deref() != Ok("STATIC") {
-        let output = std::process::Command::new(std::env::current_exe().unwrap())
-            .args(["--exact", std::thread::current().name().unwrap()])
-            .env_clear()
-            .envs([
-                ("AWS_ACCESS_KEY_ID", "STATIC"),
-                ("AWS_SECRET_ACCESS_KEY", "x"),
-                ("AWS_EC2_METADATA_DISABLED", "true"),
-            ])
-            .output();
-        let stdout = String::from_utf8(output.unwrap().stdout).unwrap();
-        return assert!(stdout.contains("ok. 1 passed"), "{stdout}");
+
+    use super::*;
+
+    /// Static credentials, and no instance metadata, so that the AWS SDK makes no request.
+    const AWS: Settings =
+        &[("AWS_ACCESS_KEY_ID", "STATIC"), ("AWS_SECRET_ACCESS_KEY", "x"), ("AWS_EC2_METADATA_DISABLED", "true")];
+
+    fn iam(gate: &Gate, settings: Settings) -> Config {
+        let properties = "security.protocol=SASL_PLAINTEXT
+            sasl.mechanism=AWS_MSK_IAM
+            sasl.jaas.config=software.amazon.msk.auth.iam.IAMLoginModule required;
+            sasl.client.callback.handler.class=software.amazon.msk.auth.iam.IAMClientCallbackHandler";
+        gate.config(settings).load_str(properties).unwrap().clone()
     }
-    let gate = bearer(State::default());
-    let mut config = gate.config(&[]);
-    let properties = "bootstrap.servers=b-1.demo.abc123.c2.kafka.eu-west-1.amazonaws.com:9098
-        security.protocol=SASL_PLAINTEXT
-        sasl.mechanism=AWS_MSK_IAM
-        sasl.jaas.config=software.amazon.msk.auth.iam.IAMLoginModule required;
-        sasl.client.callback.handler.class=software.amazon.msk.auth.iam.IAMClientCallbackHandler";
-    assert_delivers(config.load_str(properties).unwrap().clone());
-    let login = gate.state().logins[0].clone();
-    let url = BASE64_URL_SAFE_NO_PAD.decode(login.trim_end_matches('\x01').rsplit(' ').next().unwrap()).unwrap();
-    let url = String::from_utf8(url).unwrap();
-    assert!(url.contains("X-Amz-Credential=STATIC%2F") && url.contains("%2Feu-west-1%2Fkafka-cluster%2F"), "{url}");
+
+    fn assert_signs_for(region: &str, settings: Settings) {
+        let gate = bearer(State::default());
+        assert_mended(&gate, iam(&gate, settings));
+        let login = gate.state().logins[0].clone();
+        let url = BASE64_URL_SAFE_NO_PAD.decode(login.trim_end_matches('\x01').rsplit(' ').next().unwrap()).unwrap();
+        let (url, scope) = (String::from_utf8(url).unwrap(), format!("%2F{region}%2Fkafka-cluster%2F"));
+        assert!(url.contains("X-Amz-Credential=STATIC%2F") && url.contains(&scope), "{url}");
+    }
+
+    #[test]
+    fn the_token_is_signed_with_the_environments_credentials_for_the_brokers_region() {
+        let servers = ("bootstrap.servers", "b-1.demo.abc123.c2.kafka.eu-west-1.amazonaws.com:9098");
+        in_environments(&[AWS], || assert_signs_for("eu-west-1", &[servers]));
+    }
+
+    #[test]
+    fn a_region_that_the_brokers_names_lack_comes_from_the_variable_that_the_error_names() {
+        let with_region = [AWS, &[("AWS_REGION", "ap-south-1")]].concat();
+        in_environments(&[AWS, &with_region], || match std::env::var("AWS_REGION") {
+            Ok(region) => assert_signs_for(&region, &[]),
+            Err(_) => {
+                let gate = bearer(State::default());
+                assert_error(&first_error(iam(&gate, &[])), ErrorKind::Authentication, &["set AWS_REGION"]);
+            }
+        });
+    }
 }
