@@ -383,6 +383,26 @@ mod spool {
     }
 
     #[test]
+    fn a_flush_that_an_interceptor_cannot_make_works_from_another_thread() {
+        struct Flushing(Arc<Mutex<Option<Spool>>>, mpsc::Sender<Result<()>>);
+        impl eilbote::Interceptor for Flushing {
+            fn on_outcome(&self, _: &str, _: &Result<Ack>) {
+                let (spool, done) = (self.0.lock().unwrap().take().unwrap(), self.1.clone());
+                done.send(spool.flush_blocking()).unwrap();
+                thread::spawn(move || done.send(spool.flush_blocking()));
+            }
+        }
+        let (cluster, handle, (done, results)) = (cluster(1, 1), Arc::default(), mpsc::channel());
+        let config = config(&cluster, &[]).interceptor(Flushing(Arc::clone(&handle), done)).clone();
+        let spool = Spool::open_on(MemoryDisk::default(), "spool", config, Options::default()).unwrap();
+        *handle.lock().unwrap() = Some(spool.clone());
+        finish(spool.enqueue(record(0))).unwrap();
+        assert_advises(results.recv_timeout(PATIENCE).unwrap(), "call from another thread");
+        results.recv_timeout(PATIENCE).unwrap().unwrap();
+        assert_eq!(values(&cluster, 0), ["0"]);
+    }
+
+    #[test]
     fn a_slow_disk_takes_all_records_if_they_come_more_slowly_and_every_send_is_awaited() {
         let (cluster, pause) = (cluster(1, 1), Arc::new(RwLock::new(())));
         let (disk, config) = (Slow(MemoryDisk::default(), pause.clone()), config(&cluster, &[SHORT_BLOCK]));

@@ -42,8 +42,11 @@ fn the_port_of_another_service_is_replaced() {
             socket.write_all(greeting.as_bytes()).and_then(|()| copy(&mut socket, &mut sink())).map(drop)
         });
         let (gate, address) = (Gate::with_tls(None), other.address.to_string());
-        let wrong_port = config(&gate.cluster, &[("bootstrap.servers", &address)]);
-        assert_error(&first_error(wrong_port), ErrorKind::Unsupported, &[advice]);
+        let mut wrong_port = config(&gate.cluster, &[("bootstrap.servers", &address)]);
+        assert_error(&first_error(wrong_port.clone()), ErrorKind::Unsupported, &[advice]);
+        let ca = Authority::new();
+        let error = first_error(wrong_port.tls_ca(ca.file()).clone());
+        assert_error(&error, ErrorKind::Tls, &["does not speak TLS; check the port"]);
         assert_mended(&gate, gate.config(&[]));
     }
 }
