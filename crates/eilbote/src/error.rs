@@ -1,7 +1,8 @@
 //! The one error type: what went wrong, what became of the record, and what to do next.
 
-use std::fmt;
+use std::any::Any;
 use std::sync::Arc;
+use std::{fmt, iter};
 
 use eilbote_wire::protocol::ResponseError;
 
@@ -27,7 +28,8 @@ pub enum Fate {
 }
 
 /// What kind of thing went wrong.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// A setting is unknown, out of range or at odds with another.
@@ -62,7 +64,7 @@ pub enum ErrorKind {
     Expired,
     /// Strict mode holds the partition after an earlier failure.
     Halted,
-    /// Records failed. A flush, close or commit says this; [`source`](std::error::Error::source) is one of the causes.
+    /// Records failed. A flush, close or commit says this; [`Error::direct_cause`] is the error of one of them.
     RecordsFailed,
     /// The transaction is aborted, or has to be.
     Aborted,
@@ -80,6 +82,8 @@ pub enum ErrorKind {
     WouldDeadlock,
     /// The [`Mark`](crate::Mark) is another producer's.
     InvalidMark,
+    /// A purge took the record back before it was sent.
+    Purged,
 }
 
 impl ErrorKind {
@@ -103,25 +107,45 @@ impl ErrorKind {
 
 /// Why a call or a record failed.
 ///
-/// It prints as one line: what went wrong, the last real cause, the record's [fate](Self::fate), and what to do.
+/// It prints as one line: what went wrong, each cause, the record's [fate](Self::fate), and what to do. It never prints
+/// a record's key, value or headers. Since that line holds every cause, [`source`](std::error::Error::source) returns
+/// `None`, and reporters such as anyhow repeat nothing. [`direct_cause`](Self::direct_cause) leads to the causes.
 #[derive(Clone)]
 pub struct Error(Arc<Inner>);
 
 #[derive(Clone)]
 struct Inner {
     kind: ErrorKind,
-    message: String,
+    /// Shared, since each record of a failed batch gets its own copy of the rest.
+    message: Arc<str>,
     fate: Option<Fate>,
     code: Option<i16>,
+    topic: Option<Arc<str>>,
+    partition: Option<i32>,
     /// In place of its kind's.
     advice: Option<&'static str>,
     cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
+    /// The copy of a failed batch, whose type belongs to a higher layer, and the record's index in it.
+    payload: Option<(Arc<dyn Any + Send + Sync>, u32)>,
 }
 
 impl Error {
+    /// An error of `kind`, for tests of your own code. The `with_` methods set the rest.
+    ///
+    /// ```
+    /// use eilbote::{Error, ErrorKind, Fate};
+    ///
+    /// let error = Error::new(ErrorKind::Expired, "no acknowledgement")
+    ///     .with_fate(Fate::PossiblyWritten)
+    ///     .with_topic("orders")
+    ///     .with_partition(3);
+    /// assert!(error.is_retriable());
+    /// ```
     #[cold]
-    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Arc::new(Inner { kind, message: message.into(), fate: None, code: None, advice: None, cause: None }))
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let (fate, code, topic, partition, advice, cause, payload) = Default::default();
+        let message = message.into().into();
+        Self(Arc::new(Inner { kind, message, fate, code, topic, partition, advice, cause, payload }))
     }
 
     /// A broker's answer `code` to a request about `subject`, with the broker's own words if it gave any.
@@ -153,8 +177,34 @@ impl Error {
         self.with(|inner| inner.cause = cause.map(|cause| cause.into().into()))
     }
 
-    pub(crate) fn with_fate(self, fate: Fate) -> Self {
+    /// Sets the [`fate`](Self::fate). `Written` and `Sent` count as `PossiblyWritten`, and `Filtered` as `NotWritten`.
+    #[must_use]
+    pub fn with_fate(self, fate: Fate) -> Self {
+        let fate = match fate {
+            Fate::NotWritten | Fate::Filtered => Fate::NotWritten,
+            Fate::PossiblyWritten | Fate::Written | Fate::Sent => Fate::PossiblyWritten,
+        };
         self.with(|inner| inner.fate = Some(fate))
+    }
+
+    /// Sets the [`topic`](Self::topic).
+    #[must_use]
+    pub fn with_topic(self, topic: impl Into<Arc<str>>) -> Self {
+        self.with(|inner| inner.topic = Some(topic.into()))
+    }
+
+    /// Sets the [`partition`](Self::partition). `None` and a negative number change nothing.
+    #[must_use]
+    pub fn with_partition(self, partition: impl Into<Option<i32>>) -> Self {
+        self.with(|inner| inner.partition = partition.into().filter(|partition| *partition >= 0).or(inner.partition))
+    }
+
+    pub(crate) fn with_payload(self, batch: Arc<dyn Any + Send + Sync>, index: u32) -> Self {
+        self.with(|inner| inner.payload = Some((batch, index)))
+    }
+
+    pub(crate) fn payload(&self) -> Option<(&dyn Any, u32)> {
+        self.0.payload.as_ref().map(|(batch, index)| (&**batch as &dyn Any, *index))
     }
 
     pub(crate) fn with_advice(self, advice: &'static str) -> Self {
@@ -181,22 +231,82 @@ impl Error {
         self.0.code.or_else(|| self.own_cause()?.code())
     }
 
+    /// The topic of the record that failed or was refused. The error of a flush, close or commit has none.
+    pub fn topic(&self) -> Option<&str> {
+        self.0.topic.as_deref()
+    }
+
+    /// The partition of the record that failed or was refused, unless that happened before it had one.
+    pub fn partition(&self) -> Option<i32> {
+        self.0.partition
+    }
+
+    /// Whether sending again can succeed although nobody changes the record, the settings or the cluster's rules.
+    ///
+    /// The [`fate`](Self::fate) says whether that may make a duplicate. For a flush, close or commit, this is the answer
+    /// for the one failure that the error names.
+    pub fn is_retriable(&self) -> bool {
+        use ErrorKind::*;
+        let cause = self.own_cause();
+        match (self.kind(), self.0.code) {
+            (BufferFull | SpoolFull | Connection | Purged, _) => true,
+            (Broker, Some(code)) => is_transient(code) && !self.is_record_fault(),
+            // The cause is the partition's last error. If that blames a record, it blames another one.
+            (Expired | NoMetadata | Broker, _) => cause.is_none_or(|it| it.is_retriable() || it.is_record_fault()),
+            (RecordsFailed, _) => cause.is_some_and(Self::is_retriable),
+            (Aborted, _) => cause.is_none_or(Self::is_retriable),
+            (InvalidRecord | TooLarge | UnknownPartition | Rejected | Serialize, _) => false,
+            (Config | Tls | Authentication | Authorization | Unsupported | Disk, _) => false,
+            (Halted | Fenced | Closed | Crashed | WouldDeadlock | InvalidMark, _) => false,
+        }
+    }
+
+    /// Whether the record was refused for what it is or where it is addressed, and is certainly not written.
+    ///
+    /// Sending it again cannot help, while other records can still get through. It belongs in a dead-letter topic.
+    pub fn is_record_fault(&self) -> bool {
+        use ResponseError::{CorruptMessage, InvalidRecord, InvalidTimestamp, InvalidTopicException};
+        let blames_record = match self.kind() {
+            ErrorKind::InvalidRecord | ErrorKind::TooLarge | ErrorKind::UnknownPartition => true,
+            ErrorKind::Rejected | ErrorKind::Serialize => true,
+            // Only the broker's answer to this record counts. The code of a cause may be about another.
+            ErrorKind::Broker => matches!(
+                self.0.code.and_then(ResponseError::try_from_code),
+                Some(CorruptMessage | InvalidRecord | InvalidTimestamp | InvalidTopicException)
+            ),
+            _ => false,
+        };
+        blames_record && self.fate() == Fate::NotWritten
+    }
+
+    /// The error that led to this one. Downcast it to [`Error`], to an I/O error, or to the error of your own
+    /// interceptor, serializer or token provider.
+    pub fn direct_cause(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.cause.as_deref().map(|cause| cause as _)
+    }
+
     fn own_cause(&self) -> Option<&Self> {
-        self.0.cause.as_ref()?.downcast_ref()
+        self.direct_cause()?.downcast_ref()
     }
 
     fn write_causes(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.message)?;
-        match (self.own_cause(), &self.0.cause) {
-            (Some(cause), _) => f.write_str(": ").and_then(|()| cause.write_causes(f)),
-            (None, Some(cause)) => write!(f, ": {cause}"),
-            (None, None) => Ok(()),
+        if let Some(cause) = self.own_cause() {
+            return f.write_str(": ").and_then(|()| cause.write_causes(f));
         }
+        // Some foreign errors print their source, and some leave that to the caller.
+        let mut said = String::new();
+        for text in iter::successors(self.direct_cause(), |cause| cause.source()).map(ToString::to_string) {
+            if !said.contains(&text) {
+                said = format!("{said}: {text}");
+            }
+        }
+        f.write_str(&said)
     }
 
     /// Advice that was given for just this case comes before what goes with a kind.
     fn advice(&self) -> Option<&'static str> {
-        let chain = || std::iter::successors(Some(self), |error| error.own_cause());
+        let chain = || iter::successors(Some(self), |error| error.own_cause());
         // That time ran out says less than what took it.
         let of_kinds = chain().filter(|error| error.kind() != ErrorKind::Expired).chain(chain());
         chain().find_map(|error| error.0.advice).or_else(|| of_kinds.filter_map(|error| error.kind().advice()).next())
@@ -222,8 +332,15 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.0.cause.as_deref().map(|cause| cause as _)
-    }
+impl std::error::Error for Error {}
+
+/// Whether the broker may accept later what it has refused with `code`.
+fn is_transient(code: i16) -> bool {
+    use ResponseError::*;
+    ResponseError::try_from_code(code).is_some_and(|error| match error {
+        // A new epoch, producer id or transaction ends these, and the producer gets one by itself.
+        OutOfOrderSequenceNumber | UnknownProducerId | InvalidProducerEpoch | InvalidProducerIdMapping => true,
+        ConcurrentTransactions | TransactionAbortable => true,
+        error => error.is_retriable(),
+    })
 }

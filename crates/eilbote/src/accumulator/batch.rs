@@ -5,12 +5,12 @@ use std::time::Instant;
 
 use eilbote_wire::batch::{Builder, Header};
 use eilbote_wire::codec::Codec;
-use eilbote_wire::record::{MAX_POSITION_LEN, RecordView, Records};
+use eilbote_wire::record::{self as wire, Fields, MAX_POSITION_LEN, RecordView, Records};
 
 use super::Head;
-use crate::delivery::{Callbacks, FlushGuard, Generation, Outcome, Promise, Promises};
-use crate::memory::BatchBuffer;
-use crate::memory::Permits;
+use crate::delivery::{Callbacks, Failed, FlushGuard, Generation, Outcome, Placed, Promise, Promises};
+use crate::memory::{BatchBuffer, Permits};
+use crate::{Error, Fate, Result};
 
 /// What a batch's bookkeeping costs, charged to the budget so that tiny batches cannot exceed it.
 pub(crate) const OVERHEAD: usize = 512;
@@ -31,6 +31,20 @@ pub(crate) struct OpenBatch {
 }
 
 impl OpenBatch {
+    /// Lets statistics find the batch, once record `index` is its first.
+    #[inline(always)]
+    pub(super) fn list_if_new(&self, index: u32) {
+        if index == 0 {
+            self.list();
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn list(&self) {
+        self.flush_guard.list_as_open(&self.outcome);
+    }
+
     pub(super) fn close(self) -> Batch {
         let Self { header, mut body, outcome, callbacks, flush_guard, created, permits } = self;
         body.set_len(header.body_len);
@@ -56,12 +70,20 @@ pub(crate) struct Batch {
     /// When its first record was accepted.
     pub created: Instant,
     pub generation: Generation,
-    pub promise: Promises,
+    promise: Promises,
 }
 
 impl Batch {
     pub fn head(&self) -> Head {
         Head { created: self.created, is_full: true, generation: self.generation }
+    }
+
+    /// Gives each record its result. The body goes back first, so that whoever learns of that finds its memory free.
+    pub fn settle(self, result: Result<Placed>) {
+        let Self { header, body, raw_len, promise, .. } = self;
+        let result = result.map_err(|error| Failed { error, saved: promise.save(header, raw_len, body.pieces()) });
+        drop(body);
+        promise.settle(result);
     }
 
     /// Swaps the body for its compressed form.
@@ -105,12 +127,19 @@ impl Batch {
         })
     }
 
-    /// Repacks the records that `keep` picks by index into one uncompressed batch. The promise must drop the others.
-    pub fn retain(self, keep: impl Fn(usize) -> bool) -> Self {
-        let mut builder = Builder::default();
-        for (_, record) in records(&self.unpack()).filter(|(index, _)| keep(*index)) {
-            builder.push(self.header.timestamp_of(&record.position), &record.fields);
+    /// Repacks the records into one uncompressed batch, except the `invalid` ones, whose indexes must rise. Those fail
+    /// with their own errors when the batch is settled.
+    pub fn without(mut self, invalid: Vec<(usize, Error)>) -> Self {
+        let (mut builder, mut failed, mut invalid) = (Builder::default(), Vec::new(), invalid.into_iter().peekable());
+        for (index, record) in records(&self.unpack()) {
+            let timestamp = self.header.timestamp_of(&record.position);
+            if let Some((_, error)) = invalid.next_if(|(next, _)| *next == index) {
+                failed.push((index, fail_alone(&self.promise, timestamp, &record.fields, error)));
+            } else {
+                builder.push(timestamp, &record.fields);
+            }
         }
+        self.promise.drop_records(failed);
         self.rebuilt_from(&builder)
     }
 
@@ -146,6 +175,19 @@ impl Batch {
         let promise = self.promise.split_off_front(header.count as u32);
         Self { header, body, raw_len: header.body_len, created: self.created, generation: self.generation, promise }
     }
+}
+
+/// The failure of one record of `promise` that is in no batch, and so is not written.
+pub(super) fn fail_alone<'a>(
+    promise: &Promises,
+    timestamp: i64,
+    fields: &Fields<'a, impl ExactSizeIterator<Item = wire::Header<'a>> + Clone>,
+    error: Error,
+) -> Failed {
+    let mut builder = Builder::default();
+    builder.push(timestamp, fields);
+    let saved = promise.save(builder.header, builder.header.body_len, [builder.body()].into_iter());
+    Failed { error: error.with_fate(Fate::NotWritten), saved }
 }
 
 fn records(raw: &[u8]) -> impl Iterator<Item = (usize, RecordView<'_>)> {

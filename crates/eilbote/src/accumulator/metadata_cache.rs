@@ -81,13 +81,9 @@ impl MetadataCache {
         self.state.lock().topics.get(topic).map(|topic| topic.line.queues.clone()).unwrap_or_default()
     }
 
-    /// The records that have ever been appended to a batch.
-    pub fn appended(&self) -> u64 {
-        let state = self.state.lock();
-        let (forgotten, topics) = (state.forgotten_records, state.topics.values());
-        let topics: Vec<_> = topics.map(|topic| topic.line.queues.clone()).collect();
-        drop(state);
-        forgotten + topics.iter().flat_map(|queues| queues.iter()).map(|queue| queue.accepted()).sum::<u64>()
+    /// How many records the batch of `outcome` has, if it is still open.
+    pub fn open_records(&self, outcome: &Arc<crate::delivery::Outcome>) -> Option<u64> {
+        self.queues(&outcome.topic).get(outcome.partition as usize)?.open_records(outcome)
     }
 
     /// The turn of whoever waits next.

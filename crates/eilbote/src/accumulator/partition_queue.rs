@@ -440,6 +440,12 @@ impl PartitionQueue {
         self.progress.taken.store(bytes, Ordering::Relaxed);
     }
 
+    /// How many records the batch of `outcome` has, if it is the open one.
+    pub fn open_records(&self, outcome: &Arc<Outcome>) -> Option<u64> {
+        let batches = self.batches.lock();
+        batches.open.as_ref().filter(|open| Arc::ptr_eq(&open.outcome, outcome)).map(|open| open.header.count as u64)
+    }
+
     /// The records that it has ever taken.
     pub fn accepted(&self) -> u64 {
         let batches = self.batches.lock();

@@ -1,10 +1,11 @@
-//! The three ways to hear of one record. The send path is compiled for each, so none pays for another.
+//! The three ways to learn a record's result. The send path is compiled for each, so none pays for another.
 
 use std::sync::Arc;
 
+use super::batch::fail_alone;
 use super::{Accumulator, Arrival, OpenBatch, PartitionQueue, Standing};
-use crate::delivery::{Callbacks, Delivery, FlushGuard, Outcome, Promise};
-use crate::{Ack, Error, Fate, Result};
+use crate::delivery::{Callbacks, Delivery, FlushGuard, Outcome, Promise, Promises};
+use crate::{Ack, Error, Result};
 
 pub(crate) trait Watch {
     /// What the send returns.
@@ -28,7 +29,9 @@ impl Watch for Unwatched {
     type Output = ();
 
     #[inline(always)]
-    fn attach(&mut self, _: &mut OpenBatch, _: u32, _: i64) {}
+    fn attach(&mut self, batch: &mut OpenBatch, index: u32, _: i64) {
+        batch.list_if_new(index);
+    }
 
     fn filtered(&mut self) {}
 
@@ -44,6 +47,7 @@ impl Watch for WithDelivery {
 
     #[inline(always)]
     fn attach(&mut self, batch: &mut OpenBatch, index: u32, timestamp: i64) -> Delivery {
+        batch.list_if_new(index);
         Delivery::new(batch.outcome.clone(), index, timestamp)
     }
 
@@ -65,6 +69,7 @@ impl<F: FnOnce(Result<Ack>) + Send + 'static> Watch for Callback<F> {
 
     #[inline(always)]
     fn attach(&mut self, batch: &mut OpenBatch, index: u32, _: i64) {
+        batch.list_if_new(index);
         if let Some(callbacks) = &mut batch.callbacks
             && let Some(callback) = self.0.take()
         {
@@ -110,25 +115,29 @@ impl Deferred {
         }
     }
 
-    /// Fails the record as a batch of its own. `outcome` makes one if it has none.
+    /// Makes the record a batch of its own, and returns the call that fails it. The caller can leave the line before
+    /// that. `outcome` is used only if the record has no delivery.
     pub fn fail(
-        self,
+        &mut self,
         accumulator: &Accumulator,
-        outcome: impl FnOnce() -> Arc<Outcome>,
+        arrival: Arrival<'_>,
+        outcome: Arc<Outcome>,
         flush_guard: FlushGuard,
         error: Error,
-    ) {
+    ) -> impl FnOnce() + use<> {
         let observed = matches!(self, Self::Callback(_)) || accumulator.is_intercepted;
         let mut callbacks = observed.then(|| Callbacks::new(&accumulator.pool));
         callbacks.iter_mut().for_each(|callbacks| callbacks.note(0, -1));
-        let outcome = match (self, &mut callbacks) {
+        let outcome = match (std::mem::replace(self, Self::Unwatched), &mut callbacks) {
             (Self::Delivery(outcome), _) => outcome,
             (Self::Callback(Callback(Some(callback))), Some(callbacks)) => {
                 callbacks.push(0, callback);
-                outcome()
+                outcome
             }
-            _ => outcome(),
+            _ => outcome,
         };
-        Promise::new(outcome, 1, flush_guard, callbacks).settle(Err(error.with_fate(Fate::NotWritten)));
+        let promise = Promises::from(Promise::new(outcome, 1, flush_guard, callbacks));
+        let failed = fail_alone(&promise, arrival.timestamp, &arrival.record.fields(), error);
+        move || promise.settle(Err(failed))
     }
 }

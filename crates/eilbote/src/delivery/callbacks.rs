@@ -46,7 +46,7 @@ impl Callbacks {
         Box::new(Self { timestamps, records: 0, runs, callbacks: 0, memory, bytes: size_of::<Self>(), paid: 0 })
     }
 
-    /// Notes a record that somebody observes.
+    /// Notes a record that has a callback, or that interceptors want to hear of.
     #[inline]
     pub fn note(&mut self, index: u32, timestamp: i64) {
         self.records = index + 1;
@@ -73,7 +73,7 @@ impl Callbacks {
         self.callbacks
     }
 
-    /// Pays in doubling steps, as the vectors grow.
+    /// Charges `buffer.memory` in doubling steps, as the vectors grow.
     #[inline]
     fn pay_for(&mut self, bytes: usize) {
         self.bytes += bytes;
@@ -84,7 +84,7 @@ impl Callbacks {
     }
 }
 
-/// A settled batch whose callbacks have yet to hear of it.
+/// A settled batch whose callbacks have not run yet.
 pub(crate) struct CallbackJob {
     pub(super) outcome: Arc<Outcome>,
     pub(super) callbacks: Box<Callbacks>,
@@ -109,7 +109,7 @@ impl CallbackJob {
                 }
                 if let Some(run) = runs.front_mut().filter(|run| run.next_index() == Some(index)) {
                     if contain(|| run.call_next(result)) {
-                        span.mark_reported();
+                        span.mark_reported(index);
                     }
                     if run.next_index().is_none() {
                         runs.pop_front();

@@ -1,16 +1,17 @@
-//! The promise that no loss is silent: a failure stays on the books until somebody has been told.
+//! The promise that no loss is silent: a failure is kept until it has been reported or collected.
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
+use super::saved::Saved;
 use crate::config::Settings;
 use crate::util::monitor::log_loss;
 use crate::util::sync::{AtomicBool, AtomicU32, Mutex, Ordering};
-use crate::{Error, ErrorKind, Fate, Result};
+use crate::{Error, ErrorKind, Fate, Record, Result};
 
-/// How many causes [`Failures`] lists. The counts cover all.
+/// Beyond this many causes, [`Failures`] lists only those with saved records, which have a limit of their own.
 const MAX_CAUSES: usize = 1000;
 const LOG_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -23,22 +24,30 @@ pub struct Failures {
     pub not_written: u64,
     /// How many may be in the log.
     pub possibly_written: u64,
-    /// What went wrong, batch by batch, for the first 1,000 batches.
+    /// What went wrong, batch by batch, oldest first. It lists the first 1,000 batches, and every further one whose
+    /// records [were kept](Error::record). The counts cover all.
     pub causes: Vec<Failure>,
 }
 
-/// Consecutive records of one partition that failed together.
+/// Records of one partition that failed together.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Failure {
     /// Their topic.
     pub topic: String,
-    /// Their partition.
+    /// Their partition; -1 if they failed before they had one.
     pub partition: i32,
     /// How many they are.
     pub records: u64,
     /// Why they failed, and their [fate](Error::fate).
     pub error: Error,
+}
+
+impl Failure {
+    /// The records themselves, in order, as [`Error::record`] describes them. There are none if they were not kept.
+    pub fn failed_records(&self) -> impl Iterator<Item = Record<'_>> {
+        self.error.saved_records()
+    }
 }
 
 impl Failures {
@@ -47,17 +56,39 @@ impl Failures {
         self.not_written + self.possibly_written == 0
     }
 
+    /// Each record that [was kept](Error::record), with its error, in the order in which they failed.
+    pub fn records(&self) -> impl Iterator<Item = (Record<'_>, &Error)> {
+        self.causes.iter().flat_map(|failure| failure.failed_records().map(|record| (record, &failure.error)))
+    }
+}
+
+/// What becomes [`Failures`] when it is taken.
+#[derive(Default)]
+struct Collected {
+    not_written: u64,
+    possibly_written: u64,
+    /// Each with the serial number of its loss.
+    causes: Vec<(u64, Failure)>,
+}
+
+impl Collected {
+    /// Takes over what is unreported of `loss`.
     fn add(&mut self, loss: &Loss) {
-        let records = loss.unreported.load(Ordering::Relaxed).into();
-        match loss.error.fate() {
-            Fate::PossiblyWritten => self.possibly_written += records,
-            _ => self.not_written += records,
-        }
-        if records > 0 && self.causes.len() < MAX_CAUSES {
-            let (topic, partition, error) = (loss.topic.to_string(), loss.partition, loss.error.clone());
-            self.causes.push(Failure { topic, partition, records, error });
+        // Deliveries may be reporting right now. One reading of the bits keeps the count and the records in step.
+        let unreported: Box<[_]> = loss.unreported_bits.iter().map(|bits| bits.load(Ordering::Relaxed)).collect();
+        let records = unreported.iter().map(|bits| u64::from(bits.count_ones())).sum();
+        *by_fate(&loss.error, &mut self.not_written, &mut self.possibly_written) += records;
+        let saved = loss.saved.lock().take();
+        if records > 0 && (self.causes.len() < MAX_CAUSES || saved.is_some()) {
+            let error = saved.map_or_else(|| loss.error.clone(), |it| it.attach_some(unreported, loss.error.clone()));
+            let (topic, partition) = (error.topic().unwrap_or_default().into(), error.partition().unwrap_or(-1));
+            self.causes.push((loss.serial, Failure { topic, partition, records, error }));
         }
     }
+}
+
+fn by_fate<T>(error: &Error, not_written: T, possibly_written: T) -> T {
+    if error.fate() == Fate::PossiblyWritten { possibly_written } else { not_written }
 }
 
 /// A point in a producer's life, for [`Producer::flush_since`](crate::Producer::flush_since).
@@ -82,25 +113,29 @@ impl Mark {
     }
 }
 
-/// Records that failed together, and how many of them nobody has heard of.
+/// Records that failed together, and which of them no delivery or callback has reported.
 pub(super) struct Loss {
-    topic: Arc<str>,
-    partition: i32,
-    error: Error,
+    /// It holds no record, so it can be kept for good.
+    pub error: Error,
+    /// Rises with each loss of a producer.
+    serial: u64,
     unreported: AtomicU32,
+    /// A bit for each record.
+    unreported_bits: Box<[AtomicU64]>,
+    /// There for as long as `take_failures` may have to hand back any of the records.
+    saved: Mutex<Option<Saved>>,
     logged: AtomicBool,
     log: Arc<Log>,
 }
 
 impl Loss {
-    /// The error, for somebody who will not pass it on to the record's sender.
-    pub fn peek(&self) -> Error {
-        self.error.clone()
-    }
-
-    /// Notes that one record's sender has been told.
-    pub fn mark_reported(&self) {
-        let _ = self.unreported.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |count| count.checked_sub(1));
+    /// Notes that whoever sent the record at `position` has been told. Noting it again changes nothing.
+    pub fn mark_reported(&self, position: u32) {
+        let (bits, bit) = (self.unreported_bits.get(position as usize / 64), 1 << (position % 64));
+        let is_news = bits.is_some_and(|bits| bits.fetch_and(!bit, Ordering::Relaxed) & bit != 0);
+        if is_news && self.unreported.fetch_sub(1, Ordering::Relaxed) == 1 {
+            *self.saved.lock() = None;
+        }
     }
 
     /// Logs the loss once, if any of it is unreported.
@@ -112,7 +147,7 @@ impl Loss {
     }
 }
 
-/// At most one line a second. Holds when the last was written, and the records that were passed over since.
+/// At most one line a second. Holds when the last was written, and how many records have failed since.
 #[derive(Default)]
 struct Log(Mutex<(Option<Instant>, u64)>);
 
@@ -137,10 +172,11 @@ impl Log {
     }
 }
 
+/// All of a producer's failures.
 pub(crate) struct Ledger {
     state: Mutex<State>,
     log: Arc<Log>,
-    /// A transaction's commit reports every failure, and an abort asks for them.
+    /// If so, no failure counts as unreported: the commit reports it, and an abort expects it.
     transactional: bool,
 }
 
@@ -153,19 +189,14 @@ struct State {
     /// Losses that a delivery or callback may yet report.
     open: Vec<Arc<Loss>>,
     /// Losses that none can report any more.
-    abandoned: Failures,
+    abandoned: Collected,
+    /// The length of `open` at which to look for such losses.
     tidy_at: usize,
     /// Whether the last flush or close failed, and nothing was collected since.
     uncollected: bool,
 }
 
 impl State {
-    fn unreported(&self) -> Failures {
-        let mut failures = self.abandoned.clone();
-        self.open.iter().for_each(|loss| failures.add(loss));
-        failures
-    }
-
     /// Keeps memory bounded however long failures go uncollected.
     fn tidy(&mut self) {
         self.open.extract_if(.., |loss| Arc::strong_count(loss) == 1).for_each(|loss| self.abandoned.add(&loss));
@@ -184,18 +215,24 @@ impl Ledger {
         }
     }
 
-    pub(super) fn record(&self, topic: &Arc<str>, partition: i32, records: u32, error: Error) -> Arc<Loss> {
+    pub(super) fn record(&self, records: u32, error: Error, saved: Option<Saved>) -> Arc<Loss> {
+        let unreported = if self.transactional { 0 } else { records };
+        let bits_from = |first: u32| AtomicU64::new(u64::MAX >> (64 - (unreported - first).min(64)));
+        let unreported_bits = (0..unreported).step_by(64).map(bits_from).collect();
         let mut state = self.state.lock();
-        let before = state.total;
-        match error.fate() {
-            Fate::PossiblyWritten => state.total.possibly_written += u64::from(records),
-            _ => state.total.not_written += u64::from(records),
-        }
+        let (before, Mark { not_written, possibly_written, .. }) = (state.total, &mut state.total);
+        *by_fate(&error, not_written, possibly_written) += u64::from(records);
         state.first.get_or_insert_with(|| (before, error.clone()));
         state.latest = Some(error.clone());
-        let unreported = AtomicU32::new(if self.transactional { 0 } else { records });
-        let (topic, logged, log) = (topic.clone(), AtomicBool::new(false), self.log.clone());
-        let loss = Arc::new(Loss { topic, partition, error, unreported, logged, log });
+        let loss = Arc::new(Loss {
+            error,
+            serial: before.not_written + before.possibly_written,
+            unreported: AtomicU32::new(unreported),
+            unreported_bits,
+            saved: Mutex::new(saved.filter(|_| unreported > 0)),
+            logged: AtomicBool::new(false),
+            log: self.log.clone(),
+        });
         if state.open.len() >= state.tidy_at {
             state.tidy();
         }
@@ -211,19 +248,30 @@ impl Ledger {
     /// Fails if any failure is unreported.
     pub fn check(&self) -> Result<()> {
         let mut state = self.state.lock();
-        let Failures { not_written, possibly_written, causes } = state.unreported();
+        let Collected { mut not_written, mut possibly_written, .. } = state.abandoned;
+        let mut cause = state.abandoned.causes.first().map(|(_, failure)| failure.error.clone());
+        for loss in &state.open {
+            let records = u64::from(loss.unreported.load(Ordering::Relaxed));
+            *by_fate(&loss.error, &mut not_written, &mut possibly_written) += records;
+            cause = cause.or_else(|| (records > 0).then(|| loss.error.clone()));
+        }
         let again = std::mem::replace(&mut state.uncollected, not_written + possibly_written > 0);
         let remark = if again { ", which fails every flush and close until take_failures is called" } else { "" };
-        Mark { not_written, possibly_written, ..state.total }
-            .into_result(remark, causes.first().map(|failure| &failure.error))
+        Mark { not_written, possibly_written, ..state.total }.into_result(remark, cause.as_ref())
     }
 
     pub fn take(&self) -> Failures {
         let mut state = self.state.lock();
-        let failures = state.unreported();
-        (state.abandoned, state.uncollected) = (Failures::default(), false);
-        state.open.drain(..).for_each(|loss| loss.logged.store(true, Ordering::Relaxed));
-        failures
+        let mut collected = std::mem::take(&mut state.abandoned);
+        state.uncollected = false;
+        for loss in std::mem::take(&mut state.open) {
+            loss.logged.store(true, Ordering::Relaxed);
+            collected.add(&loss);
+        }
+        drop(state);
+        let Collected { not_written, possibly_written, mut causes } = collected;
+        causes.sort_by_key(|(serial, _)| *serial);
+        Failures { not_written, possibly_written, causes: causes.into_iter().map(|(_, failure)| failure).collect() }
     }
 
     /// All that has ever failed.

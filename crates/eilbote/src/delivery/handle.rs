@@ -4,36 +4,35 @@ use std::cell::Cell;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fmt, iter};
 
 use super::Outcome;
-use super::promise::{Found, NO_SEAT, Span};
-use crate::util::blocking::block_on;
+use super::promise::{Found, NO_WAKER, Span};
+use crate::util::blocking::{block_on, within};
 use crate::util::spin::Spin;
 use crate::{Ack, Fate, Result};
 
 /// The result of an accepted record, to await on any executor or to [`wait`](Self::wait) for.
 ///
-/// Dropping it never takes the record back, and holding it keeps no payload in memory. If the record fails and its
-/// delivery goes unread, the failure is logged and fails the next flush.
+/// Dropping it never takes the record back, and holding it keeps no payload in memory unless the record fails: then
+/// the error [hands the record back](crate::Error::record). A failure whose delivery goes unread is logged, and fails
+/// the next flush.
 pub struct Delivery {
     /// `None` for a filtered record.
     outcome: Option<Arc<Outcome>>,
     timestamp: i64,
     index: u32,
-    /// Where our waker is among the outcome's, [`NO_SEAT`] or [`READ`]. An enum would make this a third larger.
-    seat: u32,
+    /// Where our waker is among the outcome's, or [`NO_WAKER`]. An `Option` would make this a third larger.
+    waker_index: u32,
 }
 
-const READ: u32 = NO_SEAT - 1;
-
 impl Delivery {
-    pub(crate) const FILTERED: Self = Self { outcome: None, timestamp: -1, index: 0, seat: NO_SEAT };
+    pub(crate) const FILTERED: Self = Self { outcome: None, timestamp: -1, index: 0, waker_index: NO_WAKER };
 
     #[inline(always)]
     pub(crate) fn new(outcome: Arc<Outcome>, index: u32, timestamp: i64) -> Self {
-        Self { outcome: Some(outcome), timestamp, index, seat: NO_SEAT }
+        Self { outcome: Some(outcome), timestamp, index, waker_index: NO_WAKER }
     }
 
     /// Blocks until the record is written or has failed.
@@ -49,6 +48,13 @@ impl Delivery {
         })
     }
 
+    /// Blocks until the record is written or has failed, but for at most `timeout`. After `None` the record is still on
+    /// its way, and the delivery can be waited for again.
+    #[must_use = "`None` means that the record has no result yet"]
+    pub fn wait_timeout(&mut self, timeout: Duration) -> Option<Result<Ack>> {
+        self.try_wait().or_else(|| within(timeout, self))
+    }
+
     /// The result, if there is one yet.
     #[inline]
     pub fn try_wait(&mut self) -> Option<Result<Ack>> {
@@ -59,7 +65,7 @@ impl Delivery {
     fn read(&mut self, waker: Option<&Waker>) -> Option<Result<Ack>> {
         let Some(outcome) = &self.outcome else { return Some(Ok(Ack::FILTERED)) };
         match outcome.first.get().filter(|span| span.records.contains(&self.index)) {
-            Some(span) => Some(report(span, outcome.partition, self.index, self.timestamp, &mut self.seat)),
+            Some(span) => Some(report(span, outcome.partition, self.index, self.timestamp)),
             None => self.read_locked(waker),
         }
     }
@@ -68,10 +74,11 @@ impl Delivery {
         let outcome = self.outcome.as_ref()?;
         if let Err(error) = outcome.process.ensure_current() {
             // The parent goes on sending it.
+            let error = error.with_topic(outcome.topic.clone()).with_partition(outcome.partition);
             return Some(Err(error.with_fate(Fate::PossiblyWritten)));
         }
-        match outcome.find(self.index, waker.map(|waker| (&mut self.seat, waker))) {
-            Found::Span(span) => Some(report(&span, outcome.partition, self.index, self.timestamp, &mut self.seat)),
+        match outcome.find(self.index, waker.map(|waker| (&mut self.waker_index, waker))) {
+            Found::Span(span) => Some(report(&span, outcome.partition, self.index, self.timestamp)),
             Found::Moved(delivery) => {
                 *self = delivery;
                 self.read(waker)
@@ -82,10 +89,8 @@ impl Delivery {
 }
 
 #[inline]
-fn report(span: &Span, partition: i32, index: u32, timestamp: i64, seat: &mut u32) -> Result<Ack> {
-    if std::mem::replace(seat, READ) != READ {
-        span.mark_reported();
-    }
+fn report(span: &Span, partition: i32, index: u32, timestamp: i64) -> Result<Ack> {
+    span.mark_reported(index);
     span.result(partition, index, timestamp)
 }
 

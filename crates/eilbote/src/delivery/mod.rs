@@ -1,10 +1,13 @@
 //! What becomes of records, and the ways in which callers learn of it: deliveries, callbacks, flushes and the log.
 
 mod callbacks;
+mod counts;
 mod failures;
 mod flushes;
 mod handle;
 mod promise;
+mod saved;
+mod timeout;
 
 use std::sync::{Arc, mpsc};
 
@@ -12,7 +15,8 @@ pub(crate) use callbacks::{CallbackJob, Callbacks};
 pub use failures::{Failure, Failures, Mark};
 pub(crate) use flushes::Generation;
 pub use handle::Delivery;
-pub(crate) use promise::{Outcome, Placed, Promise, Promises};
+pub(crate) use promise::{Failed, Outcome, Placed, Promise, Promises};
+pub use timeout::block_on_timeout;
 
 use crate::config::Settings;
 use crate::util::sync::{AtomicU64, Ordering, Padded};
@@ -22,9 +26,9 @@ use crate::{Interceptor, Result};
 pub(crate) struct Results {
     pub flushes: flushes::Flushes,
     pub failures: failures::Ledger,
-    /// Records that were written, or sent with `acks=0`.
-    succeeded: Padded<AtomicU64>,
-    /// Another number for each record whose callback runs, and 0 while none does.
+    pub counts: Padded<counts::Counts>,
+    saved: saved::SavedMemory,
+    /// While a record's callback runs, how many records the callback thread has begun. Otherwise 0.
     reporting: Padded<AtomicU64>,
     /// The way to the callback thread; `None` ends it.
     jobs: mpsc::Sender<Option<CallbackJob>>,
@@ -34,20 +38,21 @@ impl Results {
     pub fn new(settings: &Settings) -> (Arc<Self>, mpsc::Receiver<Option<CallbackJob>>) {
         let (jobs, receiver) = mpsc::channel();
         let failures = failures::Ledger::new(settings);
-        let (flushes, succeeded, reporting) = Default::default();
-        (Arc::new(Self { flushes, failures, succeeded, reporting, jobs }), receiver)
+        let (flushes, counts, reporting) = Default::default();
+        let saved = saved::SavedMemory::new(settings.buffer_memory);
+        (Arc::new(Self { flushes, failures, counts, saved, reporting, jobs }), receiver)
     }
 
-    /// Runs a report on the callback thread, which keeps the `count` of the records that it has reported.
-    pub fn run_callbacks(&self, report: CallbackJob, interceptors: &[Arc<dyn Interceptor>], count: &mut u64) {
-        report.run(interceptors, || {
+    /// Runs a batch's callbacks. The callback thread keeps the `count` of the records that it has reported.
+    pub fn run_callbacks(&self, job: CallbackJob, interceptors: &[Arc<dyn Interceptor>], count: &mut u64) {
+        job.run(interceptors, || {
             *count += 1;
             self.reporting.store(*count, Ordering::Relaxed);
         });
         self.reporting.store(0, Ordering::Relaxed);
     }
 
-    /// If a callback is running, a number that will soon be another unless it is stuck.
+    /// If a callback is running, a number that changes soon unless the callback is stuck.
     pub fn pulse(&self) -> Option<u64> {
         Some(self.reporting.load(Ordering::Relaxed)).filter(|count| *count > 0)
     }
@@ -57,8 +62,10 @@ impl Results {
         Ok(FlushGuard { generation: self.flushes.enter()?, results: self.clone() })
     }
 
+    /// Records that were written, or sent with `acks=0`. No batch may be open.
+    #[cfg(all(test, loom))]
     pub fn succeeded(&self) -> u64 {
-        self.succeeded.load(Ordering::Relaxed)
+        self.counts.snapshot(|_| None).values().map(|topic| topic.written).sum()
     }
 
     /// Ends the callback thread once it has run what is queued.
@@ -76,6 +83,11 @@ pub(crate) struct FlushGuard {
 impl FlushGuard {
     pub fn generation(&self) -> Generation {
         self.generation
+    }
+
+    /// Lists the batch of `outcome` as open, until it gets its [`Promise`].
+    pub fn list_as_open(&self, outcome: &Arc<Outcome>) {
+        self.results.counts.opened(outcome);
     }
 }
 

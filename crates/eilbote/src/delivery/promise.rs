@@ -4,18 +4,20 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
+use eilbote_wire::batch::Header;
 use smallvec::{SmallVec, smallvec};
 
 use super::failures::Loss;
+use super::saved::Saved;
 use super::{CallbackJob, Callbacks, Delivery, FlushGuard};
 use crate::memory::Permits;
 use crate::util::fork::Process;
 use crate::util::panics::wake_all;
-use crate::util::sync::{Mutex, Ordering};
+use crate::util::sync::Mutex;
 use crate::{Ack, Error, ErrorKind, Fate, Result};
 
-/// The seat of a delivery that has not left a waker.
-pub(super) const NO_SEAT: u32 = u32::MAX;
+/// The waker index of a delivery that has not left a waker.
+pub(super) const NO_WAKER: u32 = u32::MAX;
 
 /// Where records went.
 #[derive(Debug, Clone, Copy)]
@@ -27,36 +29,66 @@ pub(crate) struct Placed {
     pub append_time: Option<i64>,
 }
 
+/// Why records failed, and a copy of them if there was room for one.
+#[derive(Clone)]
+pub(crate) struct Failed {
+    pub error: Error,
+    pub saved: Option<Saved>,
+}
+
+/// Turns the result of some records into that of the records which follow the first `count` of them.
+fn skip(result: &mut Result<Placed, Failed>, count: u32) {
+    match result {
+        Ok(Placed { base_offset: Some(offset), .. }) => *offset = offset.saturating_add(count.into()),
+        Err(Failed { saved: Some(saved), .. }) => saved.skip(count),
+        _ => {}
+    }
+}
+
 /// The result of some of a batch's records. There are several only if it was split or lost records.
 #[derive(Clone)]
 pub(super) struct Span {
     pub records: Range<u32>,
-    result: Result<Placed, Arc<Loss>>,
+    /// The loss lets go of its copy once all is reported or collected, so deliveries have a reference of their own.
+    result: Result<Placed, (Arc<Loss>, Option<Saved>)>,
 }
 
 impl Span {
     #[inline]
     pub fn result(&self, partition: i32, index: u32, timestamp: i64) -> Result<Ack> {
-        let Placed { fate, base_offset, append_time } = *self.result.as_ref().map_err(|loss| loss.peek())?;
-        let offset = base_offset.map(|base| base.saturating_add((index - self.records.start).into()));
+        let position = index - self.records.start;
+        let Placed { fate, base_offset, append_time } =
+            *self.result.as_ref().map_err(|(loss, saved)| error_of(loss, saved.as_ref(), position))?;
+        let offset = base_offset.map(|base| base.saturating_add(position.into()));
         Ok(Ack { partition, offset, timestamp: append_time.unwrap_or(timestamp), fate })
     }
 
-    /// Notes that one record's sender has been told its result.
+    /// Notes that whoever sent record `index` has been told its result.
     #[inline]
-    pub fn mark_reported(&self) {
-        if let Err(loss) = &self.result {
-            loss.mark_reported();
+    pub fn mark_reported(&self, index: u32) {
+        if let Some(loss) = self.loss() {
+            loss.mark_reported(index - self.records.start);
         }
     }
+
+    #[inline]
+    fn loss(&self) -> Option<&Arc<Loss>> {
+        self.result.as_ref().err().map(|(loss, _)| loss)
+    }
+}
+
+#[cold]
+fn error_of(loss: &Loss, saved: Option<&Saved>, position: u32) -> Error {
+    saved.map_or_else(|| loss.error.clone(), |saved| saved.attach(position, loss.error.clone()))
 }
 
 /// What a batch's deliveries share.
 pub(crate) struct Outcome {
     /// Readable without the lock.
     pub(super) first: OnceLock<Span>,
-    pub(super) topic: Arc<str>,
-    pub(super) partition: i32,
+    pub topic: Arc<str>,
+    /// -1 for a staged record that has none yet.
+    pub partition: i32,
     pub(super) process: Process,
     state: Mutex<State>,
 }
@@ -99,7 +131,7 @@ impl Outcome {
         wake_all(wakers.into_iter().flatten());
     }
 
-    /// The span that holds record `index`. While there is none, leaves `waker` at the place that `seat` remembers.
+    /// The span that holds record `index`. While there is none, leaves `waker` at the given index among the wakers.
     pub(super) fn find(&self, index: u32, waiter: Option<(&mut u32, &Waker)>) -> Found {
         let mut state = self.state.lock();
         if let Some(delivery) = state.moved.take() {
@@ -107,30 +139,33 @@ impl Outcome {
         }
         let further = state.further.get(state.further.partition_point(|span| span.records.end <= index));
         let found = self.first.get().into_iter().chain(further).find(|span| span.records.contains(&index)).cloned();
-        if let (None, Some((seat, waker))) = (&found, waiter) {
-            if *seat == NO_SEAT {
-                *seat = state.wakers.len() as u32;
+        if let (None, Some((waker_index, waker))) = (&found, waiter) {
+            if *waker_index == NO_WAKER {
+                *waker_index = state.wakers.len() as u32;
                 state.wakers.push(None);
             }
-            let _replaced = state.wakers[*seat as usize].replace(waker.clone());
+            let _replaced = state.wakers[*waker_index as usize].replace(waker.clone());
             drop(state);
         }
         found.map_or(Found::Nothing, Found::Span)
     }
 
-    fn settle(self: &Arc<Self>, records: Range<u32>, result: Result<Placed>) {
+    fn settle(self: &Arc<Self>, records: Range<u32>, result: Result<Placed, Failed>) {
         let count = records.len() as u32;
         let mut state = self.state.lock();
         let Some(pending) = &mut state.pending else { return };
         let results = &pending.flush_guard.results;
-        let result = result.map_err(|error| results.failures.record(&self.topic, self.partition, count, error));
-        if result.is_ok() {
-            results.succeeded.fetch_add(count.into(), Ordering::Relaxed);
-        }
+        results.counts.settled(&self.topic, count, result.as_ref().err().map(|failed| failed.error.kind()));
+        let result = result.map_err(|Failed { error, saved }| {
+            let error = error.with_topic(self.topic.clone()).with_partition(self.partition);
+            (results.failures.record(count, error, saved.clone()), saved)
+        });
         pending.records -= count;
         let listeners = Arc::strong_count(self) - 1 + pending.callbacks.as_ref().map_or(0, |it| it.callbacks());
-        let unheard = result.as_ref().err().filter(|_| listeners < count as usize).cloned();
-        if let Err(span) = self.first.set(Span { records, result }) {
+        let span = Span { records, result };
+        // With fewer deliveries and callbacks than records, some failure will never be reported, so it is logged now.
+        let unheard = span.loss().filter(|_| listeners < count as usize).cloned();
+        if let Err(span) = self.first.set(span) {
             let position = state.further.partition_point(|other| other.records.start < span.records.start);
             state.further.insert(position, span);
         }
@@ -154,12 +189,7 @@ impl Drop for Outcome {
             return;
         }
         let further = std::mem::take(&mut self.state.lock().further);
-        self.first
-            .get()
-            .into_iter()
-            .chain(&further)
-            .filter_map(|span| span.result.as_ref().err())
-            .for_each(|loss| loss.log());
+        self.first.get().into_iter().chain(&further).filter_map(Span::loss).for_each(|loss| loss.log());
     }
 }
 
@@ -168,7 +198,7 @@ pub(crate) struct Promise {
     outcome: Arc<Outcome>,
     records: Range<u32>,
     /// Those of `records` that have left the batch and fail for reasons of their own, by rising index.
-    dropped: Vec<(u32, Error)>,
+    dropped: Vec<(u32, Failed)>,
     /// One for each of `records`, if their number is limited.
     permits: Option<Permits>,
 }
@@ -180,6 +210,7 @@ impl Promise {
         flush_guard: FlushGuard,
         callbacks: Option<Box<Callbacks>>,
     ) -> Self {
+        flush_guard.results.counts.closed(&outcome, records);
         outcome.state.lock().pending = Some(Pending { records, flush_guard, callbacks });
         Self { outcome, records: 0..records, dropped: Vec::new(), permits: None }
     }
@@ -198,16 +229,16 @@ impl Promise {
         (self.records.len() - self.dropped.len()) as u32
     }
 
-    /// Notes that records have left the batch. `record_errors` has their rising indexes among those that were still in it.
-    fn expel(&mut self, record_errors: Vec<(usize, Error)>) {
+    /// Notes that records have left the batch. `invalid` has their rising indexes among those still in it.
+    fn drop_records(&mut self, invalid: Vec<(usize, Failed)>) {
         let mut earlier = std::mem::take(&mut self.dropped).into_iter().peekable();
         let mut shift = self.records.start;
-        for (index, error) in record_errors {
+        for (index, failed) in invalid {
             while let Some(gone) = earlier.next_if(|(gone, _)| *gone <= index as u32 + shift) {
                 self.dropped.push(gone);
                 shift += 1;
             }
-            self.dropped.push((index as u32 + shift, error.with_fate(Fate::NotWritten)));
+            self.dropped.push((index as u32 + shift, failed));
         }
         self.dropped.extend(earlier);
     }
@@ -223,21 +254,19 @@ impl Promise {
     }
 
     /// `result` is that of the records that are still in the batch.
-    pub fn settle(mut self, mut result: Result<Placed>) {
-        for (gone, error) in std::mem::take(&mut self.dropped) {
+    fn settle(mut self, mut result: Result<Placed, Failed>) {
+        for (gone, failed) in std::mem::take(&mut self.dropped) {
             let kept = gone - self.records.start;
             self.settle_front(kept, result.clone());
-            self.settle_front(1, Err(error));
-            if let Ok(Placed { base_offset: Some(offset), .. }) = &mut result {
-                *offset = offset.saturating_add(kept.into());
-            }
+            self.settle_front(1, Err(failed));
+            skip(&mut result, kept);
         }
         self.settle_front(self.records.len() as u32, result);
     }
 
-    fn settle_front(&mut self, count: u32, result: Result<Placed>) {
+    fn settle_front(&mut self, count: u32, result: Result<Placed, Failed>) {
         if count > 0 {
-            // Whoever learns of the result finds room for the next record.
+            // The permits go back first, so that whoever learns of the result finds room for the next record.
             drop(self.take_permits(count));
             self.records.start += count;
             self.outcome.settle(self.records.start - count..self.records.start, result);
@@ -259,13 +288,13 @@ impl Promises {
         self.0.append(&mut later.0);
     }
 
-    /// See [`Promise::expel`].
-    pub fn expel(&mut self, mut record_errors: Vec<(usize, Error)>) {
+    /// See [`Promise::drop_records`].
+    pub fn drop_records(&mut self, mut invalid: Vec<(usize, Failed)>) {
         let mut start = 0;
         for promise in &mut self.0 {
             let end = start + promise.remaining() as usize;
-            let own = record_errors.drain(..record_errors.partition_point(|(index, _)| *index < end));
-            promise.expel(own.map(|(index, error)| (index - start, error)).collect());
+            let own = invalid.drain(..invalid.partition_point(|(index, _)| *index < end));
+            promise.drop_records(own.map(|(index, failed)| (index - start, failed)).collect());
             start = end;
         }
     }
@@ -279,13 +308,17 @@ impl Promises {
         Self(front)
     }
 
-    pub fn settle(self, mut result: Result<Placed>) {
+    /// Copies failed records, unless the memory for that is used up. `raw_len` is the body's length uncompressed.
+    pub fn save<'a>(&self, header: Header, raw_len: usize, body: impl Iterator<Item = &'a [u8]>) -> Option<Saved> {
+        let results = self.0.first()?.outcome.state.lock().pending.as_ref()?.flush_guard.results.clone();
+        results.saved.save(header, raw_len, body, self.0.len().min(header.count as usize))
+    }
+
+    pub fn settle(self, mut result: Result<Placed, Failed>) {
         for promise in self.0 {
             let count = promise.remaining();
             promise.settle(result.clone());
-            if let Ok(Placed { base_offset: Some(offset), .. }) = &mut result {
-                *offset = offset.saturating_add(count.into());
-            }
+            skip(&mut result, count);
         }
     }
 }
@@ -294,7 +327,7 @@ impl Drop for Promise {
     fn drop(&mut self) {
         if !self.records.is_empty() {
             let error = Error::new(ErrorKind::Crashed, "the sender died").with_fate(Fate::PossiblyWritten);
-            self.outcome.settle(self.records.clone(), Err(error));
+            self.outcome.settle(self.records.clone(), Err(Failed { error, saved: None }));
         }
     }
 }

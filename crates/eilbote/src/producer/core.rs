@@ -1,9 +1,9 @@
 //! The parts that a producer's handles and threads have in common.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
 use std::task::Waker;
 
-use crate::Stats;
 use crate::accumulator::Accumulator;
 use crate::config::{Hooks, Settings};
 use crate::delivery::{CallbackJob, Results};
@@ -11,6 +11,7 @@ use crate::stats::Meter;
 use crate::util::clock::Clock;
 use crate::util::sync::Ordering;
 use crate::util::timer::Timer;
+use crate::{ErrorKind, Stats, TopicStats};
 
 #[derive(Clone)]
 pub(crate) struct Core {
@@ -37,19 +38,30 @@ impl Core {
 
     pub fn stats(&self) -> Stats {
         let Self { accumulator, meter, .. } = self;
-        // Read before what was accepted, so that no record counts as settled without counting as accepted.
-        let (written, failed) = (accumulator.results.succeeded(), accumulator.results.failures.total());
-        let settled = written + failed.not_written + failed.possibly_written;
+        // Staged records are read first, so that one which joins a batch meanwhile is not missed.
+        let staged = accumulator.staging.outside_batches();
+        let topics = accumulator.results.counts.snapshot(|outcome| accumulator.metadata.open_records(outcome));
+        let failed = accumulator.results.failures.total();
+        let by_kind = |counts: fn(&TopicStats) -> &BTreeMap<ErrorKind, u64>| {
+            let mut sums = BTreeMap::new();
+            topics.values().flat_map(counts).for_each(|(kind, count)| *sums.entry(*kind).or_default() += count);
+            sums
+        };
+        let refused_by_kind: BTreeMap<_, u64> = by_kind(|topic| &topic.refused_by_kind);
         Stats {
             uptime: accumulator.clock.now() - meter.started,
-            written,
+            written: topics.values().map(|topic| topic.written).sum(),
             filtered: meter.filtered.load(Ordering::Relaxed),
             not_written: failed.not_written,
             possibly_written: failed.possibly_written,
-            pending: (accumulator.staging.outside_batches() + accumulator.metadata.appended()).saturating_sub(settled),
+            pending: staged + topics.values().map(|topic| topic.pending).sum::<u64>(),
+            refused: refused_by_kind.values().sum(),
+            refused_by_kind,
+            failed_by_kind: by_kind(|topic| &topic.failed_by_kind),
             retries: meter.retries.load(Ordering::Relaxed),
             memory_used: accumulator.pool.used(),
             memory_limit: accumulator.settings.buffer_memory,
+            topics,
             brokers: meter.brokers(),
         }
     }

@@ -17,5 +17,11 @@ pub struct Ack {
 }
 
 impl Ack {
-    pub(crate) const FILTERED: Self = Self { partition: -1, offset: None, timestamp: -1, fate: Fate::Filtered };
+    /// The result of a record that an interceptor has filtered.
+    pub const FILTERED: Self = Self { partition: -1, offset: None, timestamp: -1, fate: Fate::Filtered };
+
+    /// The result of a record that was written, for tests of your own code. Assign to the fields for any other.
+    pub const fn new(partition: i32, offset: i64, timestamp: i64) -> Self {
+        Self { partition, offset: Some(offset), timestamp, fate: Fate::Written }
+    }
 }

@@ -53,7 +53,7 @@ impl Meter {
         Self { started, filtered: AtomicU64::new(0), retries: AtomicU64::new(0), brokers: Mutex::default() }
     }
 
-    /// Changes the figures of the broker at `index`, which may be a new one.
+    /// Changes the statistics of the broker at `index`, which may be a new one.
     pub fn update(&self, index: usize, change: impl FnOnce(&mut BrokerStats)) {
         change(&mut self.brokers.lock().entry(index).or_default().0);
     }

@@ -12,7 +12,7 @@ use super::clock::earliest;
 /// The poll that is under way on this thread.
 #[derive(Clone, Copy)]
 struct Polling {
-    /// Tells it from the poll of an executor that runs inside it.
+    /// Distinguishes it from a poll by another executor that runs inside it.
     waker: *const (),
     wake_at: Option<Instant>,
 }

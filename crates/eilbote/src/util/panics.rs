@@ -1,4 +1,4 @@
-//! Keeping panics in the user's code off the producer's threads, where they would strike everybody's records.
+//! Keeping panics in the user's code off the producer's threads, where they would fail everybody's records.
 
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -11,17 +11,17 @@ const BRIEF: Duration = Duration::from_micros(150);
 pub(crate) struct Spin {
     last_reply: Option<Instant>,
     /// Whether the last two replies were close together.
-    brisk: bool,
+    frequent: bool,
 }
 
 impl Spin {
     pub fn note(&mut self, reply: Instant) {
-        self.brisk = self.last_reply.replace(reply).is_some_and(|last| reply < last + BRIEF);
+        self.frequent = self.last_reply.replace(reply).is_some_and(|last| reply < last + BRIEF);
     }
 
     /// Yields and returns true while the next reply is probably about to come.
     pub fn spin(&self, now: Instant) -> bool {
-        let soon = self.brisk && self.last_reply.is_some_and(|last| now < last + BRIEF);
+        let soon = self.frequent && self.last_reply.is_some_and(|last| now < last + BRIEF);
         if soon {
             std::thread::yield_now();
         }

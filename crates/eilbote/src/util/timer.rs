@@ -25,7 +25,7 @@ pub(crate) struct Timer {
 struct State {
     alarms: BTreeMap<Key, Waker>,
     next_alarm: u64,
-    /// Whoever [rings](Timer::ring), and when it will by itself.
+    /// The waker of the thread that calls [`ring`](Timer::ring), and when that thread wakes by itself.
     ringer: Option<(Waker, Option<Instant>)>,
     stopped: bool,
 }

@@ -61,9 +61,16 @@ fn a_running_producer_publishes_every_name_in_the_manual() {
     rig.write(0);
     eventually(|| gauge("eilbote_broker_latency_p99_seconds running 0") > Some(0.0));
     eventually(|| counter("eilbote_records_total running written") == Some(1));
+    refuse_records(&rig.cluster);
+    rig.deliver(0).unwrap_err();
+    eventually(|| counter("eilbote_records_failed_total running orders broker") == Some(1));
+    // The sender has nothing to do for this one.
+    rig.producer.try_enqueue(record("a").timestamp(-5)).unwrap_err();
+    eventually(|| counter("eilbote_sends_refused_total running orders invalid_record") == Some(1));
+    assert_eq!(counter("eilbote_topic_records_written_total running orders"), Some(1));
     let names = CELLS.lock().unwrap().keys().cloned().collect::<Vec<_>>();
     let names: Vec<_> = names.iter().filter_map(|name| Some(name.split_once(" running")?.0)).collect();
-    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/library.md")).unwrap();
+    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/monitoring.md")).unwrap();
     let mut documented = manual.split('`').filter(|word| word.starts_with("eilbote_") && !word.contains(':'));
     assert!(names.iter().all(|name| documented.clone().any(|word| word == *name)), "{names:?}");
     assert!(documented.all(|word| names.contains(&word)), "{names:?}");

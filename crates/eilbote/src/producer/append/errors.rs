@@ -1,4 +1,4 @@
-//! The errors of sends that do not get in. Each names what is really in the way, and gives the advice that fits it.
+//! The errors of sends that are not accepted. Each names what is really in the way, and gives the advice that fits it.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -19,7 +19,7 @@ pub(super) fn not_polled(late: Duration) -> Error {
     Error::new(ErrorKind::Expired, message).with_advice("send it again")
 }
 
-/// For a record that lacks memory or, without a `shortage`, its turn. A `cause` goes before the one that this finds.
+/// For a record that lacks memory or, without a `shortage`, its turn. A given `cause` replaces the one that this finds.
 pub(super) fn no_room(
     accumulator: &Accumulator,
     queue: &PartitionQueue,

@@ -6,10 +6,10 @@ use super::{Appender, Stop, check_size, errors};
 use crate::accumulator::{Arrival, Kind, NoRoom, Notice, Route, Staged, Watch, no_such_partition};
 use crate::delivery::Outcome;
 use crate::memory::{Priority, Shortage};
-use crate::{Error, Fate, Record, Result};
+use crate::{Error, Record, Result};
 
-/// How soon the sender hears that sends are declined for lack of memory. At once would have it keep spin with a
-/// caller that tries in a loop.
+/// How soon the sender learns that sends are declined for lack of memory. If it were woken at once, a caller that
+/// tries in a loop would keep it busy.
 const TELL_WITHIN: Duration = Duration::from_millis(1);
 
 impl Appender {
@@ -30,17 +30,20 @@ impl Appender {
                     match self.stage(arrival, Route::to(queue.partition), Priority::Impatient, watch) {
                         Ok(result) => return result,
                         Err(NoRoom::Quota) => {
-                            return Err(self.decline(topic, errors::no_staging_room(accumulator, topic)));
+                            let error = errors::no_staging_room(accumulator, topic);
+                            return Err(self.decline(topic, error.with_partition(queue.partition)));
                         }
                         Err(NoRoom::Buffer(lacking)) => shortage = Some(lacking),
                     }
                 }
                 shortage.inspect(|shortage| self.end_lingering_for(*shortage));
-                errors::no_room(accumulator, &queue, shortage, None, None)
+                errors::no_room(accumulator, &queue, shortage, None, None).with_partition(queue.partition)
             }
             None => {
-                if let Err(error) = check_size(&accumulator.settings, arrival).and_then(|()| self.check_hope(record)) {
-                    return Err(self.refuse(topic, None, error));
+                if let Err(error) =
+                    check_size(&accumulator.settings, arrival).and_then(|()| self.check_metadata(record))
+                {
+                    return Err(self.refuse(topic, None, error.with_partition(record.partition)));
                 }
                 match self.stage(arrival, route, Priority::Impatient, watch) {
                     Ok(result) => return result,
@@ -48,13 +51,14 @@ impl Appender {
                         self.end_lingering_for(Shortage::Records);
                         accumulator.metadata.look_up(topic);
                         let error = errors::too_many_records(format_args!("topic {topic:?}"), None);
-                        return Err(self.decline(topic, error.caused_by(accumulator.metadata.last_error(topic))));
+                        let error = error.caused_by(accumulator.metadata.last_error(topic));
+                        return Err(self.decline(topic, error.with_partition(record.partition)));
                     }
                     Err(NoRoom::Buffer(shortage)) => self.end_lingering_for(shortage),
                     Err(NoRoom::Quota) => {}
                 }
                 accumulator.metadata.look_up(topic);
-                errors::no_staging_room(accumulator, topic)
+                errors::no_staging_room(accumulator, topic).with_partition(record.partition)
             }
         };
         Err(self.decline(topic, declined))
@@ -62,7 +66,7 @@ impl Appender {
 
     /// Unlike a refusal, this halts nothing and dooms no transaction: the record is the caller's to send again.
     fn decline(&self, topic: &str, error: Error) -> Error {
-        self.tell_interceptors(topic, error.with_fate(Fate::NotWritten))
+        self.tell_interceptors(topic, self.not_accepted(topic, None, error))
     }
 
     fn end_lingering_for(&self, shortage: Shortage) {
@@ -75,7 +79,7 @@ impl Appender {
     }
 
     /// Fails if the cluster has just said that the record cannot be sent, and asks it again for the next.
-    fn check_hope(&self, record: &Record<'_>) -> Result<()> {
+    fn check_metadata(&self, record: &Record<'_>) -> Result<()> {
         let (metadata, topic) = (&self.core.accumulator.metadata, &*record.topic);
         let missing = || {
             let (partition, count) = record.partition.zip(metadata.count(topic))?;
@@ -98,7 +102,7 @@ impl Appender {
         self.stage(arrival, route, Priority::Urgent, watch).ok()
     }
 
-    /// Accepts a record into the line, unless there is no room for it.
+    /// Stages a record, which accepts it, unless there is no room for it.
     fn stage<W: Watch>(
         &self,
         arrival: Arrival<'_>,
@@ -107,7 +111,7 @@ impl Appender {
         watch: &mut W,
     ) -> Result<Result<W::Output>, NoRoom> {
         let (accumulator, topic) = (&*self.core.accumulator, &*arrival.record.topic);
-        // The room comes first, since the stager does not end while anybody has some.
+        // Reserve first: the stager does not end while any room is reserved, so a close cannot strand the record.
         let room = accumulator.staging.reserve(
             topic,
             accumulator.metadata.count(topic).is_some(),

@@ -1,11 +1,12 @@
 //! What follows when a send refuses a record: strict mode halts, a transaction can no longer commit.
 
 use super::Appender;
-use crate::accumulator::{Accumulator, PartitionQueue, Ticket};
+use crate::accumulator::{Accumulator, Notice, PartitionQueue, Ticket};
 use crate::config::AfterFailure;
 use crate::{Error, ErrorKind, Fate};
 
-/// In strict mode, stops all `from` that turn on: at the record's partition, or in its topic if it had none yet.
+/// In strict mode, stops every record whose ticket is `from` or later: at the failed record's partition, or in its whole
+/// topic if it had no partition yet.
 pub(super) fn halt_if_strict(
     accumulator: &Accumulator,
     topic: &str,
@@ -23,7 +24,8 @@ pub(super) fn halt_if_strict(
 }
 
 impl Appender {
-    /// Draws the consequences of a refusal, and returns the error for the caller.
+    /// Counts a refusal, halts in strict mode, keeps a transaction from committing, and tells the interceptors. Returns
+    /// the error for the caller.
     #[cold]
     pub fn refuse(&self, topic: &str, queue: Option<&PartitionQueue>, error: Error) -> Error {
         self.tell_interceptors(topic, self.note_refusal(topic, queue, None, error))
@@ -37,7 +39,7 @@ impl Appender {
         ticket: Option<Ticket>,
         error: Error,
     ) -> Error {
-        let (error, accumulator) = (error.with_fate(Fate::NotWritten), &*self.core.accumulator);
+        let (error, accumulator) = (self.not_accepted(topic, queue, error), &*self.core.accumulator);
         if !accumulator.process.is_current() {
             return error;
         }
@@ -52,6 +54,19 @@ impl Appender {
             &error,
         );
         error
+    }
+
+    /// Counts a send that was not accepted, and gives its error a fate, a topic and a partition.
+    pub(super) fn not_accepted(&self, topic: &str, queue: Option<&PartitionQueue>, error: Error) -> Error {
+        let accumulator = &*self.core.accumulator;
+        if accumulator.process.is_current() {
+            let is_first = accumulator.results.counts.refused(topic, error.kind());
+            // Metrics are published only after the sender has run, and a refused send gives it no other reason to.
+            if is_first && cfg!(feature = "metrics") {
+                accumulator.mailbox.post(Notice::Look);
+            }
+        }
+        error.with_fate(Fate::NotWritten).with_topic(topic).with_partition(queue.map(|queue| queue.partition))
     }
 
     /// Shows the interceptors that a record was not accepted, and returns the error for the caller.

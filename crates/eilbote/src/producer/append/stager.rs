@@ -126,7 +126,7 @@ fn advance(core: &Core, cx: &Context<'_>, staged: &mut Staged, queue: Option<&Pa
     };
     ready!(staged.place.poll_turn(cx, queue));
     let accepted = staged.accepted;
-    // Had we been running, it would have expired by now. In a batch it would fail too, and have the broker blamed.
+    // This thread was held up past the record's deadline. In a batch it would expire too, with the broker as the cause.
     if let Some(Timeout::Fixed(timeout)) = accumulator.settings.delivery_timeout
         && accumulator.clock.now() > accepted + timeout + OVERSLEPT
     {
@@ -153,12 +153,19 @@ fn unsent(cause: Error) -> Error {
     Error::new(ErrorKind::Expired, "the record's time ran out before it could be sent").caused_by(Some(cause))
 }
 
-fn fail(accumulator: &Accumulator, staged: Staged, queue: Option<&PartitionQueue>, error: Error) {
-    let Staged { place, flush_guard, watch, partition, room, .. } = staged;
-    halt_if_strict(accumulator, &place.topic, queue, || place.ticket, &error);
-    let (topic, partition) = (place.topic.clone(), queue.map(|queue| queue.partition).or(partition).unwrap_or(-1));
-    drop(place);
-    watch.fail(accumulator, || Outcome::new(topic, partition, accumulator.process), flush_guard, error);
+fn fail(accumulator: &Accumulator, mut staged: Staged, queue: Option<&PartitionQueue>, error: Error) {
+    halt_if_strict(accumulator, &staged.place.topic, queue, || staged.place.ticket, &error);
+    let error = error.with_partition(queue.map(|queue| queue.partition).or(staged.partition));
+    let settle = staged.open(|arrival, place, flush_guard, watch| {
+        let outcome = Outcome::new(place.topic.clone(), -1, accumulator.process);
+        watch.fail(accumulator, arrival, outcome, flush_guard.clone(), error)
+    });
+    // From here on it counts as a batch of its own.
+    accumulator.staging.note_appended();
+    // Whoever learns of the failure must not find the record still in line, or holding back a flush.
+    let Staged { place, flush_guard, room, .. } = staged;
+    drop((place, flush_guard));
+    settle();
     drop(room);
     // A close or a commit may be waiting for just this.
     accumulator.mailbox.post(Notice::Look);

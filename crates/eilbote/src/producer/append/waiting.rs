@@ -30,7 +30,7 @@ pub(super) struct Waited<T> {
 }
 
 impl<T> Waited<T> {
-    /// For a thread, which can afford to stand aside while the line behind it gets through.
+    /// For a blocking send: lets the sends that waited behind it get through first.
     pub fn after_those_behind(self, accumulator: &Accumulator) -> T {
         if let Some(queue) = self.queue {
             blocking::let_others_pass(|| queue.is_held() && accumulator.pool.wait_of(queue.account()).0.is_none());
@@ -40,34 +40,34 @@ impl<T> Waited<T> {
 }
 
 /// Why a wait has ended without success.
-enum Unmet {
+enum WaitError {
     Failed(Error),
     /// Time is up. With the reason, if that is not what the send waited for.
     TimedOut(Option<Error>),
 }
 
 /// One call's `max.block.ms`.
-struct Patience<'a> {
+struct MaxBlock<'a> {
     core: &'a Core,
     began: Instant,
 }
 
-impl Patience<'_> {
+impl MaxBlock<'_> {
     /// Polls `attempt` until it is ready, time is up or the producer closes. `progress` tells when the queue last moved.
     async fn wait<T>(
         &mut self,
         mut attempt: impl FnMut(&mut Context<'_>) -> Poll<Result<T>>,
         progress: impl Fn() -> Option<Instant>,
-    ) -> Result<T, Unmet> {
+    ) -> Result<T, WaitError> {
         let (accumulator, timeout) = (&*self.core.accumulator, self.core.accumulator.settings.max_block);
         let (mut alarm, mut deadline) = (self.core.timer.alarm(), timeout.deadline(self.began, None));
         poll_fn(|cx| {
-            accumulator.process.ensure_current().map_err(Unmet::Failed)?;
+            accumulator.process.ensure_current().map_err(WaitError::Failed)?;
             if let Poll::Ready(result) = attempt(cx) {
-                return Poll::Ready(result.map_err(Unmet::Failed));
+                return Poll::Ready(result.map_err(WaitError::Failed));
             }
             // A close wakes the whole line, and `attempt` has just left a waker there.
-            accumulator.results.flushes.ensure_open().map_err(Unmet::Failed)?;
+            accumulator.results.flushes.ensure_open().map_err(WaitError::Failed)?;
             let now = accumulator.clock.now();
             if now >= deadline {
                 let overslept = Some(now - deadline).filter(|late| *late > OVERSLEPT);
@@ -76,7 +76,7 @@ impl Patience<'_> {
                 }
                 deadline = timeout.deadline(self.began, progress());
                 if now >= deadline {
-                    return Poll::Ready(Err(Unmet::TimedOut(overslept.map(errors::not_polled))));
+                    return Poll::Ready(Err(WaitError::TimedOut(overslept.map(errors::not_polled))));
                 }
             }
             alarm.set(deadline, cx.waker())
@@ -86,9 +86,9 @@ impl Patience<'_> {
 
     async fn await_destination(&mut self, place: &Place) -> Result<Destination> {
         let (accumulator, waited) = (&*self.core.accumulator, self.core.accumulator.settings.max_block.duration());
-        self.wait(|cx| place.poll_destination(cx), || None).await.map_err(|unmet| match unmet {
-            Unmet::Failed(error) => error,
-            Unmet::TimedOut(cause) => place
+        self.wait(|cx| place.poll_destination(cx), || None).await.map_err(|ended| match ended {
+            WaitError::Failed(error) => error,
+            WaitError::TimedOut(cause) => place
                 .missing_partition()
                 .unwrap_or_else(|| errors::no_metadata(accumulator, &place.topic, waited, cause)),
         })
@@ -96,7 +96,7 @@ impl Patience<'_> {
 }
 
 /// A partition that a waiting record may go to, and what it waits for and has got once it is first there.
-struct Way<'a> {
+struct Candidate<'a> {
     queue: &'a Arc<PartitionQueue>,
     reserve: Option<Reserve<'a>>,
     permit_wait: PermitWait<'a>,
@@ -118,18 +118,18 @@ impl Appender {
             return staged.map(|output| Waited { output, queue: None });
         }
         let (arrival, route) = self.route(record, stop)?;
-        let mut patience = Patience { core: &self.core, began: accumulator.clock.now() };
-        let place = accumulator.metadata.join(topic, route, kind, patience.began);
-        let destination = patience.await_destination(&place).await;
+        let mut max_block = MaxBlock { core: &self.core, began: accumulator.clock.now() };
+        let place = accumulator.metadata.join(topic, route, kind, max_block.began);
+        let destination = max_block.await_destination(&place).await;
         let (error, queue) = match destination.and_then(|it| routes::decide(&self.core, record, &place, it)) {
-            Ok(queues) => match self.await_room(&mut patience, &place, &queues, arrival, watch).await {
+            Ok(queues) => match self.await_room(&mut max_block, &place, &queues, arrival, watch).await {
                 Ok(waited) => {
                     place.pass_on(accumulator.clock.now());
                     return Ok(waited);
                 }
                 Err(error) => (error, Some(queues[0].clone())),
             },
-            Err(error) => (error, None),
+            Err(error) => (error.with_partition(record.partition), None),
         };
         // In strict mode the halt has to come before the next in line goes on.
         let error = self.note_refusal(topic, queue.as_deref(), Some(place.ticket), error);
@@ -140,7 +140,7 @@ impl Appender {
     /// Waits at each of `queues` for its turn and then for memory, and appends at the first that has both.
     async fn await_room<W: Watch>(
         &self,
-        patience: &mut Patience<'_>,
+        max_block: &mut MaxBlock<'_>,
         place: &Place,
         queues: &[Arc<PartitionQueue>],
         arrival: Arrival<'_>,
@@ -148,19 +148,20 @@ impl Appender {
     ) -> Result<Waited<W::Output>> {
         let accumulator = &*self.core.accumulator;
         check_size(&accumulator.settings, arrival)?;
-        let ways = queues.iter().map(|queue| {
+        let candidates = queues.iter().map(|queue| {
             let permit_wait = PermitWait::new(&accumulator.pool, queue.account());
-            Way { queue, reserve: None, permit_wait, supplies: Supplies::default() }
+            Candidate { queue, reserve: None, permit_wait, supplies: Supplies::default() }
         });
-        let mut ways: SmallVec<[_; 1]> = ways.collect();
+        let mut candidates: SmallVec<[_; 1]> = candidates.collect();
         let attempt = |cx: &mut Context<'_>| {
-            let mut polls = ways.iter_mut().map(|way| self.poll_way(cx, place, way, arrival, watch));
+            let mut polls =
+                candidates.iter_mut().map(|candidate| self.poll_candidate(cx, place, candidate, arrival, watch));
             polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
         };
         let advanced = |queue: &Arc<PartitionQueue>| place.advanced(queue, &accumulator.pool);
-        patience.wait(attempt, || queues.iter().filter_map(advanced).max()).await.map_err(|unmet| match unmet {
-            Unmet::Failed(error) => error,
-            Unmet::TimedOut(cause) => {
+        max_block.wait(attempt, || queues.iter().filter_map(advanced).max()).await.map_err(|ended| match ended {
+            WaitError::Failed(error) => error,
+            WaitError::TimedOut(cause) => {
                 let (shortage, waited) =
                     (accumulator.pool.wait_of(queues[0].account()).0, accumulator.settings.max_block);
                 errors::no_room(accumulator, &queues[0], shortage, Some(waited.duration()), cause)
@@ -168,11 +169,11 @@ impl Appender {
         })
     }
 
-    fn poll_way<'a, W: Watch>(
+    fn poll_candidate<'a, W: Watch>(
         &'a self,
         cx: &mut Context<'_>,
         place: &Place,
-        Way { queue, reserve, permit_wait, supplies }: &mut Way<'a>,
+        Candidate { queue, reserve, permit_wait, supplies }: &mut Candidate<'a>,
         arrival: Arrival<'_>,
         watch: &mut W,
     ) -> Poll<Result<Waited<W::Output>>> {
@@ -202,9 +203,9 @@ impl Appender {
             return Ok(count);
         }
         routes::check_name(topic)?;
-        let mut patience = Patience { core: &self.core, began: accumulator.clock.now() };
-        let place = accumulator.metadata.join(topic, Route::Partitions(SmallVec::new()), Kind::Send, patience.began);
-        patience.await_destination(&place).await?;
+        let mut max_block = MaxBlock { core: &self.core, began: accumulator.clock.now() };
+        let place = accumulator.metadata.join(topic, Route::Partitions(SmallVec::new()), Kind::Send, max_block.began);
+        max_block.await_destination(&place).await?;
         Ok(accumulator.metadata.count(topic).expect("a topic is kept while anybody waits there"))
     }
 }

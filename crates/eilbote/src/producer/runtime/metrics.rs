@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use metrics::{Label, counter, gauge};
 
+use crate::ErrorKind;
 use crate::producer::Core;
-use crate::stats::Stats;
+use crate::stats::{Stats, TopicStats};
 use crate::util::monitor;
 use crate::util::sync::Mutex;
 
@@ -14,11 +15,11 @@ const INTERVAL: Duration = Duration::from_secs(1);
 
 /// Publishes a second after anything has happened, and when dropped. An idle producer publishes nothing.
 pub(crate) struct Publisher {
-    figures: Arc<Mutex<Figures>>,
+    snapshots: Arc<Mutex<Snapshots>>,
     due: Option<Instant>,
 }
 
-struct Figures {
+struct Snapshots {
     core: Core,
     /// Counters go out as increments, so that producers with one `client.id` add up.
     published: Stats,
@@ -26,7 +27,7 @@ struct Figures {
 
 impl Publisher {
     pub fn new(core: Core) -> Self {
-        Self { figures: Arc::new(Mutex::new(Figures { core, published: Stats::default() })), due: None }
+        Self { snapshots: Arc::new(Mutex::new(Snapshots { core, published: Stats::default() })), due: None }
     }
 
     /// Call after each of the sender's turns. Returns when it wants the next.
@@ -40,12 +41,12 @@ impl Publisher {
 
     /// The recorder is the user's code, so it runs on the monitor.
     fn publish(&self) {
-        let figures = self.figures.clone();
-        monitor::log(move || figures.lock().publish());
+        let snapshots = self.snapshots.clone();
+        monitor::log(move || snapshots.lock().publish());
     }
 }
 
-impl Figures {
+impl Snapshots {
     fn publish(&mut self) {
         let before = std::mem::replace(&mut self.published, self.core.stats());
         let stats = &self.published;
@@ -62,6 +63,14 @@ impl Figures {
         counter!("eilbote_retries_total", vec![client.clone()]).increment(stats.retries - before.retries);
         gauge!("eilbote_records_pending", vec![client.clone()]).set(stats.pending as f64);
         gauge!("eilbote_memory_used_bytes", vec![client.clone()]).set(stats.memory_used as f64);
+        // A topic that was never published has all its counts at zero.
+        let unseen = TopicStats::default();
+        for (name, topic) in &stats.topics {
+            let before = before.topics.get(name).unwrap_or(&unseen);
+            if topic != before {
+                publish_topic(with("topic", name.clone()), topic, before);
+            }
+        }
         for broker in &stats.brokers {
             let growth = |count| broker.growth_since(&before, count);
             let labels = || with("broker", broker.id.to_string());
@@ -73,6 +82,30 @@ impl Figures {
             gauge!("eilbote_broker_latency_p99_seconds", labels()).set(broker.latency.p99);
         }
     }
+}
+
+fn publish_topic(labels: Vec<Label>, topic: &TopicStats, before: &TopicStats) {
+    counter!("eilbote_topic_records_written_total", labels.clone()).increment(topic.written - before.written);
+    gauge!("eilbote_topic_records_pending", labels.clone()).set(topic.pending as f64);
+    for (name, counts, before) in [
+        ("eilbote_sends_refused_total", &topic.refused_by_kind, &before.refused_by_kind),
+        ("eilbote_records_failed_total", &topic.failed_by_kind, &before.failed_by_kind),
+    ] {
+        for (kind, count) in counts {
+            let labels = [&labels[..], &[Label::new("kind", snake_case(*kind))]].concat();
+            counter!(name, labels).increment(count - before.get(kind).unwrap_or(&0));
+        }
+    }
+}
+
+/// The name that a kind has in serialized statistics, too.
+fn snake_case(kind: ErrorKind) -> String {
+    let mut name = String::new();
+    for letter in format!("{kind:?}").chars() {
+        name.extend((letter.is_ascii_uppercase() && !name.is_empty()).then_some('_'));
+        name.push(letter.to_ascii_lowercase());
+    }
+    name
 }
 
 impl Drop for Publisher {

@@ -6,7 +6,7 @@ use crate::config::{AfterFailure, Settings};
 use crate::sender::produce::RecordError;
 
 impl PartitionState {
-    /// Takes the record_errors out of the batch at `index`, which has several records and is not in the log.
+    /// Takes the invalid records out of the batch at `index`, which has several records and is not in the log.
     pub(super) fn drop_invalid_records(
         &mut self,
         index: usize,
@@ -20,16 +20,17 @@ impl PartitionState {
         } else if settings.after_failure == AfterFailure::Halt {
             self.cut_around(index, &record_errors);
         } else {
+            // The others stay one batch. Cut apart, they would take a round trip for each invalid record.
             // A batch cannot be empty, so if all are to blame the last stays and fails as the batch.
             let last = if record_errors.len() == count { record_errors.pop() } else { None };
-            self.replace(index, |batch| vec![without(batch, record_errors)]);
+            self.replace(index, |batch| vec![batch.without(record_errors)]);
             if let Some((_, error)) = last {
                 self.entries[index].fail(error);
             }
         }
     }
 
-    /// Fails each invalid as a batch of its own, so that strict mode halts what lies behind the first.
+    /// Fails each invalid record as a batch of its own, so that strict mode halts what lies behind the first.
     fn cut_around(&mut self, index: usize, record_errors: &[RecordError]) {
         let blame = |record| find(record_errors, record);
         let count = self.replace(index, |batch| batch.split(|record, _| blame(record).or(blame(record - 1)).is_some()));
@@ -45,11 +46,4 @@ impl PartitionState {
 
 fn find(record_errors: &[RecordError], record: usize) -> Option<usize> {
     record_errors.binary_search_by_key(&record, |(invalid, _)| *invalid).ok()
-}
-
-/// The other records as one uncompressed batch. Cut apart, they would take a round trip for each invalid.
-fn without(batch: Batch, record_errors: Vec<RecordError>) -> Batch {
-    let mut batch = batch.retain(|record| find(&record_errors, record).is_none());
-    batch.promise.expel(record_errors);
-    batch
 }

@@ -1,14 +1,13 @@
-//! How a partition's batches end: by the broker's answer, by the clock, or by order.
+//! How a partition's batches end: by the broker's answer, by a timeout, or by a purge, an abort or a close.
 
 use std::time::Instant;
 
 use super::{Flow, PartitionState, Serial, Stage};
 use crate::accumulator::{Batch, PartitionQueue};
 use crate::config::{AfterFailure, Settings};
+use crate::sender::Turn;
 use crate::sender::produce::{Answer, Refusal, Remedy};
 use crate::{Error, ErrorKind, Fate};
-
-use crate::sender::Turn;
 
 /// How often a batch is sent again as it is when the broker calls it corrupt.
 const CORRUPT_RETRIES: u8 = 2;
@@ -17,7 +16,7 @@ const CORRUPT_RETRIES: u8 = 2;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(in crate::sender) enum FollowUp {
     Nothing,
-    /// Hold the partition back; the batch has failed so many times before.
+    /// Wait before the retry. The number is how often the batch had failed before.
     BackOff(u32),
     /// Keep the topic's batches within this length.
     Limit(usize),
@@ -71,7 +70,7 @@ impl PartitionState {
         entry.stage = Stage::Ready;
         entry.in_doubt |= fate == Fate::PossiblyWritten;
         if follows_refusal && matches!(remedy, Remedy::NewEpoch | Remedy::NewId) {
-            // The gap is the earlier batch's, and closes when that is sent again.
+            // The gap in the sequence comes from the earlier batch that was refused, and closes when that is sent again.
             return FollowUp::Nothing;
         }
         self.note_error(error.clone(), turn.now);
@@ -188,15 +187,13 @@ impl PartitionState {
                     if entry.in_doubt {
                         self.sequence.lose();
                     }
-                    // Halt before anybody hears of the failure, so that a resume cannot come first.
+                    // Halt before the failure is reported. Otherwise a caller could resume first, and the halt would stay.
                     if turn.settings.after_failure == AfterFailure::Halt && !std::mem::replace(&mut halted, true) {
                         self.halt(error);
                     }
                 }
             }
-            let Batch { body, promise, .. } = entry.batch;
-            drop(body);
-            promise.settle(result);
+            entry.batch.settle(result);
         }
         if self.flow == Flow::Draining && self.in_flight == 0 {
             self.flow = Flow::Flowing;
