@@ -243,8 +243,8 @@ impl Error {
 
     /// Whether sending again can succeed although nobody changes the record, the settings or the cluster's rules.
     ///
-    /// The [`fate`](Self::fate) says whether that may make a duplicate. For a flush, close or commit, this is the answer
-    /// for the one failure that the error names.
+    /// The [`fate`](Self::fate) says whether that may make a duplicate. For a flush, close or commit, this is the
+    /// answer for the one failure that the error names.
     pub fn is_retriable(&self) -> bool {
         use ErrorKind::*;
         let cause = self.own_cause();

@@ -100,7 +100,8 @@ fn holder(accumulator: &Accumulator, queue: &PartitionQueue, shortage: Shortage)
 /// For a record that cannot be staged.
 pub(super) fn no_staging_room(accumulator: &Accumulator, topic: &str) -> Error {
     let message = format!(
-        "records that wait for metadata may take a quarter of buffer.memory, and this one for topic {topic:?} does not fit"
+        "records that wait for metadata may take a quarter of buffer.memory, \
+         and this one for topic {topic:?} does not fit"
     );
     let error = Error::new(ErrorKind::BufferFull, message).caused_by(accumulator.metadata.last_error(topic));
     error.with_advice("try again, or use a send that waits")

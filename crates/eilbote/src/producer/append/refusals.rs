@@ -5,8 +5,8 @@ use crate::accumulator::{Accumulator, Notice, PartitionQueue, Ticket};
 use crate::config::AfterFailure;
 use crate::{Error, ErrorKind, Fate};
 
-/// In strict mode, stops every record whose ticket is `from` or later: at the failed record's partition, or in its whole
-/// topic if it had no partition yet.
+/// In strict mode, stops every record whose ticket is `from` or later: at the failed record's partition, or in its
+/// whole topic if it had no partition yet.
 pub(super) fn halt_if_strict(
     accumulator: &Accumulator,
     topic: &str,

@@ -53,7 +53,7 @@ struct MaxBlock<'a> {
 }
 
 impl MaxBlock<'_> {
-    /// Polls `attempt` until it is ready, time is up or the producer closes. `progress` tells when the queue last moved.
+    /// Polls `attempt` until it is ready, time is up or the producer closes. `progress` is when the queue last moved.
     async fn wait<T>(
         &mut self,
         mut attempt: impl FnMut(&mut Context<'_>) -> Poll<Result<T>>,

@@ -70,7 +70,7 @@ impl PartitionState {
         entry.stage = Stage::Ready;
         entry.in_doubt |= fate == Fate::PossiblyWritten;
         if follows_refusal && matches!(remedy, Remedy::NewEpoch | Remedy::NewId) {
-            // The gap in the sequence comes from the earlier batch that was refused, and closes when that is sent again.
+            // The gap in the sequence comes from an earlier refused batch, and closes when that is sent again.
             return FollowUp::Nothing;
         }
         self.note_error(error.clone(), turn.now);
@@ -187,7 +187,7 @@ impl PartitionState {
                     if entry.in_doubt {
                         self.sequence.lose();
                     }
-                    // Halt before the failure is reported. Otherwise a caller could resume first, and the halt would stay.
+                    // Halt before the failure is reported. Otherwise a caller's resume could come before the halt.
                     if turn.settings.after_failure == AfterFailure::Halt && !std::mem::replace(&mut halted, true) {
                         self.halt(error);
                     }
