@@ -18,7 +18,7 @@ use append::Appender;
 use runtime::Runtime;
 use sends::sends;
 pub use topic::{Entry, Topic};
-pub use transaction::{Transaction, TransactionalProducer};
+pub use transaction::{OwnedTransaction, Transaction, TransactionalProducer};
 
 pub(crate) use self::core::Core;
 use crate::util::blocking::block_on;

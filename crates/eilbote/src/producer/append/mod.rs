@@ -60,8 +60,8 @@ impl From<Error> for Stop {
 pub(crate) struct Appender {
     pub core: Core,
     pub(super) threads: Threads,
-    /// The open transaction's first refusal.
-    pub(super) refused: Mutex<Option<Error>>,
+    /// The open transaction's refusals.
+    pub(super) refused: Mutex<super::transaction::Refusals>,
 }
 
 impl Appender {

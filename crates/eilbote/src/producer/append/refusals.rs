@@ -42,7 +42,7 @@ impl Appender {
             return error;
         }
         if accumulator.settings.transactional.is_some() {
-            self.refused.lock().get_or_insert_with(|| error.clone());
+            self.refused.lock().add(&error);
         }
         halt_if_strict(
             accumulator,
