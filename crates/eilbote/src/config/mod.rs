@@ -63,7 +63,7 @@ pub struct Config {
     /// Whether a name was used that only Java knows.
     has_java_name: bool,
     token_provider: Option<TokenProvider>,
-    pub(crate) hooks: crate::config::Hooks,
+    pub(crate) hooks: Hooks,
 }
 
 #[derive(Clone)]
@@ -100,23 +100,26 @@ impl Config {
         Ok(self)
     }
 
-    /// Like [`set`](Self::set), for a key that somebody has typed for this producer alone. It also refuses what `set`
-    /// ignores for the sake of files that other clients share, if that would have changed the records: the Schema
-    /// Registry's keys, for one.
+    /// A stricter [`set`](Self::set), for a key that is meant for this producer alone, as on a command line.
+    ///
+    /// `set` ignores other clients' keys, so that they can share a file. This refuses those among them that would
+    /// have changed the records, such as the Schema Registry's.
     pub fn require(&mut self, key: impl AsRef<str>, value: impl AsRef<str>) -> Result<&mut Self> {
         foreign::check_required(&key::plain(key.as_ref()), value.as_ref())?;
         self.set(key, value)
     }
 
-    /// Takes the settings for ones that were written for librdkafka, as setting a key that only it has does.
-    /// Records with keys then need a `partitioner`, and keys that Java has too mean what they mean in librdkafka.
+    /// Declares that the settings were written for librdkafka. Setting a key that only librdkafka has does the same.
+    ///
+    /// Settings that both clients have then take librdkafka's meaning, and records with a key need a `partitioner`.
     pub fn written_for_librdkafka(&mut self) -> &mut Self {
         self.from_librdkafka = true;
         self
     }
 
-    /// The value that was set for `key`, under any of its names, also if it is another client's key that eilbote
-    /// ignores. It may be a secret: [`entries`](Self::entries) masks those, and also has the defaults.
+    /// The value that was set for `key`, under any of its names. This includes other clients' keys that are ignored.
+    ///
+    /// The value may be a secret. [`entries`](Self::entries) masks secrets, and also has the defaults.
     pub fn get(&self, key: &str) -> Option<&str> {
         match Name::find(key)? {
             Name::Ours(key, _) => self.values.get(key.name).map(|value| &*value.text),
@@ -127,6 +130,16 @@ impl Config {
     /// Checks the settings against each other, as creating a producer does. It opens no file or connection.
     pub fn validate(&self) -> Result<()> {
         self.settings().map(drop)
+    }
+}
+
+/// Goes through [`Config::entries`], so secrets are masked.
+impl IntoIterator for &Config {
+    type Item = ConfigEntry;
+    type IntoIter = std::vec::IntoIter<ConfigEntry>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.entries().into_iter()
     }
 }
 

@@ -4,8 +4,11 @@ mod ack;
 pub(crate) mod hash;
 mod headers;
 mod interceptor;
+mod into_bytes;
 mod offsets;
 mod partitioner;
+#[cfg(feature = "rdkafka")]
+mod rdkafka_group;
 pub mod serializer;
 mod trace_context;
 
@@ -13,8 +16,9 @@ use std::borrow::Cow;
 
 pub use ack::Ack;
 use eilbote_wire::record::{self as wire, Fields};
-pub use headers::Headers;
+pub use headers::{HeaderIter, Headers};
 pub use interceptor::{Interceptor, Verdict};
+pub use into_bytes::{IntoBytes, IntoNullableBytes};
 pub use offsets::{Group, Offset};
 pub use partitioner::{Partitioner, Partitions};
 pub use trace_context::{SpanContext, TraceContext};
@@ -52,26 +56,26 @@ impl<'a> Record<'a> {
         Self { topic, key: None, value: None, partition: None, timestamp: None, headers: Headers::default() }
     }
 
-    /// Sets the key. Records with the same key go to the same partition, and so stay in order.
+    /// Sets the key; `None` is null. Records with the same key go to the same partition, and so stay in order.
     #[inline(always)]
     #[must_use]
-    pub fn key(mut self, key: impl IntoBytes<'a>) -> Self {
-        self.key = Some(key.into_bytes());
+    pub fn key(mut self, key: impl IntoNullableBytes<'a>) -> Self {
+        self.key = key.into_nullable_bytes();
         self
     }
 
-    /// Sets the value.
+    /// Sets the value; `None` is null.
     #[inline(always)]
     #[must_use]
-    pub fn value(mut self, value: impl IntoBytes<'a>) -> Self {
-        self.value = Some(value.into_bytes());
+    pub fn value(mut self, value: impl IntoNullableBytes<'a>) -> Self {
+        self.value = value.into_nullable_bytes();
         self
     }
 
     /// Adds a header. Headers keep their order, and a name may repeat.
     #[inline(always)]
     #[must_use]
-    pub fn header(mut self, name: impl Into<Cow<'a, str>>, value: impl IntoBytes<'a>) -> Self {
+    pub fn header(mut self, name: impl Into<Cow<'a, str>>, value: impl IntoNullableBytes<'a>) -> Self {
         self.headers.push(name, value);
         self
     }
@@ -132,40 +136,5 @@ impl<'a> Record<'a> {
     pub(crate) fn fields(&self) -> Fields<'_, impl ExactSizeIterator<Item = wire::Header<'_>> + Clone> {
         let headers = self.headers.iter().map(|(name, value)| (name.as_bytes(), value));
         Fields { key: self.key.as_deref(), value: self.value.as_deref(), headers }
-    }
-}
-
-/// What can be a key or a value: a reference to anything that holds bytes or text, or an owned `Vec<u8>` or `String`.
-#[diagnostic::on_unimplemented(note = "borrow whatever holds the bytes, as in `&payload` or `&id.to_be_bytes()`")]
-pub trait IntoBytes<'a> {
-    /// The bytes, borrowed where they can be.
-    fn into_bytes(self) -> Cow<'a, [u8]>;
-}
-
-impl<'a, T: AsRef<[u8]> + ?Sized> IntoBytes<'a> for &'a T {
-    #[inline(always)]
-    fn into_bytes(self) -> Cow<'a, [u8]> {
-        Cow::Borrowed(self.as_ref())
-    }
-}
-
-impl<'a> IntoBytes<'a> for Cow<'a, [u8]> {
-    #[inline(always)]
-    fn into_bytes(self) -> Self {
-        self
-    }
-}
-
-impl<'a> IntoBytes<'a> for Vec<u8> {
-    #[inline(always)]
-    fn into_bytes(self) -> Cow<'a, [u8]> {
-        Cow::Owned(self)
-    }
-}
-
-impl<'a> IntoBytes<'a> for String {
-    #[inline(always)]
-    fn into_bytes(self) -> Cow<'a, [u8]> {
-        Cow::Owned(self.into())
     }
 }

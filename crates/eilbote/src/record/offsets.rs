@@ -1,6 +1,8 @@
-//! A consumer's place, for a transaction to commit.
+//! A consumer's group and offsets, for a transaction to commit.
 
-/// A consumer group, and the membership of the consumer that read the records. Any consumer library has these values.
+/// A consumer group, and the membership of the consumer that read the records.
+///
+/// With the `rdkafka` feature, `Group::from_rdkafka` reads both from rdkafka's consumer.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Group {
