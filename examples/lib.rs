@@ -24,6 +24,7 @@ mod manual {
         readme "../README.md"
         guarantees "../docs/guarantees.md"
         library "../docs/library.md"
+        transactions "../docs/transactions.md"
         configuration "../docs/configuration.md"
         security "../docs/security.md"
         spool "../docs/spool.md"

@@ -25,7 +25,9 @@ pub fn run(run: &mut Run, generation: u8) -> Result<()> {
     let mut cluster = spec.start()?;
     run.check("a dropped transaction aborts", || dropped(&cluster));
     run.check("a refused record makes the commit fail", || refused_record(&cluster));
+    run.check("an owned transaction commits without a record that is excused", || excused_record(&cluster));
     run.check("offsets count only if committed", || offsets(&cluster));
+    run.check("offsets from a worker that is not in the group abort the transaction", || stale_member(&cluster));
     run.check("a successor fences its predecessor", || fencing(&cluster));
     run.check("all or nothing while brokers and the producer are killed", || crashes::run(&mut cluster));
     Ok(())
@@ -46,6 +48,10 @@ fn ends_alone(cluster: &Cluster, producer: &mut TransactionalProducer, topic: &s
     let transaction = producer.begin_blocking()?;
     transaction.send_blocking(Record::to(topic).value("last"))?;
     transaction.commit_blocking()?;
+    sees_only_last(cluster, topic)
+}
+
+fn sees_only_last(cluster: &Cluster, topic: &str) -> Result<()> {
     let visible = readback::all(&cluster.bootstrap(), topic)?;
     ensure!(matches!(&visible[..], [only] if only.value.as_deref() == Some(b"last")), "Java sees {visible:?}");
     Ok(())
@@ -68,6 +74,18 @@ fn refused_record(cluster: &Cluster) -> Result<()> {
     ends_alone(cluster, &mut producer, topic)
 }
 
+fn excused_record(cluster: &Cluster) -> Result<()> {
+    let topic = "excused";
+    let transaction = set_up(cluster, topic, &[])?.begin_owned_blocking()?;
+    match transaction.enqueue_blocking(Record::to(topic).value(vec![7; 2 << 20])) {
+        Err(error) => transaction.excuse(&error)?,
+        Ok(()) => bail!("a record above max.request.size was accepted"),
+    }
+    transaction.enqueue_blocking(Record::to(topic).value("last"))?;
+    transaction.commit_blocking()?;
+    sees_only_last(cluster, topic)
+}
+
 fn offsets(cluster: &Cluster) -> Result<()> {
     let (topic, group) = ("offsets", "readers");
     let mut producer = set_up(cluster, topic, &[])?;
@@ -78,6 +96,17 @@ fn offsets(cluster: &Cluster) -> Result<()> {
         cluster.wait_for_offset(group, topic, expected)?;
     }
     Ok(())
+}
+
+fn stale_member(cluster: &Cluster) -> Result<()> {
+    let topic = "stale";
+    let mut producer = set_up(cluster, topic, &[])?;
+    let transaction = producer.begin_blocking()?;
+    transaction.send_blocking(Record::to(topic).value("from the stale member"))?.wait()?;
+    let offsets = transaction.send_offsets_blocking(&Group::new(topic).member("gone", 1), &[Offset::new(topic, 0, 1)]);
+    let ends = [offsets, transaction.commit_blocking()];
+    ensure!(ends.iter().all(|end| end.as_ref().is_err_and(|it| it.kind() == ErrorKind::Aborted)), "it got {ends:?}");
+    ends_alone(cluster, &mut producer, topic)
 }
 
 fn fencing(cluster: &Cluster) -> Result<()> {
