@@ -24,7 +24,7 @@ use runtime::Runtime;
 use sends::sends;
 pub use sink::RecordSink;
 pub use topic::{Entry, Topic};
-pub use transaction::{Transaction, TransactionalProducer};
+pub use transaction::{OwnedTransaction, Transaction, TransactionalProducer};
 
 pub(crate) use self::core::Core;
 use crate::util::blocking::block_on;
