@@ -170,6 +170,11 @@ impl Error {
         Self::new(kind, message).with(|inner| inner.code = Some(code))
     }
 
+    /// Whether the two are clones of one error, and do not just read the same.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     fn with(mut self, change: impl FnOnce(&mut Inner)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self

@@ -1,6 +1,7 @@
 //! Configuration: text as people write it goes into a [`Config`], and checked [`Settings`] come out.
 
 mod address;
+mod collect;
 pub(crate) mod file;
 mod foreign;
 mod hooks;
@@ -62,6 +63,8 @@ pub struct Config {
     from_librdkafka: bool,
     /// Whether a name was used that only Java knows.
     has_java_name: bool,
+    /// Why a pair was not set by `extend`, which cannot return an error.
+    deferred_error: Option<Error>,
     token_provider: Option<TokenProvider>,
     pub(crate) hooks: Hooks,
 }
@@ -130,16 +133,6 @@ impl Config {
     /// Checks the settings against each other, as creating a producer does. It opens no file or connection.
     pub fn validate(&self) -> Result<()> {
         self.settings().map(drop)
-    }
-}
-
-/// Goes through [`Config::entries`], so secrets are masked.
-impl IntoIterator for &Config {
-    type Item = ConfigEntry;
-    type IntoIter = std::vec::IntoIter<ConfigEntry>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.entries().into_iter()
     }
 }
 

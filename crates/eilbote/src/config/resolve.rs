@@ -127,6 +127,7 @@ impl Config {
 /// Putting them together.
 impl Config {
     pub(crate) fn settings(&self) -> Result<Settings> {
+        self.deferred_error.clone().map_or(Ok(()), Err)?;
         // The typed setters cannot fail, so what they stored is checked here.
         self.values.values().try_for_each(|value| value.key.check(value.name, &value.text).map(drop))?;
         self.check_delivery()?;

@@ -1,7 +1,7 @@
 //! What keys, values, headers and configurations can be made from, and turned into.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -70,4 +70,26 @@ fn iterating_over_a_config_shows_no_secret() {
     config.set("linger.ms", "7").unwrap().set("sasl.password", "hunter2").unwrap();
     let set = (&config).into_iter().filter(|entry| entry.is_set).map(|entry| entry.value);
     assert_eq!(Vec::from_iter(set), ["7", "[hidden]"]);
+}
+
+#[test]
+fn a_config_is_collected_from_pairs_and_later_ones_win() {
+    let cluster = cluster(1, 1);
+    let mut config = Config::from([("bootstrap.servers", &*cluster.bootstrap()), ("linger.ms", "100000")]);
+    config.extend(&HashMap::from([("queue.buffering.max.ms".to_owned(), "1".to_owned())]));
+    assert_eq!(config.get("linger.ms"), Some("1"));
+    deliver(&Producer::new(config).unwrap(), record("x")).unwrap();
+}
+
+#[test]
+fn a_pair_that_cannot_be_set_fails_every_use_and_shows_no_secret() {
+    for (key, value) in [("lingr.ms", "hunter2"), ("linger.ms", "hunter2"), ("sasl.password=hunter2", "")] {
+        let expected = Config::new().set(key, value).unwrap_err().to_string();
+        let pairs = [(key, value), ("acks", "many"), ("bootstrap.servers", "127.0.0.1:1"), ("linger.ms", "1")];
+        let config: Config = pairs.into_iter().collect();
+        for error in [config.validate().unwrap_err(), Producer::new(config.clone()).unwrap_err()] {
+            assert_error(&error, ErrorKind::Config, &[&expected]);
+            assert!(!format!("{error:?} {config:?}").contains("hunter2"));
+        }
+    }
 }

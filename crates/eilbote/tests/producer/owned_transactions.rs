@@ -166,7 +166,9 @@ fn excusing_one_refusal_leaves_the_others() {
     for excused in 0..2 {
         let transaction = begin_with(&mut producer, "doomed");
         let errors = [(); 2].map(|()| transaction.try_enqueue(kilobyte()).unwrap_err());
-        transaction.excuse(&errors[excused]).unwrap();
+        transaction.excuse(&errors[excused].clone()).unwrap();
+        // The two read the same, yet a second call does not excuse the other.
+        transaction.excuse(&errors[excused]).unwrap_err();
         assert_error(&finish(transaction.commit()).unwrap_err(), ErrorKind::Aborted, &["max.request.size"]);
     }
     assert!(committed(&cluster).is_empty());

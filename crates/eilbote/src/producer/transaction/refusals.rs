@@ -16,7 +16,7 @@ pub(in crate::producer) struct Refusals {
 }
 
 impl Refusals {
-    /// A send has refused a record.
+    /// A send has refused a record. Its caller must get a clone of this very `error`, or cannot excuse it.
     pub fn add(&mut self, error: &Error) {
         if self.excusable.len() < MOST_KEPT {
             self.excusable.push_back(error.clone());
@@ -31,7 +31,7 @@ impl Refusals {
 
     /// Forgets the refusal that ended with `error`, and says whether there was one.
     pub(super) fn excuse(&mut self, error: &Error) -> bool {
-        let index = self.excusable.iter().position(|refusal| refusal.to_string() == error.to_string());
+        let index = self.excusable.iter().position(|refusal| refusal.is(error));
         index.and_then(|index| self.excusable.remove(index)).is_some()
     }
 
