@@ -24,6 +24,8 @@ mod manual {
         readme "../README.md"
         guarantees "../docs/guarantees.md"
         library "../docs/library.md"
+        errors "../docs/errors.md"
+        monitoring "../docs/monitoring.md"
         transactions "../docs/transactions.md"
         configuration "../docs/configuration.md"
         security "../docs/security.md"

@@ -84,8 +84,6 @@ pub enum ErrorKind {
     WouldDeadlock,
     /// The [`Mark`](crate::Mark) is another producer's.
     InvalidMark,
-    /// A purge took the record back before it was sent.
-    Purged,
 }
 
 impl ErrorKind {
@@ -99,7 +97,9 @@ impl ErrorKind {
             Self::BufferFull => "send more slowly, or raise buffer.memory or max.block.ms",
             Self::NoMetadata => "check bootstrap.servers and that the topic exists",
             Self::Expired => "check the cluster, or raise delivery.timeout.ms",
-            Self::Halted => "deal with the failed record, then call resume",
+            Self::Halted => {
+                "send again from the failed record on; a producer that keeps running must call resume first"
+            }
             Self::Authorization => "grant the ACL to this client's principal",
             Self::Fenced | Self::Crashed => "this producer is finished, create a new one",
             _ => return None,

@@ -45,12 +45,14 @@ mod models;
 mod simulator;
 
 pub use config::{Acks, Address, Config, ConfigEntry, Mechanism, Placement, Token};
-pub use delivery::*;
+pub use delivery::{Delivery, Failure, Failures, Mark, block_on_timeout};
 pub use eilbote_wire::codec::Codec;
-pub use error::*;
-pub use producer::*;
-pub use record::serializer::Serializer;
-pub use record::*;
+pub use error::{BoxError, Error, ErrorKind, Fate, Result};
+pub use producer::{AsRecord, Entry, Produce, Producer, RecordSink, Topic};
+pub use producer::{OwnedTransaction, Transaction, TransactionalProducer};
+pub use record::serializer::{self, Serializer};
+pub use record::{Ack, Group, HeaderIter, Headers, IntoBytes, IntoNullableBytes, Offset, Record};
+pub use record::{Interceptor, Partitioner, Partitions, SpanContext, TraceContext, Verdict};
 #[cfg(feature = "spool")]
 pub use spool::Spool;
-pub use stats::*;
+pub use stats::{BrokerStats, Health, HealthState, Latency, Rates, Stats, TopicStats};

@@ -33,7 +33,7 @@ impl TestCluster {
     /// Gives a node a `broker.rack`.
     #[track_caller]
     pub fn set_rack(&self, node: i32, rack: &str) {
-        let _server = self.server(node);
+        let _locked = self.node(node);
         self.cluster.nodes.write().all[node as usize].rack = Some(rack.into());
     }
 

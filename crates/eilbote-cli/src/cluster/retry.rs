@@ -3,8 +3,6 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use eilbote_wire::protocol::ResponseError;
-
 use crate::failure::{Exit, Failure, Result};
 
 /// An attempt with less time than this would fail for that reason alone, and hide the real one.
@@ -25,9 +23,7 @@ impl From<Failure> for AttemptError {
 
 impl From<eilbote::Error> for AttemptError {
     fn from(error: eilbote::Error) -> Self {
-        let refusal = error.code().and_then(ResponseError::try_from_code);
-        let is_fatal = error.kind().is_misconfiguration() || refusal.is_some_and(|refusal| !refusal.is_retriable());
-        if is_fatal { Self::Fatal(error.into()) } else { Self::Retriable(error.to_string()) }
+        if error.is_retriable() { Self::Retriable(error.to_string()) } else { Self::Fatal(error.into()) }
     }
 }
 

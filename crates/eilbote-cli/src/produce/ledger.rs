@@ -3,8 +3,7 @@
 use std::collections::VecDeque;
 
 use eilbote::spool::Stats;
-use eilbote::{Ack, Delivery, ErrorKind, Fate};
-use eilbote_wire::protocol::ResponseError;
+use eilbote::{Ack, Delivery, Fate};
 
 use super::rejects::Rejects;
 use super::sender::Taken;
@@ -188,7 +187,7 @@ impl<'a> Ledger<'a> {
     #[cold]
     fn book_failure(&mut self, place: Place, error: eilbote::Error) {
         *if error.fate() == Fate::PossiblyWritten { &mut self.tally.unknown } else { &mut self.tally.failed } += 1;
-        if is_own_fault(&error) && matches!(self.bad_lines, BadLines::Reject(_)) {
+        if error.is_record_fault() && matches!(self.bad_lines, BadLines::Reject(_)) {
             return self.reject(place, &error.to_string());
         }
         self.release();
@@ -233,16 +232,4 @@ impl Pending {
     fn place(&self) -> Place {
         Place { input: self.input as usize, line: self.line }
     }
-}
-
-/// Whether the record was refused for what it is, so that others may still get through.
-pub fn is_own_fault(error: &eilbote::Error) -> bool {
-    use ResponseError::{CorruptMessage, InvalidRecord, InvalidTimestamp};
-    let answer = error.code().and_then(ResponseError::try_from_code);
-    error.fate() == Fate::NotWritten
-        && match error.kind() {
-            ErrorKind::TooLarge | ErrorKind::InvalidRecord => true,
-            ErrorKind::Broker => matches!(answer, Some(CorruptMessage | InvalidRecord | InvalidTimestamp)),
-            _ => false,
-        }
 }

@@ -8,7 +8,7 @@ use eilbote::{Delivery, ErrorKind, Producer, Record, Spool, Transaction};
 use jiff::Timestamp;
 
 use super::dry_run::DryRun;
-use super::ledger::{Ledger, is_own_fault};
+use super::ledger::Ledger;
 use super::load::Job;
 use super::tally::Tally;
 use super::target::{Presence, Target};
@@ -184,7 +184,7 @@ impl<'a> Sender<'a> {
             _ => "",
         };
         let cause = format!("{error}{hint}");
-        if is_own_fault(&error) {
+        if error.is_record_fault() {
             Refusal::OwnFault(cause)
         } else {
             Refusal::Other(Failure::from(error).exit.because(cause))

@@ -31,20 +31,6 @@ pub(crate) struct OpenBatch {
 }
 
 impl OpenBatch {
-    /// Lets statistics find the batch, once record `index` is its first.
-    #[inline(always)]
-    pub(super) fn list_if_new(&self, index: u32) {
-        if index == 0 {
-            self.list();
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn list(&self) {
-        self.flush_guard.list_as_open(&self.outcome);
-    }
-
     pub(super) fn close(self) -> Batch {
         let Self { header, mut body, outcome, callbacks, flush_guard, created, permits } = self;
         body.set_len(header.body_len);

@@ -47,8 +47,6 @@ struct State {
     topic_errors: HashMap<Arc<str>, (Error, Instant)>,
     /// Why a partition last got stuck.
     stuck: Option<Error>,
-    /// The records that forgotten topics had taken.
-    forgotten_records: u64,
 }
 
 #[derive(Default)]
@@ -181,7 +179,6 @@ impl MetadataCache {
             return false;
         }
         snapshot.store(Arc::default());
-        state.forgotten_records += line.queues.iter().map(|queue| queue.accepted()).sum::<u64>();
         state.topics.remove(topic);
         state.topic_errors.remove(topic);
         true

@@ -109,8 +109,6 @@ struct Batches {
     quiet_len: usize,
     closed: VecDeque<Batch>,
     closed_bytes: usize,
-    /// The records in all batches that were ever closed.
-    closed_records: u64,
     /// The length that a batch of several records must not pass.
     limit: usize,
     /// The last batch's length, as a guess at the next one's.
@@ -125,7 +123,6 @@ impl Batches {
     fn take_open(&mut self) -> Option<OpenBatch> {
         let open = self.open.take()?;
         self.last_len = open.header.body_len;
-        self.closed_records += open.header.count as u64;
         Some(open)
     }
 
@@ -335,7 +332,7 @@ impl PartitionQueue {
     }
 
     fn open_batch(&self, accumulator: &Accumulator, standing: Standing<'_>) -> Result<OpenBatch> {
-        Ok(OpenBatch {
+        let open = OpenBatch {
             flush_guard: if let Standing::Staged { flush_guard, .. } = standing {
                 flush_guard.clone()
             } else {
@@ -347,7 +344,9 @@ impl PartitionQueue {
             callbacks: None,
             created: accumulator.clock.now(),
             permits: None,
-        })
+        };
+        open.flush_guard.list_as_open(&open.outcome);
+        Ok(open)
     }
 
     /// Takes the oldest batch, closing it if it is still open, and tells what is next.
@@ -459,12 +458,6 @@ impl PartitionQueue {
     pub fn open_records(&self, outcome: &Arc<Outcome>) -> Option<u64> {
         let batches = self.batches.lock();
         batches.open.as_ref().filter(|open| Arc::ptr_eq(&open.outcome, outcome)).map(|open| open.header.count as u64)
-    }
-
-    /// The records that it has ever taken.
-    pub fn accepted(&self) -> u64 {
-        let batches = self.batches.lock();
-        batches.closed_records + batches.open.as_ref().map_or(0, |open| open.header.count as u64)
     }
 
     /// The bytes that are accepted and not settled.

@@ -29,9 +29,7 @@ impl Watch for Unwatched {
     type Output = ();
 
     #[inline(always)]
-    fn attach(&mut self, batch: &mut OpenBatch, index: u32, _: i64) {
-        batch.list_if_new(index);
-    }
+    fn attach(&mut self, _: &mut OpenBatch, _: u32, _: i64) {}
 
     fn filtered(&mut self) {}
 
@@ -47,7 +45,6 @@ impl Watch for WithDelivery {
 
     #[inline(always)]
     fn attach(&mut self, batch: &mut OpenBatch, index: u32, timestamp: i64) -> Delivery {
-        batch.list_if_new(index);
         Delivery::new(batch.outcome.clone(), index, timestamp)
     }
 
@@ -69,7 +66,6 @@ impl<F: FnOnce(Result<Ack>) + Send + 'static> Watch for Callback<F> {
 
     #[inline(always)]
     fn attach(&mut self, batch: &mut OpenBatch, index: u32, _: i64) {
-        batch.list_if_new(index);
         if let Some(callbacks) = &mut batch.callbacks
             && let Some(callback) = self.0.take()
         {

@@ -4,7 +4,6 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use eilbote_wire::protocol::ResponseError;
 use eilbote_wire::protocol::protocol::Request;
 
 use crate::client::Connection;
@@ -107,7 +106,7 @@ impl<'a> Call<'a> {
         let mut pause = Duration::from_millis(10);
         loop {
             let cause = match attempt() {
-                Err(cause) if is_retriable(&cause) && self.retries == Retries::UntilTimeout => cause,
+                Err(cause) if cause.is_retriable() && self.retries == Retries::UntilTimeout => cause,
                 result => return result,
             };
             if self.left() < pause + SHORTEST_ATTEMPT {
@@ -124,9 +123,4 @@ impl<'a> Call<'a> {
 /// These times show in messages.
 fn whole_millis(time: Duration) -> Duration {
     Duration::from_millis(time.as_millis().try_into().unwrap_or(u64::MAX))
-}
-
-pub(super) fn is_retriable(error: &Error) -> bool {
-    let refusal = error.code().and_then(ResponseError::try_from_code);
-    !error.kind().is_misconfiguration() && refusal.is_none_or(|refusal| refusal.is_retriable())
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use eilbote_wire::protocol::messages::ListOffsetsRequest;
 use eilbote_wire::protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 
-use super::call::{Call, To, is_retriable};
+use super::call::{Call, To};
 use super::metadata;
 use crate::client::in_parallel;
 use crate::client::metadata::{PartitionInfo, TopicInfo, check_code, topic_name};
@@ -52,7 +52,8 @@ pub(super) fn collect(call: &Call<'_>, topic: &TopicInfo, position: Position, le
             update_leaders(call, &topic.name, &mut pending)?;
         }
         answers.extend(ask_leaders(call, &topic.name, &pending, position)?);
-        let retriable = |info: &PartitionInfo| answers.get(&info.partition)?.clone().err().filter(is_retriable);
+        let retriable =
+            |info: &PartitionInfo| answers.get(&info.partition)?.clone().err().filter(crate::Error::is_retriable);
         pending.retain(|info| retriable(info).is_some() && (info.leader.is_some() || leaderless == Leaderless::Await));
         pending.first().and_then(retriable).map_or(Ok(()), Err)
     });

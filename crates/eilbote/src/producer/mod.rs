@@ -138,8 +138,7 @@ impl Producer {
     /// Like [`flush`](Self::flush), but fails if and only if a record failed after `mark`, reported or not. Use it for
     /// checkpoints: mark, send, and commit your position only if this succeeds. Another producer's mark is an error.
     pub async fn flush_since(&self, mark: Mark) -> Result<()> {
-        let (accumulator, drained) = (self.0.reachable()?, self.0.drain().await);
-        accumulator.results.failures.check_since(mark).and(drained)
+        self.0.flush_since(mark).await
     }
 
     /// [`flush_since`](Self::flush_since) for code that is not async.

@@ -201,34 +201,19 @@ impl Handle<Delivery> for Producer {
     }
 }
 
-/// Implements [`Produce`] for a transaction type with a method `outlet(&self) -> &Appender`.
-macro_rules! produce_in_transaction {
-    ($transaction:ty) => {
-        impl Produce for $transaction {
-            type Delivery = Delivery;
-        }
-
-        impl Handle<Delivery> for $transaction {
-            #[inline]
-            fn outlet(&self) -> &Appender {
-                <$transaction>::outlet(self)
-            }
-
-            fn flush_sink(&self, mark: Mark) -> impl Future<Output = Result<()>> + Send {
-                flush_transaction(<$transaction>::outlet(self), mark)
-            }
-        }
-    };
+impl Produce for Transaction<'_> {
+    type Delivery = Delivery;
 }
 
-produce_in_transaction!(Transaction<'_>);
+impl Handle<Delivery> for Transaction<'_> {
+    #[inline]
+    fn outlet(&self) -> &Appender {
+        Transaction::outlet(self)
+    }
 
-/// Delivers the records of the open transaction without ending it.
-async fn flush_transaction(appender: &Appender, mark: Mark) -> Result<()> {
-    let accumulator = &*appender.core.accumulator;
-    accumulator.process.ensure_current()?;
-    crate::util::panics::shielded(accumulator.results.flushes.finished(accumulator.end_lingering())).await;
-    accumulator.results.failures.check_since(mark)
+    fn flush_sink(&self, mark: Mark) -> impl Future<Output = Result<()>> + Send {
+        self.flush_since(mark)
+    }
 }
 
 macro_rules! produce_through_pointer {

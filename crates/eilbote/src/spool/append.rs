@@ -65,7 +65,7 @@ impl<W: Returns + Send> Put<W> for Spool {
 
 impl Outlet for Spool {
     fn refuse_unserialized(&self, topic: &str, error: Error) -> Error {
-        self.core().refuse(topic, error)
+        self.core().refuse(topic, None, error)
     }
 
     /// A sink flushes the spool to disk, and that reports its failures without a mark.
@@ -86,7 +86,7 @@ impl SpoolCore {
     fn let_others_pass(&self) {
         blocking::let_others_pass(|| {
             let line = &self.lock().line;
-            !line.is_first(None) && !line.lacks_room
+            !line.is_first(None) && line.needed.is_none()
         });
     }
 
@@ -108,12 +108,12 @@ impl SpoolCore {
             record
         } else {
             let record = changed.insert(record.reborrow());
-            match self.hooks.on_send(record).map_err(|error| self.refuse(&record.topic, error))? {
+            match self.hooks.on_send(record).map_err(|error| self.refuse(&record.topic, record.partition, error))? {
                 Verdict::Send => record,
                 Verdict::Filter => return Ok(None),
             }
         };
-        self.check(record).map_err(|error| self.refuse(&record.topic, error))?;
+        self.check(record).map_err(|error| self.refuse(&record.topic, record.partition, error))?;
         Ok(Some(record))
     }
 
@@ -140,7 +140,7 @@ impl SpoolCore {
         if before >= CAPACITY || state.closed.is_some() || state.disk_error.is_some() || !state.line.is_first(place) {
             return None;
         }
-        if state.stored + (before + RECORD_OVERHEAD + len) as u64 > self.options.max_bytes {
+        if self.would_exceed_limit(state, len) {
             state.hit_size_limit = true;
             return None;
         }
@@ -152,6 +152,11 @@ impl SpoolCore {
         }
         state.accepted += 1;
         Some(W::output(|| state.pages.receipt(self, Some(state.accepted - 1))))
+    }
+
+    #[inline]
+    fn would_exceed_limit(&self, state: &State, fields_len: usize) -> bool {
+        state.stored + (state.buffer.len() + RECORD_OVERHEAD + fields_len) as u64 > self.options.max_bytes
     }
 
     /// Waits in line for room. The default timeout starts again whenever the line moves or draining makes room.
@@ -169,10 +174,13 @@ impl SpoolCore {
                     return Ok(output);
                 }
                 let is_first = state.line.is_first(Some(&place));
-                state.line.lacks_room |= is_first;
+                if is_first {
+                    state.line.needed = Some(entry::fields(record, &entry::overrides(record)).encoded_len());
+                }
                 self.schedule_write(state, POLL_INTERVAL);
                 let made_room = drained.replace(state.drained).is_some_and(|before| before < state.drained);
-                progress = progress.max(state.line.advanced).max((made_room && state.line.lacks_room).then_some(now));
+                progress =
+                    progress.max(state.line.advanced).max((made_room && state.line.needed.is_some()).then_some(now));
                 let deadline = timeout.deadline(began, progress);
                 let broken = state.disk_error.clone().filter(|error| error.kind() != ErrorKind::SpoolFull);
                 if let Some(error) =
@@ -186,19 +194,21 @@ impl SpoolCore {
             self.timer.until(deadline, or(written, moved_up)).await;
         };
         drop(place);
-        Err(self.refuse(&record.topic, refusal))
+        Err(self.refuse(&record.topic, record.partition, refusal))
     }
 
     fn no_room(&self, state: &State) -> Error {
         let (dir, held, limit) = (self.dir.display(), state.stored + state.buffer.len() as u64, self.options.max_bytes);
+        let lacks_room = |len| state.buffer.len() >= CAPACITY || self.would_exceed_limit(state, len);
         match &state.disk_error {
             Some(full) => full.clone(),
-            None if !state.line.lacks_room => {
+            None if !state.line.needed.is_some_and(lacks_room) => {
                 let message = format!("an earlier send to the spool {dir}, which had to wait for room, has its turn");
                 Error::new(ErrorKind::BufferFull, message).with_advice("await or drop every send")
             }
             None if state.buffer.len() >= CAPACITY => {
                 Error::new(ErrorKind::BufferFull, format!("the disk under {dir} is slower than the sends"))
+                    .with_advice("send more slowly, or raise max.block.ms")
             }
             None => {
                 let message = format!("the spool {dir} has no room for the record: it holds {held} of {limit} bytes");
@@ -211,8 +221,8 @@ impl SpoolCore {
 
     /// Tells the interceptors that a record was not accepted, and returns the error for the caller.
     #[cold]
-    fn refuse(&self, topic: &str, error: Error) -> Error {
-        let error = error.with_fate(Fate::NotWritten);
+    fn refuse(&self, topic: &str, partition: Option<i32>, error: Error) -> Error {
+        let error = error.with_fate(Fate::NotWritten).with_topic(topic).with_partition(partition);
         self.hooks.on_outcome(topic, &Err(error.clone()));
         error
     }

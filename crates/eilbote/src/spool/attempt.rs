@@ -6,13 +6,13 @@
 use std::collections::HashSet;
 use std::time::Instant;
 
-use eilbote_wire::protocol::ResponseError::{CorruptMessage, InvalidRecord, InvalidTimestamp, InvalidTopicException};
+use eilbote_wire::protocol::ResponseError::InvalidTimestamp;
 
 use super::entry::TimestampMode;
 use super::missing_topics::lacks_topic;
 use super::window::{self, Stage, Window};
 use crate::config::AfterFailure;
-use crate::{Ack, Delivery, Error, ErrorKind, Fate, Producer, Result};
+use crate::{Ack, Delivery, Error, ErrorKind, Producer, Result};
 
 /// An attempt after a failure sends about this many records. Otherwise a window full of bad records would be sent
 /// once for each of them.
@@ -106,7 +106,7 @@ impl Attempt {
     fn is_final(&mut self, window: &mut Window<'_>, index: usize, error: &Error) -> bool {
         let record = window.items[index].entry.record();
         self.note_halt(&record.topic);
-        if !is_record_fault(error) {
+        if !error.is_record_fault() {
             // A producer keeps accepting records for a topic that was deleted, so that calls for a new producer.
             if error.kind() != ErrorKind::Halted || lacks_topic(error) {
                 self.failure.get_or_insert_with(|| error.clone().into());
@@ -122,14 +122,4 @@ impl Attempt {
         }
         false
     }
-}
-
-/// Whether the record itself is what was refused, so that sending it again cannot help.
-fn is_record_fault(error: &Error) -> bool {
-    let blamed = [InvalidRecord, InvalidTimestamp, CorruptMessage, InvalidTopicException].map(|it| Some(it.code()));
-    let own = match error.kind() {
-        ErrorKind::TooLarge | ErrorKind::InvalidRecord | ErrorKind::UnknownPartition => true,
-        kind => kind == ErrorKind::Broker && blamed.contains(&error.code()),
-    };
-    own && error.fate() == Fate::NotWritten
 }

@@ -17,8 +17,8 @@ pub(super) struct WaitLine {
     last_ticket: u64,
     /// When a send last got through.
     pub advanced: Option<Instant>,
-    /// Whether the first send has found no room.
-    pub lacks_room: bool,
+    /// The length of the first send's record, if that has found no room.
+    pub needed: Option<usize>,
 }
 
 impl WaitLine {
@@ -61,7 +61,7 @@ impl Drop for Place<'_> {
         let (line, mut next) = (&mut state.line, None);
         let (was_first, _waker) = (line.is_first(Some(self)), line.waiters.remove(&self.ticket));
         if was_first {
-            (line.lacks_room, next) = (false, line.waiters.values_mut().next().and_then(Option::take));
+            (line.needed, next) = (None, line.waiters.values_mut().next().and_then(Option::take));
         }
         drop(state);
         wake_all(next);

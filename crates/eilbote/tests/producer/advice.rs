@@ -414,7 +414,9 @@ mod spool {
         assert_error(&error, ErrorKind::BufferFull, &["slower than the sends", "send more slowly"]);
         let [awaited, forgotten] = [refused, refused + 1].map(|number| start(send(number)));
         drop(paused);
-        finish(spool.flush()).and_then(|()| finish(awaited)).unwrap();
+        finish(spool.flush()).unwrap();
+        assert_advises(finish(send(refused + 2)), "await or drop every send");
+        finish(awaited).unwrap();
         assert_advises(finish(send(refused + 2)), "await or drop every send");
 
         finish(forgotten).unwrap();

@@ -135,7 +135,7 @@ fn a_flush_since_a_mark_reports_all_that_failed_after_it_and_nothing_before() {
 
 #[test]
 fn failures_are_all_counted_but_only_so_many_causes_kept() {
-    let Rig { producer, cluster, .. } = &Rig::start(1, 100, &[ONE_RECORD_PER_BATCH]);
+    let Rig { producer, cluster, .. } = &Rig::start(1, 100, &[ONE_RECORD_PER_BATCH, SMALL_BUFFER]);
     refuse_records(cluster);
     (0..1500).for_each(|number| producer.enqueue_blocking(record(number).partition(number % 100)).unwrap());
     producer.flush_blocking().unwrap_err();

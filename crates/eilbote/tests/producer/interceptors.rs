@@ -73,7 +73,7 @@ fn a_rejected_record_is_refused_with_the_interceptors_reason() {
     let error = producer.send_blocking(record("reject")).unwrap_err();
 
     assert_error(&error, ErrorKind::Rejected, &["not on my watch", "not written"]);
-    assert_eq!(std::error::Error::source(&error).unwrap().to_string(), "not on my watch");
+    assert_eq!(error.direct_cause().unwrap().to_string(), "not on my watch");
     assert!(outcomes.try_iter().eq([Err(ErrorKind::Rejected)]));
 }
 

@@ -146,6 +146,10 @@ fn kill_the_sender() {
     finish(producer.close(PATIENCE)).unwrap_err();
     producer.take_failures();
     assert_error(&finish(producer.flush()).unwrap_err(), ErrorKind::Crashed, &[]);
+
+    held.release();
+    deliver(&crate::support::producer(cluster, &[]), record("again")).unwrap();
+    assert!(values(cluster, 0).contains(&"again".into()));
 }
 
 #[cfg(target_os = "linux")]

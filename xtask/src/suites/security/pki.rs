@@ -32,6 +32,10 @@ impl Pki {
             "openssl rsa -traditional -in client.key -out pkcs1.key".into(),
             format!("openssl rsa -traditional -aes128 -in client.key -passout pass:{key} -out dek-info.key"),
             format!("openssl pkcs8 -topk8 -v1 PBE-SHA1-3DES -in client.key -passout pass:{key} -out pkcs12-pbe.key"),
+            format!(
+                "openssl pkcs8 -topk8 -v1 PBE-MD5-DES -provider legacy -provider default -in client.key \
+                 -passout pass:{key} -out pbes1.key"
+            ),
             format!("openssl {sign} -in broker.csr -out bare.pem"),
             format!("openssl pkcs12 -export -in bare.pem -inkey broker.key -passout pass:{store} -out bare.p12"),
             format!(

@@ -17,6 +17,7 @@ pub fn run(run: &mut Run, site: &Site) -> Result<()> {
     for (name, key, advice) in [
         ("OpenSSL's old encryption", "dek-info.key", "old encryption; convert it with"),
         ("an unknown encryption", "pkcs12-pbe.key", "unknown; convert it with"),
+        ("an obsolete encryption", "pbes1.key", "obsolete; convert it with"),
     ] {
         run.check(&format!("advice: a key with {name} is converted"), || {
             let error = client.is_advised("MUTUAL", &site.pem_identity("client.pem", key), advice)?;

@@ -55,7 +55,7 @@ fn agent(oidc: &Oidc) -> Result<Agent> {
     // A redirect could take the secret to another host.
     let mut config = config.http_status_as_error(false).max_redirects(0);
     if oidc.url.starts_with("https:") {
-        let trusted = tls::trusted_certificates(oidc.trust.as_ref())?;
+        let trusted = tls::trusted_certificates(oidc.trust.as_ref(), "https.ca.location")?;
         let roots = RootCerts::from(trusted.iter().map(|der| Certificate::from_der(der).to_owned()));
         let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(tls::provider(&[])?).root_certs(roots);
         config = config.tls_config(tls.build());

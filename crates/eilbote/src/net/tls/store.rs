@@ -174,7 +174,12 @@ mod protected {
     pub fn decrypt_pkcs8(der: &[u8], store: &Store) -> Result<Vec<u8>> {
         let password =
             store.key_password().ok_or_else(|| store.problem("the key is encrypted; set ssl.key.password"))?;
-        let key = pkcs8::EncryptedPrivateKeyInfoRef::try_from(der).map_err(|_| {
+        let key = pkcs8::EncryptedPrivateKeyInfoRef::try_from(der).ok();
+        if key.as_ref().is_some_and(|key| key.encryption_algorithm.pbes1().is_some()) {
+            let convert = "openssl pkcs8 -topk8 -v2 aes256 -provider legacy -provider default";
+            return Err(store.problem(format!("the key's encryption is obsolete; convert it with `{convert}`")));
+        }
+        let key = key.ok_or_else(|| {
             store.problem("the key's encryption is unknown; convert it with `openssl pkcs8 -topk8 -v2 aes256`")
         })?;
         let key = key.decrypt(password).map_err(|_| store.problem("ssl.key.password does not decrypt the key"))?;

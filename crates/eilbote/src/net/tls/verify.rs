@@ -23,10 +23,10 @@ pub(super) struct Verifier {
 }
 
 /// The certificates of `store`, or else the system's.
-pub(crate) fn trusted_certificates(store: Option<&Store>) -> crate::Result<Vec<CertificateDer<'static>>> {
+pub(crate) fn trusted_certificates(store: Option<&Store>, key: &str) -> crate::Result<Vec<CertificateDer<'static>>> {
     let Some(store) = store else {
         let certificates = rustls_native_certs::load_native_certs().certs;
-        let none = || invalid("this system has no CA certificates; install them, or set ssl.truststore.location");
+        let none = || invalid(format!("this system has no CA certificates; install them, or set {key}"));
         return Some(certificates).filter(|certificates| !certificates.is_empty()).ok_or_else(none);
     };
     Contents::of(store)?.certificates()
@@ -38,7 +38,7 @@ impl Verifier {
         if verify == Verify::Nothing {
             return Ok(Self { chains: None, trusted: Vec::new(), verify, algorithms });
         }
-        let trusted = trusted_certificates(settings.trust.as_ref())?;
+        let trusted = trusted_certificates(settings.trust.as_ref(), "ssl.truststore.location")?;
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(trusted.iter().cloned());
         let revoked = settings.revoked.as_ref().map(|store| Contents::of(store)?.revocation_lists()).transpose()?;

@@ -71,7 +71,7 @@ impl Appender {
 
     /// Shows the interceptors that a record was not accepted, and returns the error for the caller.
     pub(super) fn tell_interceptors(&self, topic: &str, error: Error) -> Error {
-        self.core.hooks.interceptors.iter().for_each(|it| it.on_outcome(topic, &Err(error.clone())));
+        self.core.hooks.on_outcome(topic, &Err(error.clone()));
         error
     }
 

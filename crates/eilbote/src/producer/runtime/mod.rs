@@ -18,7 +18,7 @@ use crate::util::monitor::{self, Monitor};
 use crate::util::panics::shielded;
 use crate::util::sync::Mutex;
 use crate::util::threads::{GRACE, Role, current_role, spawn};
-use crate::{Error, ErrorKind, Fate, Result, Stats};
+use crate::{Error, ErrorKind, Fate, Mark, Result, Stats};
 
 use super::Core;
 
@@ -91,6 +91,11 @@ impl Runtime {
         let flushes = &self.accumulator().results.flushes;
         self.unless_stuck(flushes.finished(self.accumulator().end_lingering())).await?;
         self.ensure_not_crashed()
+    }
+
+    pub async fn flush_since(&self, mark: Mark) -> Result<()> {
+        let (accumulator, drained) = (self.reachable()?, self.drain().await);
+        accumulator.results.failures.check_since(mark).and(drained)
     }
 
     fn ensure_not_crashed(&self) -> Result<()> {

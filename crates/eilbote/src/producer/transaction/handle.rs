@@ -9,7 +9,7 @@ use crate::producer::append::Appender;
 use crate::producer::sends::sends;
 use crate::util::blocking::block_on;
 use crate::util::latch::Latch;
-use crate::{Error, Group, Offset, Record, Result, Stats};
+use crate::{Error, Group, Mark, Offset, Record, Result, Stats};
 
 /// An open transaction. Threads and tasks may send through it together. Dropping it aborts.
 ///
@@ -64,6 +64,11 @@ impl<'p> Transaction<'p> {
     #[inline]
     pub(in crate::producer) fn outlet(&self) -> &Appender {
         &self.control().runtime.appender
+    }
+
+    /// Delivers the records so far, and reports the failures since `mark`. The transaction stays open.
+    pub(in crate::producer) async fn flush_since(&self, mark: Mark) -> Result<()> {
+        self.control().runtime.flush_since(mark).await
     }
 
     sends!('a, impl Borrow<Record<'a>>, |record| record.borrow());

@@ -174,6 +174,10 @@ impl TransactionalProducer {
     pub fn stats(&self) -> Stats {
         self.control.runtime.stats()
     }
+
+    pub(super) fn runtime(&self) -> &Runtime {
+        &self.control.runtime
+    }
 }
 
 impl fmt::Debug for TransactionalProducer {
