@@ -351,3 +351,8 @@ fn is_transient(code: i16) -> bool {
         error => error.is_retriable(),
     })
 }
+
+#[cfg(feature = "serde")]
+pub(crate) fn as_text<S: serde::Serializer>(error: &Option<Error>, serializer: S) -> Result<S::Ok, S::Error> {
+    serde::Serialize::serialize(&error.as_ref().map(Error::to_string), serializer)
+}

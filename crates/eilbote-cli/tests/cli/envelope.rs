@@ -98,7 +98,7 @@ fn an_envelopes_topic_is_used_only_on_request() {
 fn a_partition_is_used_or_refused_and_the_flag_wins() {
     let world = World::with(1, 2, &[]);
     let input = r#"{"partition":7,"value":"v"}"#;
-    world.produce("--format envelope", input).exits(1).says("stdin, line 1").says("-p -1");
+    world.produce("--format envelope", input).exits(3).says("stdin, line 1").says("-p -1");
     world.produce("--format envelope -p 1", input).ok().says("partition 1: 1 record");
     world.produce("--format envelope -p -1", input).ok();
     assert_eq!(world.values().len(), 2);

@@ -8,7 +8,7 @@ use eilbote_wire::codec::Codec;
 use eilbote_wire::record::{self as wire, Fields, MAX_POSITION_LEN, RecordView, Records};
 
 use super::Head;
-use crate::delivery::{Callbacks, Failed, FlushGuard, Generation, Outcome, Placed, Promise, Promises};
+use crate::delivery::{Callbacks, Failed, FlushGuard, Generation, Outcome, Promise, Promises, Written};
 use crate::memory::{BatchBuffer, Permits};
 use crate::{Error, Fate, Result};
 
@@ -65,7 +65,7 @@ impl Batch {
     }
 
     /// Gives each record its result. The body goes back first, so that whoever learns of that finds its memory free.
-    pub fn settle(self, result: Result<Placed>) {
+    pub fn settle(self, result: Result<Written>) {
         let Self { header, body, raw_len, promise, .. } = self;
         let result = result.map_err(|error| Failed { error, saved: promise.save(header, raw_len, body.pieces()) });
         drop(body);

@@ -8,12 +8,10 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use smallvec::SmallVec;
 
-use super::PartitionQueue;
 use super::wait_line::{Kind, Line, Placing, Route, Ticket, is_hopeless};
-use super::{Mailbox, Notice, Reachability};
+use super::{Mailbox, Notice, PartitionQueue, Reachability};
 use crate::config::Settings;
-use crate::memory::Pool;
-use crate::memory::Priority;
+use crate::memory::{Pool, Priority};
 use crate::util::panics::wake_all;
 use crate::util::sync::Mutex;
 use crate::{Error, Result};

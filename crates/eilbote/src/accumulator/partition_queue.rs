@@ -6,17 +6,13 @@ use std::time::Instant;
 
 use eilbote_wire::record::MAX_POSITION_LEN;
 
-use super::Notice;
 use super::batch::{self, Batch, OpenBatch};
 use super::halt::{Halt, LATEST};
 #[cfg(not(loom))]
 use super::lock::Lock;
-use super::{Accumulator, FULL_BYTES, Ticket, Watch};
+use super::{Accumulator, FULL_BYTES, Notice, Ticket, Watch};
 use crate::delivery::{FlushGuard, Generation, Outcome};
-use crate::memory::BatchBuffer;
-use crate::memory::Need;
-use crate::memory::{Account, Owner, Priority, Shortage};
-use crate::memory::{Permits, prefetch};
+use crate::memory::{Account, BatchBuffer, Need, Owner, Permits, Priority, Shortage, prefetch};
 #[cfg(loom)]
 use crate::util::sync::Mutex as Lock;
 use crate::util::sync::{AtomicU32, AtomicUsize, Mutex, Ordering, Padded};

@@ -13,8 +13,7 @@ use eilbote_wire::record::{Position, RecordView};
 
 use super::{Arrival, Deferred, Place, Ticket};
 use crate::delivery::FlushGuard;
-use crate::memory::{Account, Priority, Shortage};
-use crate::memory::{Permits, Pool};
+use crate::memory::{Account, Permits, Pool, Priority, Shortage};
 use crate::util::sync::Mutex;
 use crate::{Error, Record};
 
@@ -59,12 +58,8 @@ impl Staged {
     pub fn open<T>(&mut self, work: impl FnOnce(Arrival<'_>, &Place, &FlushGuard, &mut Deferred) -> T) -> T {
         const OWN: &str = "we can read what we wrote";
         let RecordView { position, fields } = RecordView::take(&mut &*self.bytes).expect(OWN);
-        let mut record = Record::to(&*self.place.topic);
-        (record.key, record.value) = (fields.key.map(Into::into), fields.value.map(Into::into));
-        (record.partition, record.timestamp) = (self.partition, self.has_timestamp.then_some(self.timestamp));
-        for (name, value) in fields.headers {
-            record.headers.push_nullable(str::from_utf8(name).expect(OWN).into(), value.map(Into::into));
-        }
+        let (partition, timestamp) = (self.partition, self.has_timestamp.then_some(self.timestamp));
+        let record = Record { partition, timestamp, ..Record::from_fields(&self.place.topic, fields) };
         let arrival = Arrival { record: &record, fields_len: position.fields_len, timestamp: self.timestamp };
         work(arrival, &self.place, &self.flush_guard, &mut self.watch)
     }

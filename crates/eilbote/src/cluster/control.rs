@@ -324,6 +324,9 @@ impl ControlConnection {
         let settings = &self.connector.settings;
         let is_final =
             error.kind().is_misconfiguration() && (!settings.rebootstrap || settings.bootstrap.contains(address));
+        if is_final {
+            self.cache.reachability.note_misconfiguration(error.clone());
+        }
         Some(ControlFailure { error, is_final, lost_request, unreachable: (!was_open).then(|| address.clone()) })
     }
 }

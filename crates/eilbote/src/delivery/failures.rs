@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
-use super::saved::Saved;
+use super::failed_records::Saved;
 use crate::config::Settings;
 use crate::util::monitor::log_loss;
 use crate::util::sync::{AtomicBool, AtomicU32, Mutex, Ordering};
@@ -238,6 +238,11 @@ impl Ledger {
         }
         state.open.push(loss.clone());
         loss
+    }
+
+    /// Notes the failure of one record that is in no batch and has no delivery.
+    pub fn record_unheard(&self, error: Error) {
+        self.record(1, error, None).log();
     }
 
     /// Logs the count of those that came too soon after a line, which would otherwise wait for the next loss.

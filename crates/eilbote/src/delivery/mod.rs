@@ -1,22 +1,22 @@
 //! What becomes of records, and the ways in which callers learn of it: deliveries, callbacks, flushes and the log.
 
+mod block_on_timeout;
 mod callbacks;
 mod counts;
+mod failed_records;
 mod failures;
 mod flushes;
 mod handle;
 mod promise;
-mod saved;
-mod timeout;
 
 use std::sync::{Arc, mpsc};
 
+pub use block_on_timeout::block_on_timeout;
 pub(crate) use callbacks::{CallbackJob, Callbacks};
 pub use failures::{Failure, Failures, Mark};
 pub(crate) use flushes::Generation;
 pub use handle::Delivery;
-pub(crate) use promise::{Failed, Outcome, Placed, Promise, Promises};
-pub use timeout::block_on_timeout;
+pub(crate) use promise::{Failed, Outcome, Promise, Promises, Written};
 
 use crate::config::Settings;
 use crate::util::sync::{AtomicU64, Ordering, Padded};
@@ -27,7 +27,7 @@ pub(crate) struct Results {
     pub flushes: flushes::Flushes,
     pub failures: failures::Ledger,
     pub counts: Padded<counts::Counts>,
-    saved: saved::SavedMemory,
+    saved: failed_records::SavedMemory,
     /// While a record's callback runs, how many records the callback thread has begun. Otherwise 0.
     reporting: Padded<AtomicU64>,
     /// The way to the callback thread; `None` ends it.
@@ -41,7 +41,7 @@ impl Results {
         let (jobs, receiver) = mpsc::channel();
         let failures = failures::Ledger::new(settings);
         let (flushes, counts, reporting, jobs_queued, jobs_done) = Default::default();
-        let saved = saved::SavedMemory::new(settings.buffer_memory);
+        let saved = failed_records::SavedMemory::new(settings.buffer_memory);
         (Arc::new(Self { flushes, failures, counts, saved, reporting, jobs, jobs_queued, jobs_done }), receiver)
     }
 

@@ -7,8 +7,8 @@ use std::task::Waker;
 use eilbote_wire::batch::Header;
 use smallvec::{SmallVec, smallvec};
 
+use super::failed_records::Saved;
 use super::failures::Loss;
-use super::saved::Saved;
 use super::{CallbackJob, Callbacks, Delivery, FlushGuard};
 use crate::memory::Permits;
 use crate::util::fork::Process;
@@ -21,7 +21,7 @@ pub(super) const NO_WAKER: u32 = u32::MAX;
 
 /// Where records went.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Placed {
+pub(crate) struct Written {
     /// [`Fate::Written`] or [`Fate::Sent`].
     pub fate: Fate,
     pub base_offset: Option<i64>,
@@ -37,9 +37,9 @@ pub(crate) struct Failed {
 }
 
 /// Turns the result of some records into that of the records which follow the first `count` of them.
-fn skip(result: &mut Result<Placed, Failed>, count: u32) {
+fn skip(result: &mut Result<Written, Failed>, count: u32) {
     match result {
-        Ok(Placed { base_offset: Some(offset), .. }) => *offset = offset.saturating_add(count.into()),
+        Ok(Written { base_offset: Some(offset), .. }) => *offset = offset.saturating_add(count.into()),
         Err(Failed { saved: Some(saved), .. }) => saved.skip(count),
         _ => {}
     }
@@ -50,14 +50,14 @@ fn skip(result: &mut Result<Placed, Failed>, count: u32) {
 pub(super) struct Span {
     pub records: Range<u32>,
     /// The loss lets go of its copy once all is reported or collected, so deliveries have a reference of their own.
-    result: Result<Placed, (Arc<Loss>, Option<Saved>)>,
+    result: Result<Written, (Arc<Loss>, Option<Saved>)>,
 }
 
 impl Span {
     #[inline]
     pub fn result(&self, partition: i32, index: u32, timestamp: i64) -> Result<Ack> {
         let position = index - self.records.start;
-        let Placed { fate, base_offset, append_time } =
+        let Written { fate, base_offset, append_time } =
             *self.result.as_ref().map_err(|(loss, saved)| error_of(loss, saved.as_ref(), position))?;
         let offset = base_offset.map(|base| base.saturating_add(position.into()));
         Ok(Ack { partition, offset, timestamp: append_time.unwrap_or(timestamp), fate })
@@ -150,7 +150,7 @@ impl Outcome {
         found.map_or(Found::Nothing, Found::Span)
     }
 
-    fn settle(self: &Arc<Self>, records: Range<u32>, result: Result<Placed, Failed>) {
+    fn settle(self: &Arc<Self>, records: Range<u32>, result: Result<Written, Failed>) {
         let count = records.len() as u32;
         let mut state = self.state.lock();
         let Some(pending) = &mut state.pending else { return };
@@ -253,7 +253,7 @@ impl Promise {
     }
 
     /// `result` is that of the records that are still in the batch.
-    fn settle(mut self, mut result: Result<Placed, Failed>) {
+    fn settle(mut self, mut result: Result<Written, Failed>) {
         for (gone, failed) in std::mem::take(&mut self.dropped) {
             let kept = gone - self.records.start;
             self.settle_front(kept, result.clone());
@@ -263,7 +263,7 @@ impl Promise {
         self.settle_front(self.records.len() as u32, result);
     }
 
-    fn settle_front(&mut self, count: u32, result: Result<Placed, Failed>) {
+    fn settle_front(&mut self, count: u32, result: Result<Written, Failed>) {
         if count > 0 {
             // The permits go back first, so that whoever learns of the result finds room for the next record.
             drop(self.take_permits(count));
@@ -313,7 +313,7 @@ impl Promises {
         results.saved.save(header, raw_len, body, self.0.len().min(header.count as usize))
     }
 
-    pub fn settle(self, mut result: Result<Placed, Failed>) {
+    pub fn settle(self, mut result: Result<Written, Failed>) {
         for promise in self.0 {
             let count = promise.remaining();
             promise.settle(result.clone());

@@ -4,7 +4,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::mpsc::Sender;
 use std::task::Waker;
 
-use super::attempt::broken;
+use super::dial::broken;
 use super::tls;
 use super::transport::ConnectionId;
 use crate::Token;

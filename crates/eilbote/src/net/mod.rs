@@ -4,7 +4,7 @@
 //!
 //! ```text
 //! Network              polls all connections
-//!   Attempt            one per `connect`, until it is closed: resolves the name and dials its addresses in turn
+//!   Dial            one per `connect`, until it is closed: resolves the name and dials its addresses in turn
 //!     Session          one per TCP connection: the `Handshake` (versions, login), then the caller's requests
 //!       Framed         turns frames into bytes and back; its `Outbox` holds those still to be written
 //!         Encryption   the TLS state, if there is any
@@ -18,8 +18,8 @@
 // A cast that loses nothing here may do so on a 32-bit target.
 #![deny(clippy::cast_possible_truncation)]
 
-mod attempt;
 mod blocking_tasks;
+mod dial;
 mod framed;
 mod handshake;
 mod outbox;
@@ -40,8 +40,8 @@ use std::{fmt, io};
 
 use eilbote_wire::protocol::protocol::StrBytes;
 
-use attempt::{Attempt, broken};
 use blocking_tasks::{BlockingTasks, TaskResult};
+use dial::{Dial, broken};
 
 use crate::config::{Address, Settings};
 use crate::error::{Error, Result};
@@ -79,7 +79,7 @@ impl fmt::Display for Step {
 pub(crate) struct Network {
     poll: mio::Poll,
     ready: mio::Events,
-    attempts: BTreeMap<ConnectionId, Attempt>,
+    attempts: BTreeMap<ConnectionId, Dial>,
     /// Attempts that failed and whose caller may not know yet: how far each came, and how many frames had left.
     failed: BTreeMap<ConnectionId, (Step, u64)>,
     /// The earliest time at which an attempt may give up a silent address.
@@ -186,7 +186,7 @@ impl Network {
 
     /// What a connection is doing, or was doing when the last poll reported it closed.
     pub fn step(&self, id: ConnectionId) -> Option<Step> {
-        self.attempts.get(&id).map(Attempt::step).or_else(|| Some(self.failed.get(&id)?.0))
+        self.attempts.get(&id).map(Dial::step).or_else(|| Some(self.failed.get(&id)?.0))
     }
 
     /// Whether a new connection to `address` may tell why the last one was closed.
@@ -216,7 +216,7 @@ impl Network {
     }
 
     /// Lets an attempt act, and ends it if that fails.
-    fn drive(&mut self, id: ConnectionId, act: impl FnOnce(&mut Attempt, &mut Context) -> Result<()>) {
+    fn drive(&mut self, id: ConnectionId, act: impl FnOnce(&mut Dial, &mut Context) -> Result<()>) {
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
         match act(attempt, &mut self.context) {
             Ok(()) => self.next_deadline = self.next_deadline.into_iter().chain(attempt.deadline()).min(),
@@ -228,7 +228,7 @@ impl Network {
         }
     }
 
-    fn ids_where(&self, test: impl Fn(&Attempt) -> bool) -> Vec<ConnectionId> {
+    fn ids_where(&self, test: impl Fn(&Dial) -> bool) -> Vec<ConnectionId> {
         self.attempts.iter().filter(|(_, attempt)| test(attempt)).map(|(id, _)| *id).collect()
     }
 
@@ -237,7 +237,7 @@ impl Network {
         for id in self.ids_where(|attempt| attempt.deadline().is_some_and(|at| at <= now)) {
             self.drive(id, |attempt, context| attempt.dial_next(io::ErrorKind::TimedOut.into(), context));
         }
-        self.next_deadline = self.attempts.values().filter_map(Attempt::deadline).min();
+        self.next_deadline = self.attempts.values().filter_map(Dial::deadline).min();
     }
 
     fn fetch_token_if_wanted(&mut self) {
@@ -267,7 +267,7 @@ impl Network {
     }
 }
 
-fn written(attempt: &Attempt) -> u64 {
+fn written(attempt: &Dial) -> u64 {
     attempt.session().map_or(0, |session| session.written)
 }
 
@@ -275,7 +275,7 @@ impl Transport for Network {
     fn connect(&mut self, id: ConnectionId, address: &Address) {
         let Settings { rewrites, ip_version, .. } = &*self.context.settings;
         let (target, ip_version) = (rewrites.apply(address), *ip_version);
-        self.attempts.insert(id, Attempt::new(id, address.clone(), target.clone()));
+        self.attempts.insert(id, Dial::new(id, address.clone(), target.clone()));
         if self.tls_loader.is_none() && target.host.parse::<IpAddr>().is_ok() {
             return self.drive(id, |attempt, context| {
                 attempt.start(blocking_tasks::resolve(&target, ip_version)?, None, context)
@@ -309,7 +309,7 @@ mod tests {
         let mut network = Network::new(Arc::new(settings)).unwrap();
         let address = network.context.settings.bootstrap[0].clone();
         let ids = [(1, 7), (2, 7), (3, 0), (u32::MAX, u32::MAX)].map(|(number, owner)| ConnectionId { number, owner });
-        network.attempts.extend(ids.map(|id| (id, Attempt::new(id, address.clone(), address.clone()))));
+        network.attempts.extend(ids.map(|id| (id, Dial::new(id, address.clone(), address.clone()))));
         for id in ids {
             let narrow = u32::try_from(mio::Token::from(id).0).expect("a 32-bit target would cut the token");
             assert_eq!(network.connection_of(mio::Token(narrow as usize)), Some(id));

@@ -13,14 +13,14 @@ const POLL: Duration = Duration::from_millis(10);
 
 impl Runtime {
     fn health(&self) -> Health {
-        let open = self.reachable().and_then(|it| it.results.flushes.ensure_open().map(|()| it));
+        let open = self.unless_forked().and_then(|it| it.results.flushes.ensure_open().map(|()| it));
         match open {
             Err(error) => {
                 Health { state: HealthState::Closed, last_error: (error.kind() != ErrorKind::Closed).then_some(error) }
             }
             Ok(accumulator) => {
                 let (reachability, now) = (&accumulator.metadata.reachability, accumulator.clock.now());
-                if reachability.watch(now) {
+                if reachability.note_interest(now) {
                     accumulator.mailbox.post(Notice::StartHeartbeats);
                 }
                 reachability.health(now)
@@ -29,24 +29,22 @@ impl Runtime {
     }
 
     async fn ready(&self) -> Result<()> {
-        let accumulator = self.reachable()?;
+        let accumulator = self.unless_forked()?;
         let patience = accumulator.settings.max_block.duration();
         let deadline = accumulator.clock.now() + patience;
+        let misconfiguration = accumulator.metadata.reachability.new_misconfiguration();
         loop {
             accumulator.results.flushes.ensure_open()?;
             match self.health() {
                 Health { state: HealthState::Ready, .. } => return Ok(()),
-                Health { state, last_error: Some(error) }
-                    if state == HealthState::Closed || error.kind().is_misconfiguration() =>
-                {
-                    return Err(error);
-                }
+                Health { state: HealthState::Closed, last_error: Some(error) } => return Err(error),
                 _ if accumulator.clock.now() >= deadline => {
                     let error = Error::new(ErrorKind::Connection, format!("no broker answered within {patience:?}"));
                     return Err(error.caused_by(accumulator.metadata.reachability.obstacle()));
                 }
                 _ => self.pause(POLL).await,
             }
+            misconfiguration().map_or(Ok(()), Err)?;
         }
     }
 }

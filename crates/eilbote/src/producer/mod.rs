@@ -3,14 +3,14 @@
 pub(crate) mod append;
 mod core;
 mod health;
-mod produce;
+mod produce_trait;
 mod runtime;
-mod sends;
+mod send_methods;
 mod sink;
 #[cfg(feature = "spool")]
 pub(crate) mod spool_seam;
-mod topic;
 mod transaction;
+mod typed_topic;
 mod validate;
 
 use std::borrow::Borrow;
@@ -19,12 +19,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use append::Appender;
-pub use produce::{AsRecord, Produce};
+pub use produce_trait::{AsRecord, Produce};
 use runtime::Runtime;
-use sends::sends;
+use send_methods::sends;
 pub use sink::RecordSink;
-pub use topic::{Entry, Topic};
 pub use transaction::{OwnedTransaction, Transaction, TransactionalProducer};
+pub use typed_topic::{Entry, Topic};
 
 pub(crate) use self::core::Core;
 use crate::util::blocking::block_on;
@@ -92,7 +92,7 @@ impl Producer {
     /// # Cancelling
     /// The records are still sent, and their failures stay for the next flush.
     pub async fn flush(&self) -> Result<()> {
-        let (accumulator, drained) = (self.0.reachable()?, self.0.drain().await);
+        let (accumulator, drained) = (self.0.unless_forked()?, self.0.drain().await);
         accumulator.results.failures.check().and(drained)
     }
 
@@ -103,9 +103,10 @@ impl Producer {
 
     /// Like [`flush`](Self::flush), but waits only for the records of `topic`, so a stuck topic holds up no other.
     ///
-    /// Like every flush, it fails while a failure of any topic is uncollected.
+    /// Like every flush, it ends the lingering of all topics' batches, waits for callbacks that are already due, and
+    /// fails while a failure of any topic is uncollected.
     pub async fn flush_topic(&self, topic: &str) -> Result<()> {
-        let (accumulator, drained) = (self.0.reachable()?, self.0.drain_topic(topic).await);
+        let (accumulator, drained) = (self.0.unless_forked()?, self.0.drain_topic(topic).await);
         accumulator.results.failures.check().and(drained)
     }
 
@@ -115,9 +116,11 @@ impl Producer {
     }
 
     /// Takes back every accepted record that is certainly not written. Each fails with
-    /// [`Purged`](ErrorKind::Purged), and is reported like any other failure. The producer stays usable.
+    /// [`Purged`](ErrorKind::Purged), and is reported like any other failure. The producer stays usable,
+    /// but in strict mode the partitions of those records halt until [`resume`](Self::resume).
     ///
-    /// Records that are on their way to a broker, or that may have reached it, go on to their true result.
+    /// Records that are on their way to a broker, or that may have reached it, go on to their true result. That may
+    /// come after the failure of later records.
     ///
     /// # Cancelling
     /// Some of the records may be taken back, and others not.
@@ -132,7 +135,7 @@ impl Producer {
 
     /// The present moment, for [`flush_since`](Self::flush_since).
     pub fn mark(&self) -> Mark {
-        produce::Outlet::mark(self.outlet())
+        produce_trait::Outlet::mark(self.outlet())
     }
 
     /// Like [`flush`](Self::flush), but fails if and only if a record failed after `mark`, reported or not. Use it for
@@ -148,7 +151,7 @@ impl Producer {
 
     /// Collects the failures that no delivery or callback has reported, so that they no longer fail a flush or close.
     pub fn take_failures(&self) -> Failures {
-        self.0.reachable().map(|accumulator| accumulator.results.failures.take()).unwrap_or_default()
+        self.0.unless_forked().map(|accumulator| accumulator.results.failures.take()).unwrap_or_default()
     }
 
     /// Closes every clone: refuses further records, delivers for up to `timeout`, and fails what is left.

@@ -3,13 +3,12 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use futures_sink::Sink;
 
-use super::produce::{Outlet, Produce};
-use crate::util::monitor::log_loss;
-use crate::{Error, Mark, Record, Result};
+use super::produce_trait::{Outlet, Produce};
+use crate::{Error, ErrorKind, Fate, Mark, Record, Result};
 
 /// A [`Sink`] that sends records through a producer, a transaction or a spool. From [`Produce::sink`].
 ///
@@ -24,8 +23,10 @@ use crate::{Error, Mark, Record, Result};
 /// ```
 ///
 /// The sink holds one record at a time, and [enqueues](Produce::enqueue) it when it is next polled. So records keep
-/// their order, and the sink is not ready while there is no room. If a record is refused, that poll returns the error.
-/// The sink can still be used after any error.
+/// their order, the sink is not ready while there is no room, and what a record borrows must outlive the sink.
+///
+/// If a record is refused, the next call returns the error. A `feed` that returns such an error has not taken its own
+/// record. The sink can still be used after any error.
 ///
 /// # Flushing
 /// | Over a | A flush waits until the records are | It fails |
@@ -41,8 +42,14 @@ use crate::{Error, Mark, Record, Result};
 /// `SinkExt::send` flushes after each record. For throughput, use `feed`, `send_all` or `forward`.
 ///
 /// # Closing
-/// Closing the sink only flushes it. The producer or spool stays open, and a transaction is not committed. A sink that
-/// is dropped without a flush does not send the record that it still holds, and logs that.
+/// Closing the sink only flushes it. The producer or spool stays open, and a transaction is not committed.
+///
+/// A sink that is dropped without a flush still enqueues its last record, if that needs no wait. Otherwise the record
+/// counts as failed, so the next flush or commit fails. Over a spool it is only logged.
+///
+/// # Cancelling
+/// If a call is cancelled while it waits for room, the sink's record keeps its place in line. Other sends to that
+/// partition wait until the sink is polled again or dropped.
 #[must_use = "a sink does nothing unless it is polled"]
 pub struct RecordSink<'a>(Box<dyn Sink<Record<'a>, Error = Error> + Send + Unpin + 'a>);
 
@@ -86,7 +93,7 @@ impl fmt::Debug for RecordSink<'_> {
 }
 
 /// The sink itself. `F` is the future of a send, a type that has no name, which is why [`RecordSink`] boxes this.
-struct Adapter<'a, P, F> {
+struct Adapter<'a, P: Produce, F: Future<Output = Result<()>>> {
     producer: Arc<P>,
     enqueue: fn(Arc<P>, Record<'a>) -> F,
     /// The send of the record that the sink holds. Every send reuses this allocation.
@@ -133,10 +140,17 @@ impl<'a, P: Produce + 'a, F: Future<Output = Result<()>>> Sink<Record<'a>> for A
     }
 }
 
-impl<P, F> Drop for Adapter<'_, P, F> {
+impl<P: Produce, F: Future<Output = Result<()>>> Drop for Adapter<'_, P, F> {
     fn drop(&mut self) {
-        if self.sending.is_some() {
-            log_loss("a sink was dropped without a flush, so its last record was not sent".into());
-        }
+        let Some(sending) = self.sending.as_mut().as_pin_mut() else { return };
+        // A send that has panicked cannot be polled again.
+        let cause = match (!std::thread::panicking()).then(|| sending.poll(&mut Context::from_waker(Waker::noop()))) {
+            Some(Poll::Ready(Ok(()))) => return,
+            Some(Poll::Ready(Err(error))) => Some(error),
+            Some(Poll::Pending) | None => None,
+        };
+        let error =
+            Error::new(ErrorKind::Closed, "a sink was dropped without a flush, and its last record was not sent");
+        self.producer.outlet().report_lost(error.caused_by(cause).with_fate(Fate::NotWritten));
     }
 }

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 // So that the spool can implement `Produce`.
-pub(crate) use super::produce::{Handle, Outlet, Put, SendResult};
+pub(crate) use super::produce_trait::{Handle, Outlet, Put, SendResult};
 pub(crate) use super::validate::{RECORD_OVERHEAD, check_size_limit};
 use super::{Producer, Runtime, validate};
 use crate::accumulator::{Notice, WithDelivery};

@@ -132,6 +132,12 @@ impl<'a> Record<'a> {
         }
     }
 
+    /// Reads back what [`fields`](Self::fields) has written.
+    pub(crate) fn from_fields(topic: &'a str, Fields { key, value, headers }: Fields<'a, wire::Headers<'a>>) -> Self {
+        let headers = headers.map(|(name, value)| (str::from_utf8(name).expect("we wrote the name"), value));
+        Self { headers: headers.collect(), ..Self::to(topic).key(key).value(value) }
+    }
+
     #[inline(always)]
     pub(crate) fn fields(&self) -> Fields<'_, impl ExactSizeIterator<Item = wire::Header<'_>> + Clone> {
         let headers = self.headers.iter().map(|(name, value)| (name.as_bytes(), value));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use eilbote_wire::codec::{Codec, Compressor};
 
-use super::partition::{Entry, Queued, Serial, Stage};
+use super::partition::{BatchState, Entry, Queued, Serial};
 use super::scheduler::Partitions;
 use crate::accumulator::{BATCH_OVERHEAD, Compressed, PartitionId};
 use crate::config::Settings;
@@ -96,13 +96,13 @@ impl Compression {
     pub fn begin(&mut self, partition: PartitionId, entry: &mut Entry) {
         let len = entry.batch.raw_len;
         if self.codec == Codec::None {
-            entry.stage = Stage::Ready;
+            entry.state = BatchState::Ready;
         } else if self.inline_bytes + len <= INLINE_BYTES {
             self.inline_bytes += len;
             let body = compress(&mut self.compressor, &entry.batch.body, len);
             self.finish(entry, body);
         } else {
-            entry.stage = Stage::Compressing;
+            entry.state = BatchState::Compressing;
             (self.jobs_out, self.bytes_out) = (self.jobs_out + 1, self.bytes_out + len);
             let (serial, body) = (entry.serial, entry.batch.body.clone());
             self.jobs.push(CompressionJob { partition, serial, body, len, at_once: self.jobs_out });
@@ -123,7 +123,7 @@ impl Compression {
         (self.jobs_out, self.bytes_out) = (self.jobs_out - 1, self.bytes_out - raw_len);
         let partition = &mut partitions[partition];
         partition.at_compressor -= 1;
-        if let Some(entry) = partition.find(serial).filter(|entry| matches!(entry.stage, Stage::Compressing)) {
+        if let Some(entry) = partition.find(serial).filter(|entry| matches!(entry.state, BatchState::Compressing)) {
             self.finish(entry, body);
         }
     }
@@ -141,7 +141,7 @@ impl Compression {
     }
 
     fn finish(&mut self, entry: &mut Entry, body: Option<BatchBuffer>) {
-        entry.stage = Stage::Ready;
+        entry.state = BatchState::Ready;
         if let Some(body) = body {
             entry.batch.set_compressed(self.codec, body);
         }

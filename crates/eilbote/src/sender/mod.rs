@@ -213,10 +213,7 @@ impl Sender {
                     self.close_by = earliest(self.close_by, Some(time));
                     self.scheduler.flush(Generation::MAX, &mut self.brokers, turn.now);
                 }
-                Notice::Purge(reason) => {
-                    let (scheduler, suspects) = self.scheduler_and_suspects();
-                    scheduler.purge(&reason, *turn, suspects);
-                }
+                Notice::Purge(reason) => self.scheduler.purge(&reason, *turn),
                 Notice::AwaitTopic(topic, before, settled) => {
                     self.scheduler.await_settled(self.topics.partitions_of(&topic).to_vec(), before, settled);
                 }

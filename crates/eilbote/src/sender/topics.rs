@@ -9,12 +9,11 @@ use eilbote_wire::protocol::messages::metadata_response::MetadataResponseTopic;
 use slab::Slab;
 use uuid::Uuid;
 
-use super::Turn;
 use super::brokers::Brokers;
 use super::partition::{PartitionState, Queued};
-use super::produce;
 use super::producer_id::ProducerIds;
 use super::scheduler::Partitions;
+use super::{Turn, produce};
 use crate::accumulator::{MetadataCache, PartitionId, PartitionQueue};
 use crate::cluster::{ControlFailure, MetadataUpdater};
 use crate::memory::Pool;

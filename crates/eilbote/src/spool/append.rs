@@ -16,6 +16,7 @@ use crate::config::Timeout;
 use crate::producer::spool_seam::{Outlet, Put, RECORD_OVERHEAD, check_record, check_size_limit};
 use crate::util::blocking::{self, block_on};
 use crate::util::clock::Clock;
+use crate::util::monitor::log_loss;
 use crate::{Error, ErrorKind, Fate, Mark, Record, Result, Verdict};
 
 /// What a send of the spool returns, for each way to hear back that the spool has.
@@ -66,6 +67,10 @@ impl<W: Returns + Send> Put<W> for Spool {
 impl Outlet for Spool {
     fn refuse_unserialized(&self, topic: &str, error: Error) -> Error {
         self.core().refuse(topic, None, error)
+    }
+
+    fn report_lost(&self, error: Error) {
+        log_loss(error.to_string());
     }
 
     /// A sink flushes the spool to disk, and that reports its failures without a mark.

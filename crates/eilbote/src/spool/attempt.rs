@@ -1,4 +1,4 @@
-//! One attempt to send a window's pending records, and what follows from each result.
+//! One attempt to send a read-ahead's pending records, and what follows from each result.
 //!
 //! Records go out in the order of the log. The producer is in strict mode, so nothing is written to a partition after
 //! a failure, and an attempt begins only when the one before has ended. That keeps the order whatever fails.
@@ -10,11 +10,11 @@ use eilbote_wire::protocol::ResponseError::InvalidTimestamp;
 
 use super::entry::TimestampMode;
 use super::missing_topics::lacks_topic;
-use super::window::{self, Stage, Window};
+use super::read_ahead::{self, ItemState, ReadAhead};
 use crate::config::AfterFailure;
 use crate::{Ack, Delivery, Error, ErrorKind, Producer, Result};
 
-/// An attempt after a failure sends about this many records. Otherwise a window full of bad records would be sent
+/// An attempt after a failure sends about this many records. Otherwise a read-ahead full of bad records would be sent
 /// once for each of them.
 const MIN_RECORDS: usize = 16;
 
@@ -34,7 +34,7 @@ impl From<Error> for Stall {
 }
 
 pub(super) struct Attempt {
-    /// The records without a result, by their index in the window.
+    /// The records without a result, by their index in the read-ahead.
     pub sent: Vec<(usize, Delivery)>,
     /// The first failure that was not the fault of a record.
     pub failure: Option<Stall>,
@@ -57,7 +57,7 @@ impl Attempt {
             last_progress: Instant::now(),
             after_failure,
             timestamp_mode: TimestampMode::Captured,
-            limit: window::MAX_RECORDS,
+            limit: read_ahead::MAX_RECORDS,
             settled: 0,
             halted: HashSet::new(),
         }
@@ -67,7 +67,7 @@ impl Attempt {
     pub fn restart(&mut self, producer: &Producer, timestamp_mode: TimestampMode) {
         let limit = if self.halted.is_empty() { 4 * self.limit } else { MIN_RECORDS + 2 * self.settled };
         self.halted.drain().for_each(|topic| producer.resume(&topic));
-        (self.limit, self.settled, self.timestamp_mode) = (limit.min(window::MAX_RECORDS), 0, timestamp_mode);
+        (self.limit, self.settled, self.timestamp_mode) = (limit.min(read_ahead::MAX_RECORDS), 0, timestamp_mode);
         (self.failure, self.last_progress) = (None, Instant::now());
     }
 
@@ -82,10 +82,10 @@ impl Attempt {
     }
 
     /// Handles the results that have come, and says whether any record was settled.
-    pub fn collect(&mut self, window: &mut Window<'_>) -> bool {
+    pub fn collect(&mut self, read_ahead: &mut ReadAhead<'_>) -> bool {
         let (mut sent, before) = (std::mem::take(&mut self.sent), self.settled);
         sent.retain_mut(|(index, delivery)| {
-            delivery.try_wait().map(|it| self.handle_result(window, *index, it)).is_none()
+            delivery.try_wait().map(|it| self.handle_result(read_ahead, *index, it)).is_none()
         });
         self.sent = sent;
         if self.settled > before {
@@ -95,16 +95,16 @@ impl Attempt {
     }
 
     /// Settles the item, or leaves it pending for the next attempt.
-    pub fn handle_result(&mut self, window: &mut Window<'_>, index: usize, result: Result<Ack>) {
-        if result.as_ref().err().is_none_or(|error| self.is_final(window, index, error)) {
-            window.items[index].stage = Stage::Settled(result);
+    pub fn handle_result(&mut self, read_ahead: &mut ReadAhead<'_>, index: usize, result: Result<Ack>) {
+        if result.as_ref().err().is_none_or(|error| self.is_final(read_ahead, index, error)) {
+            read_ahead.items[index].stage = ItemState::Settled(result);
             self.settled += 1;
         }
     }
 
     /// Whether `error` makes the item a dead letter. If not, it notes what the next attempt needs.
-    fn is_final(&mut self, window: &mut Window<'_>, index: usize, error: &Error) -> bool {
-        let record = window.items[index].entry.record();
+    fn is_final(&mut self, read_ahead: &mut ReadAhead<'_>, index: usize, error: &Error) -> bool {
+        let record = read_ahead.items[index].entry.record();
         self.note_halt(&record.topic);
         if !error.is_record_fault() {
             // A producer keeps accepting records for a topic that was deleted, so that calls for a new producer.
@@ -114,7 +114,7 @@ impl Attempt {
         } else if let (None, Some(next)) = (record.timestamp, self.timestamp_mode.next())
             && error.code() == Some(InvalidTimestamp.code())
         {
-            window.timestamp_mode = next;
+            read_ahead.timestamp_mode = next;
         } else if self.after_failure == AfterFailure::Halt {
             self.failure.get_or_insert_with(|| Stall::Pause(error.clone()));
         } else {

@@ -8,7 +8,7 @@ use eilbote_wire::record::{self, Fields};
 
 /// Sends wait once a buffer holds this much. There are two: one fills while the other is written and synced.
 pub(super) const CAPACITY: usize = 4 << 20;
-/// Damage costs a whole batch, and a window is made of whole batches.
+/// Damage costs a whole batch, and a read-ahead is made of whole batches.
 const BATCH_BYTES: usize = 64 << 10;
 
 /// Batches back to back, with gaps for their headers, so that checksums are left to the writer's thread.

@@ -1,4 +1,4 @@
-//! The thread that reads the log one window at a time, and records what became of each record.
+//! The thread that reads the log one read-ahead at a time, and records what became of each record.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use super::attempt::Stall;
 use super::core::{POLL_INTERVAL, SpoolCore};
 use super::forwarder::{Forwarder, STALL_TIMEOUT};
+use super::read_ahead::{self, ItemState, ReadAhead};
 use super::state::State;
 use super::store::{Store, failed};
-use super::window::{self, Stage, Window};
 use crate::util::blocking::within;
 use crate::util::monitor::{self, log_loss};
 use crate::{Error, ErrorKind, Failure, Result};
@@ -18,7 +18,7 @@ use crate::{Error, ErrorKind, Failure, Result};
 const RETRY: Duration = Duration::from_secs(1);
 /// How many causes of failures are kept for the user to collect.
 const MAX_CAUSES: usize = 1000;
-/// Windows per second under a rate limit.
+/// Read-aheads per second under a rate limit.
 const WINDOWS_PER_SECOND: u64 = 10;
 
 pub(super) struct Drainer {
@@ -41,13 +41,13 @@ impl Drainer {
     pub fn run(mut self) {
         while let Some(offsets) = self.await_records() {
             let (began, rate) = (Instant::now(), self.core.options.drain_rate);
-            let max_bytes = rate.map_or(u64::MAX, |rate| rate / WINDOWS_PER_SECOND).min(window::MAX_BYTES as u64);
+            let max_bytes = rate.map_or(u64::MAX, |rate| rate / WINDOWS_PER_SECOND).min(read_ahead::MAX_BYTES as u64);
             match self.store.log.read(offsets.start, max_bytes as usize) {
                 Ok(chunk) => {
-                    let mut window = Window::new(&chunk, offsets, &self.recorded);
-                    self.report_damage(window.lost);
-                    self.deliver(&mut window);
-                    self.sleep(began, rate.map_or(Duration::ZERO, |rate| time_for(window.bytes, rate)));
+                    let mut read_ahead = ReadAhead::new(&chunk, offsets, &self.recorded);
+                    self.report_damage(read_ahead.lost);
+                    self.deliver(&mut read_ahead);
+                    self.sleep(began, rate.map_or(Duration::ZERO, |rate| time_for(read_ahead.bytes, rate)));
                 }
                 Err(error) => self.back_off(Stall::Pause(failed(error)), began),
             }
@@ -65,19 +65,19 @@ impl Drainer {
         within(time.saturating_sub(since.elapsed()), self.core.stop.wait());
     }
 
-    fn deliver(&mut self, window: &mut Window<'_>) {
+    fn deliver(&mut self, read_ahead: &mut ReadAhead<'_>) {
         let mut last_recorded = Instant::now();
         loop {
             let (began, stopping) = (Instant::now(), self.core.stop.get().is_some());
             let mut step = Ok(());
             if stopping {
-                self.forwarder.finish(window);
-            } else if window.first_pending().is_some() {
-                step = self.forwarder.advance(window);
+                self.forwarder.finish(read_ahead);
+            } else if read_ahead.first_pending().is_some() {
+                step = self.forwarder.advance(read_ahead);
             }
-            let last = stopping || window.first_pending().is_none();
+            let last = stopping || read_ahead.first_pending().is_none();
             if last || step.is_err() || last_recorded.elapsed() >= STALL_TIMEOUT {
-                step = self.persist_results(window).map_err(Stall::Pause).and(step);
+                step = self.persist_results(read_ahead).map_err(Stall::Pause).and(step);
                 last_recorded = Instant::now();
             }
             match step {
@@ -91,15 +91,15 @@ impl Drainer {
         }
     }
 
-    /// Puts the window's new results on disk, and only then lets anybody know.
-    fn persist_results(&mut self, window: &mut Window<'_>) -> Result<()> {
-        let dead_letters = self.write_dead_letters(window);
-        self.persist_progress(window).and(dead_letters)
+    /// Puts the read-ahead's new results on disk, and only then lets anybody know.
+    fn persist_results(&mut self, read_ahead: &mut ReadAhead<'_>) -> Result<()> {
+        let dead_letters = self.write_dead_letters(read_ahead);
+        self.persist_progress(read_ahead).and(dead_letters)
     }
 
-    fn persist_progress(&self, window: &mut Window<'_>) -> Result<()> {
-        let (start, mut ahead) = window.progress();
-        ahead.extend(self.recorded.iter().filter(|offset| **offset >= window.end));
+    fn persist_progress(&self, read_ahead: &mut ReadAhead<'_>) -> Result<()> {
+        let (start, mut ahead) = read_ahead.progress();
+        ahead.extend(self.recorded.iter().filter(|offset| **offset >= read_ahead.end));
         let known = {
             let state = self.core.lock();
             (state.drained, state.drained_ahead)
@@ -108,7 +108,7 @@ impl Drainer {
             return Ok(());
         }
         self.store.advance(start, &ahead)?;
-        let written = self.publish(window, Result::is_ok);
+        let written = self.publish(read_ahead, Result::is_ok);
 
         let mut state = self.core.lock();
         (state.drained, state.drained_ahead, state.written) = (start, ahead.len() as u64, state.written + written);
@@ -123,9 +123,9 @@ impl Drainer {
         Ok(())
     }
 
-    fn write_dead_letters(&mut self, window: &mut Window<'_>) -> Result<()> {
-        let letters = window.items.iter().filter_map(|item| match &item.stage {
-            Stage::Settled(Err(error)) => Some((item.entry, error)),
+    fn write_dead_letters(&mut self, read_ahead: &mut ReadAhead<'_>) -> Result<()> {
+        let letters = read_ahead.items.iter().filter_map(|item| match &item.stage {
+            ItemState::Settled(Err(error)) => Some((item.entry, error)),
             _ => None,
         });
         let Some((_, first)) = letters.clone().next() else { return Ok(()) };
@@ -142,15 +142,15 @@ impl Drainer {
             let (topic, partition) = (record.topic.into(), record.partition.unwrap_or(-1));
             note_failure(&mut state, Failure { topic, partition, records: 1, error: error.clone() });
         }
-        self.publish(window, Result::is_err);
+        self.publish(read_ahead, Result::is_err);
         Ok(())
     }
 
     /// Passes the `chosen` new results on to receipts and interceptors, and counts them.
-    fn publish(&self, window: &mut Window<'_>, chosen: fn(&Result<crate::Ack>) -> bool) -> u64 {
-        let (pages, mut count) = (self.core.lock().pages.watched_before(window.end), 0);
-        for item in &mut window.items {
-            if let Stage::Settled(result) = &item.stage
+    fn publish(&self, read_ahead: &mut ReadAhead<'_>, chosen: fn(&Result<crate::Ack>) -> bool) -> u64 {
+        let (pages, mut count) = (self.core.lock().pages.watched_before(read_ahead.end), 0);
+        for item in &mut read_ahead.items {
+            if let ItemState::Settled(result) = &item.stage
                 && chosen(result)
             {
                 if !self.core.hooks.interceptors.is_empty() {
@@ -160,7 +160,7 @@ impl Drainer {
                     }));
                 }
                 pages.fill(item.offset, result.clone());
-                (item.stage, count) = (Stage::Recorded, count + 1);
+                (item.stage, count) = (ItemState::Recorded, count + 1);
             }
         }
         count

@@ -1,4 +1,4 @@
-//! Sends a window's records to the spool's cluster, in one or more [attempts](super::attempt). It owns the producer.
+//! Sends the records that were read ahead to the cluster, in one or more [attempts](super::attempt). Owns the producer.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::attempt::{Attempt, Stall};
 use super::core::SpoolCore;
 use super::missing_topics::{MissingTopics, lacks_topic};
+use super::read_ahead::{ItemState, ReadAhead};
 use super::store::Store;
-use super::window::{Stage, Window};
 use crate::config::{AfterFailure, Settings, Timeout, invalid};
 use crate::util::clock::{Clock, TimestampCache};
 use crate::{Delivery, Error, ErrorKind, Fate, Producer, Record, Result};
@@ -71,46 +71,46 @@ impl Forwarder {
         }
     }
 
-    /// Works on `window` until an attempt ends, the spool stops, or [`STALL_TIMEOUT`] runs out.
-    pub fn advance(&mut self, window: &mut Window<'_>) -> Result<(), Stall> {
+    /// Works on `read_ahead` until an attempt ends, the spool stops, or [`STALL_TIMEOUT`] runs out.
+    pub fn advance(&mut self, read_ahead: &mut ReadAhead<'_>) -> Result<(), Stall> {
         let producer = self.producer().map_err(Stall::Pause)?;
         if self.attempt.sent.is_empty() {
-            self.begin_attempt(&producer, window)?;
+            self.begin_attempt(&producer, read_ahead)?;
         }
         self.core.unless_stopped(STALL_TIMEOUT, producer.flush());
-        let moved = self.attempt.collect(window);
+        let moved = self.attempt.collect(read_ahead);
         match self.attempt.sent.first() {
             None => {
                 self.attempt.failure.take().map_or(Ok(()), Err).inspect_err(|_| self.close_producer(Duration::ZERO))
             }
             Some(_) if moved => Ok(()),
-            Some(&(index, _)) => self.handle_stall(&producer, window, index),
+            Some(&(index, _)) => self.handle_stall(&producer, read_ahead, index),
         }
     }
 
     /// Sends nothing more, and gives what is in flight a moment, so that the next start need not repeat it.
-    pub fn finish(&mut self, window: &mut Window<'_>) {
+    pub fn finish(&mut self, read_ahead: &mut ReadAhead<'_>) {
         self.producer.iter().for_each(Producer::purge_for_resend);
         self.close_producer(STALL_TIMEOUT);
-        self.attempt.collect(window);
+        self.attempt.collect(read_ahead);
     }
 
     /// Sends the pending records. Only the first may wait for metadata, and only its refusal counts as its result.
     /// A later record that is refused ends the attempt, and so becomes the first of the next.
-    fn begin_attempt(&mut self, producer: &Producer, window: &mut Window<'_>) -> Result<(), Stall> {
-        self.attempt.restart(producer, window.timestamp_mode);
+    fn begin_attempt(&mut self, producer: &Producer, read_ahead: &mut ReadAhead<'_>) -> Result<(), Stall> {
+        self.attempt.restart(producer, read_ahead.timestamp_mode);
         self.missing.forget_old();
         let (mut time, mut digits) = (TimestampCache::default(), itoa::Buffer::new());
-        let first_pending = window.first_pending().unwrap_or(usize::MAX);
+        let first_pending = read_ahead.first_pending().unwrap_or(usize::MAX);
         for (index, item) in
-            window.items.iter_mut().enumerate().skip(first_pending).filter(|(_, item)| item.is_pending())
+            read_ahead.items.iter_mut().enumerate().skip(first_pending).filter(|(_, item)| item.is_pending())
         {
             let mut record = item.entry.record();
             if let Some(error) = self.missing.error_for(&record) {
-                item.stage = Stage::Settled(Err(error));
+                item.stage = ItemState::Settled(Err(error));
                 continue;
             }
-            window.timestamp_mode.apply(
+            read_ahead.timestamp_mode.apply(
                 &mut record,
                 item.entry.captured,
                 Clock::System.timestamp(&mut time),
@@ -121,7 +121,7 @@ impl Forwarder {
                 Ok(delivery) => self.attempt.sent.push((index, delivery)),
                 Err(error) => {
                     self.attempt.note_halt(&record.topic);
-                    return if first { self.handle_refusal(producer, window, index, error) } else { Ok(()) };
+                    return if first { self.handle_refusal(producer, read_ahead, index, error) } else { Ok(()) };
                 }
             }
             if self.attempt.is_full() {
@@ -151,11 +151,11 @@ impl Forwarder {
     fn handle_refusal(
         &mut self,
         producer: &Producer,
-        window: &mut Window,
+        read_ahead: &mut ReadAhead,
         index: usize,
         error: Error,
     ) -> Result<(), Stall> {
-        let Record { topic, partition, .. } = window.items[index].entry.record();
+        let Record { topic, partition, .. } = read_ahead.items[index].entry.record();
         match error.kind() {
             ErrorKind::NoMetadata => {
                 let cause = producer.last_topic_error(&topic).unwrap_or(error);
@@ -168,9 +168,9 @@ impl Forwarder {
             }
             ErrorKind::Config if self.pinned.is_some() => {
                 let hint = invalid("a spool drains into another cluster only if told to switch");
-                self.attempt.handle_result(window, index, Err(hint.caused_by(Some(error))));
+                self.attempt.handle_result(read_ahead, index, Err(hint.caused_by(Some(error))));
             }
-            _ => self.attempt.handle_result(window, index, Err(error)),
+            _ => self.attempt.handle_result(read_ahead, index, Err(error)),
         }
         Ok(())
     }
@@ -185,8 +185,8 @@ impl Forwarder {
 
     /// Purges the records that are certainly not in Kafka. A batch in doubt stays in the producer, because the broker
     /// can recognize it as a duplicate only if it is retried unchanged.
-    fn handle_stall(&mut self, producer: &Producer, window: &mut Window<'_>, index: usize) -> Result<(), Stall> {
-        let cause = producer.last_topic_error(&window.items[index].entry.record().topic);
+    fn handle_stall(&mut self, producer: &Producer, read_ahead: &mut ReadAhead<'_>, index: usize) -> Result<(), Stall> {
+        let cause = producer.last_topic_error(&read_ahead.items[index].entry.record().topic);
         producer.purge_for_resend();
         let limit = if cause.as_ref().is_some_and(lacks_topic) {
             self.grace().min(PRODUCER_ID_EXPIRATION)
@@ -195,7 +195,7 @@ impl Forwarder {
         };
         if self.attempt.last_progress.elapsed() > limit {
             self.close_producer(Duration::ZERO);
-            self.attempt.collect(window);
+            self.attempt.collect(read_ahead);
         }
         let silence =
             || Error::new(ErrorKind::Connection, format!("the broker has not answered within {STALL_TIMEOUT:?}"));

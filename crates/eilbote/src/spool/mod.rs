@@ -1,7 +1,7 @@
 //! A producer whose records wait on disk, and so outlast any outage and the death of the process. See [`Spool`].
 //!
 //! Sends append records to a buffer. The writer thread appends that buffer to a log and syncs it, for many records at
-//! once. The drainer thread reads the log one window at a time, forwards the records to an ordinary
+//! once. The drainer thread reads the log one read-ahead at a time, forwards the records to an ordinary
 //! [`Producer`](crate::Producer) in strict mode, and deletes what Kafka has acknowledged.
 
 mod append;
@@ -14,13 +14,13 @@ mod entry;
 mod forwarder;
 mod missing_topics;
 mod options;
+mod read_ahead;
 mod receipt;
 mod reserve;
 mod state;
 mod status;
 mod store;
 mod wait_line;
-mod window;
 mod writer;
 
 use std::borrow::Borrow;

@@ -8,6 +8,7 @@ use crate::{Error, Result};
 
 /// What a spool has done since it was opened. From [`Spool::stats`](super::Spool::stats) and from a close.
 #[derive(Debug, Clone, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Stats {
     /// Records that sends have accepted.
@@ -25,6 +26,7 @@ pub struct Stats {
     /// What counts against [`Options::max_bytes`](super::Options::max_bytes).
     pub bytes: u64,
     /// What keeps records from the disk or from Kafka at present.
+    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::error::as_text"))]
     pub trouble: Option<Error>,
 }
 

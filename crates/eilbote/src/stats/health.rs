@@ -10,7 +10,7 @@ pub struct Health {
     /// Whether the cluster answers.
     pub state: HealthState,
     /// Why the last attempt to reach the cluster failed, until one succeeds; or what has stopped the producer.
-    #[cfg_attr(feature = "serde", serde(serialize_with = "as_text"))]
+    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::error::as_text"))]
     pub last_error: Option<Error>,
 }
 
@@ -39,9 +39,4 @@ impl Health {
     pub fn is_closed(&self) -> bool {
         self.state == HealthState::Closed
     }
-}
-
-#[cfg(feature = "serde")]
-fn as_text<S: serde::Serializer>(error: &Option<Error>, serializer: S) -> Result<S::Ok, S::Error> {
-    serde::Serialize::serialize(&error.as_ref().map(Error::to_string), serializer)
 }

@@ -30,6 +30,7 @@ fn a_cluster_that_falls_silent_is_not_ready() {
     finish(producer.ready()).unwrap();
     cluster.stall(0);
     eventually(|| producer.health().state == HealthState::Unreachable);
+    assert_eq!(producer.health().last_error.unwrap().kind(), ErrorKind::Connection);
     cluster.resume(0);
     eventually(|| producer.health().is_ready());
 }

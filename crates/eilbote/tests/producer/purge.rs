@@ -18,16 +18,33 @@ fn a_purge_takes_back_what_has_not_left_and_spares_what_has() {
     let staged = producer.try_send(Record::to("missing").value("staged")).unwrap();
     producer.try_enqueue(record("unwatched")).unwrap();
     finish(producer.purge()).unwrap();
+    for error in [queued, staged].map(|mut delivery| delivery.try_wait().unwrap().unwrap_err()) {
+        assert_eq!((error.kind(), error.fate()), (ErrorKind::Purged, Fate::NotWritten));
+        assert!(!error.to_string().contains("has not answered"), "{error}");
+    }
     let later = producer.try_send(record("later")).unwrap();
     held.release();
 
-    for error in [finish(queued), finish(staged)].map(Result::unwrap_err) {
-        assert_eq!((error.kind(), error.fate()), (ErrorKind::Purged, Fate::NotWritten));
-    }
     assert_eq!([on_its_way, later].map(|delivery| finish(delivery).unwrap().offset), [Some(0), Some(1)]);
     assert_eq!(finish(producer.flush()).unwrap_err().kind(), ErrorKind::RecordsFailed);
     assert_eq!((producer.take_failures().not_written, producer.stats().memory_used), (1, 0));
     assert_eq!(texts(cluster, TOPIC), ["left", "later"]);
+}
+
+#[test]
+fn a_purge_halts_a_strict_partition_and_spares_its_batch_in_flight() {
+    let Rig { producer, cluster, .. } = &Rig::start(1, 1, &[STRICT]);
+    let held = cluster.on(ApiKey::Produce).hold_reply();
+    let on_its_way = producer.try_send(record("left")).unwrap();
+    held.wait_for_hits(1);
+    let queued = producer.try_send(record("queued")).unwrap();
+    finish(producer.purge()).unwrap();
+    assert_eq!(finish(queued).unwrap_err().kind(), ErrorKind::Purged);
+    assert_eq!(producer.try_send(record("gap")).unwrap_err().kind(), ErrorKind::Halted);
+    held.release();
+    producer.resume(TOPIC);
+    finish(on_its_way).and_then(|_| deliver(producer, record("queued"))).unwrap();
+    assert_eq!(texts(cluster, TOPIC), ["left", "queued"]);
 }
 
 #[test]

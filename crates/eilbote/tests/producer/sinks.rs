@@ -165,3 +165,27 @@ fn a_sink_that_is_not_polled_holds_up_no_other_send() {
     finish(sink.close()).unwrap();
     assert_eq!(values(&cluster, 0), ["direct", "fed"]);
 }
+
+#[test]
+fn a_dropped_sink_sends_its_last_record_or_fails_the_commit() {
+    let cluster = cluster(1, 2);
+    let mut producer = TransactionalProducer::new(config(&cluster, &[("transactional.id", "t")])).unwrap();
+    for (last, commits) in [(record("credit"), true), (Record::to("missing"), false)] {
+        let transaction = producer.begin_blocking().unwrap();
+        let mut sink = transaction.sink();
+        finish(sink.feed(record("debit").partition(0))).and_then(|()| finish(sink.feed(last.partition(0)))).unwrap();
+        drop(sink);
+        assert_eq!(transaction.commit_blocking().is_ok(), commits);
+    }
+    assert_eq!(committed(&cluster), ["debit", "credit"]);
+}
+
+#[test]
+fn the_last_record_of_a_dropped_sink_fails_the_flush_if_it_was_not_sent() {
+    let Rig { producer, .. } = &Rig::start(1, 1, &[]);
+    for unsendable in [Record::to("missing"), record("refused").timestamp(-1)] {
+        finish(producer.sink().feed(unsendable)).unwrap();
+        assert_error(&finish(producer.flush()).unwrap_err(), ErrorKind::RecordsFailed, &["sink was dropped"]);
+        assert_eq!(producer.take_failures().not_written, 1);
+    }
+}

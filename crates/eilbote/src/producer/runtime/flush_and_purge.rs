@@ -36,7 +36,7 @@ impl Runtime {
 
     /// Fails all that was accepted before and is certainly not written.
     pub async fn purge(&self) -> Result<()> {
-        let accumulator = self.reachable()?;
+        let accumulator = self.unless_forked()?;
         ensure_not_our_thread("purge")?;
         let reason = Error::new(ErrorKind::Purged, "a purge took the record back before it was written");
         accumulator.staging.cancel(accumulator.metadata.next_ticket(), reason.clone());

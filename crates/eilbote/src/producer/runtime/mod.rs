@@ -9,6 +9,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::Core;
 use super::append::{Appender, stager};
 use crate::accumulator::{Accumulator, Notice};
 use crate::config::{Hooks, Settings};
@@ -19,8 +20,6 @@ use crate::util::panics::shielded;
 use crate::util::sync::Mutex;
 use crate::util::threads::{GRACE, Role, current_role, spawn};
 use crate::{Error, ErrorKind, Fate, Mark, Result, Stats};
-
-use super::Core;
 
 /// Stands in for timeouts that the clock cannot hold.
 const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -77,12 +76,12 @@ impl Runtime {
     }
 
     /// What callers share, unless this is the child of a fork, where nothing of it may be touched.
-    pub fn reachable(&self) -> Result<&Accumulator> {
+    pub fn unless_forked(&self) -> Result<&Accumulator> {
         self.accumulator().process.ensure_current().map(|()| self.accumulator())
     }
 
     pub fn stats(&self) -> Stats {
-        self.reachable().map(|_| self.core().stats()).unwrap_or_default()
+        self.unless_forked().map(|_| self.core().stats()).unwrap_or_default()
     }
 
     /// Waits until all that was accepted before is settled and its callbacks have run.
@@ -94,7 +93,7 @@ impl Runtime {
     }
 
     pub async fn flush_since(&self, mark: Mark) -> Result<()> {
-        let (accumulator, drained) = (self.reachable()?, self.drain().await);
+        let (accumulator, drained) = (self.unless_forked()?, self.drain().await);
         accumulator.results.failures.check_since(mark).and(drained)
     }
 
@@ -131,7 +130,7 @@ impl Runtime {
     }
 
     pub async fn close(&self, timeout: Duration) -> Result<()> {
-        let accumulator = self.reachable()?;
+        let accumulator = self.unless_forked()?;
         ensure_not_our_thread("close")?;
         let deadline = self.begin_close(timeout) + SENDER_GRACE;
         if self.core().timer.until(deadline, shielded(self.stopped.wait())).await.is_none() {
@@ -192,7 +191,7 @@ impl Pulse {
 
 impl Drop for Runtime {
     fn drop(&mut self) {
-        let Ok(accumulator) = self.reachable() else {
+        let Ok(accumulator) = self.unless_forked() else {
             // Dropping what the parent's threads share would take their locks.
             return std::mem::forget((self.core().clone(), std::mem::take(&mut self.appender.threads)));
         };

@@ -9,6 +9,7 @@ use crate::config::{Hooks, Settings};
 use crate::delivery::CallbackJob;
 use crate::net::Network;
 use crate::net::transport::Event;
+use crate::producer::Core;
 use crate::sender::{self, CompressionJob, Next, Sender};
 use crate::util::blocking::within;
 use crate::util::clock::Clock;
@@ -17,8 +18,6 @@ use crate::util::monitor::Monitor;
 use crate::util::spin::Spin;
 use crate::util::threads::{self, GRACE, Role};
 use crate::{Error, ErrorKind, Result};
-
-use crate::producer::Core;
 
 /// Each worker keeps a few megabytes of buffers, and eight outrun one sender thread.
 const MAX_COMPRESSORS: usize = 8;

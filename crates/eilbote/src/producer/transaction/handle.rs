@@ -4,9 +4,9 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
 
-use super::Control;
+use super::TransactionState;
 use crate::producer::append::Appender;
-use crate::producer::sends::sends;
+use crate::producer::send_methods::sends;
 use crate::util::blocking::block_on;
 use crate::util::latch::Latch;
 use crate::{Error, Group, Mark, Offset, Record, Result, Stats};
@@ -40,35 +40,35 @@ pub struct Transaction<'p>(Ownership<'p>);
 pub type OwnedTransaction = Transaction<'static>;
 
 enum Ownership<'p> {
-    Borrowed(&'p Control),
-    Owned { control: Arc<Control>, dropped: Arc<Latch<()>> },
+    Borrowed(&'p TransactionState),
+    Owned { state: Arc<TransactionState>, dropped: Arc<Latch<()>> },
 }
 
 impl<'p> Transaction<'p> {
-    pub(super) fn borrowed(control: &'p Control) -> Self {
-        Self(Ownership::Borrowed(control))
+    pub(super) fn borrowed(state: &'p TransactionState) -> Self {
+        Self(Ownership::Borrowed(state))
     }
 
-    pub(super) fn owned(control: Arc<Control>, dropped: Arc<Latch<()>>) -> Self {
-        Self(Ownership::Owned { control, dropped })
+    pub(super) fn owned(state: Arc<TransactionState>, dropped: Arc<Latch<()>>) -> Self {
+        Self(Ownership::Owned { state, dropped })
     }
 
     #[inline]
-    fn control(&self) -> &Control {
+    fn state(&self) -> &TransactionState {
         match &self.0 {
-            Ownership::Borrowed(control) => control,
-            Ownership::Owned { control, .. } => control,
+            Ownership::Borrowed(state) => state,
+            Ownership::Owned { state, .. } => state,
         }
     }
 
     #[inline]
     pub(in crate::producer) fn outlet(&self) -> &Appender {
-        &self.control().runtime.appender
+        &self.state().runtime.appender
     }
 
     /// Delivers the records so far, and reports the failures since `mark`. The transaction stays open.
     pub(in crate::producer) async fn flush_since(&self, mark: Mark) -> Result<()> {
-        self.control().runtime.flush_since(mark).await
+        self.state().runtime.flush_since(mark).await
     }
 
     sends!('a, impl Borrow<Record<'a>>, |record| record.borrow());
@@ -93,7 +93,7 @@ impl<'p> Transaction<'p> {
     /// }
     /// ```
     pub fn excuse(&self, error: &Error) -> Result<()> {
-        self.control().excuse(error)
+        self.state().excuse(error)
     }
 
     /// Makes a consumer group's offsets part of the transaction, within `max.block.ms`.
@@ -101,7 +101,7 @@ impl<'p> Transaction<'p> {
     /// # Cancelling
     /// Once the future has been polled, the offsets belong to the transaction: if they fail, so does the commit.
     pub async fn send_offsets(&self, group: &Group, offsets: &[Offset]) -> Result<()> {
-        self.control().send_offsets(group, offsets).await
+        self.state().send_offsets(group, offsets).await
     }
 
     /// [`send_offsets`](Self::send_offsets) for code that is not async.
@@ -120,7 +120,7 @@ impl<'p> Transaction<'p> {
     /// producer's next [`begin`](crate::TransactionalProducer::begin) or
     /// [`close`](crate::TransactionalProducer::close) says so.
     pub async fn commit(self) -> Result<()> {
-        self.control().commit().await
+        self.state().commit().await
     }
 
     /// [`commit`](Self::commit) for code that is not async.
@@ -133,7 +133,7 @@ impl<'p> Transaction<'p> {
     /// # Cancelling
     /// The abort goes on.
     pub async fn abort(self) -> Result<()> {
-        self.control().abort().await
+        self.state().abort().await
     }
 
     /// [`abort`](Self::abort) for code that is not async.
@@ -143,23 +143,23 @@ impl<'p> Transaction<'p> {
 
     /// What the producer has done so far.
     pub fn stats(&self) -> Stats {
-        self.control().runtime.stats()
+        self.state().runtime.stats()
     }
 }
 
 impl fmt::Debug for Transaction<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Transaction").field("id", &self.control().id()).finish_non_exhaustive()
+        f.debug_struct("Transaction").field("id", &self.state().id()).finish_non_exhaustive()
     }
 }
 
 impl Drop for Transaction<'_> {
     fn drop(&mut self) {
         // In this order, so that the sender gets the abort before the next begin.
-        self.control().abandon();
+        self.state().abandon();
         // The child of a fork must not take the latch's lock.
-        if let Ownership::Owned { control, dropped } = &self.0
-            && control.runtime.reachable().is_ok()
+        if let Ownership::Owned { state, dropped } = &self.0
+            && state.runtime.unless_forked().is_ok()
         {
             dropped.set(());
         }

@@ -1,16 +1,16 @@
 //! Transactions: records, and a consumer's offsets, that become visible together or not at all.
 
-mod control;
+mod excuses;
 mod handle;
-mod refusals;
+mod state;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use control::Control;
+pub(super) use excuses::Refusals;
 pub use handle::{OwnedTransaction, Transaction};
-pub(super) use refusals::Refusals;
+use state::TransactionState;
 
 use super::runtime::Runtime;
 use crate::config::{AfterFailure, Settings};
@@ -74,7 +74,7 @@ use crate::{Config, Error, ErrorKind, Result, Stats};
 /// # }
 /// ```
 pub struct TransactionalProducer {
-    control: Arc<Control>,
+    state: Arc<TransactionState>,
     /// If the latest transaction is an owned one: set when it is dropped.
     owned_dropped: Option<Arc<Latch<()>>>,
 }
@@ -98,7 +98,7 @@ impl TransactionalProducer {
     }
 
     fn on(runtime: Runtime) -> Self {
-        Self { control: Arc::new(Control::new(runtime)), owned_dropped: None }
+        Self { state: Arc::new(TransactionState::new(runtime)), owned_dropped: None }
     }
 
     /// Begins a transaction, within `max.block.ms`. The first one fences earlier producers with the same id and
@@ -111,7 +111,7 @@ impl TransactionalProducer {
     /// It opens no transaction.
     pub async fn begin(&mut self) -> Result<Transaction<'_>> {
         self.begin_next().await?;
-        Ok(Transaction::borrowed(&self.control))
+        Ok(Transaction::borrowed(&self.state))
     }
 
     /// [`begin`](Self::begin) for code that is not async.
@@ -122,7 +122,7 @@ impl TransactionalProducer {
     /// Like [`begin`](Self::begin), for a transaction that does not borrow the producer.
     pub async fn begin_owned(&mut self) -> Result<OwnedTransaction> {
         self.begin_next().await?;
-        Ok(Transaction::owned(self.control.clone(), self.owned_dropped.insert(Arc::default()).clone()))
+        Ok(Transaction::owned(self.state.clone(), self.owned_dropped.insert(Arc::default()).clone()))
     }
 
     /// [`begin_owned`](Self::begin_owned) for code that is not async.
@@ -134,8 +134,8 @@ impl TransactionalProducer {
     /// one, this waits until it is dropped.
     async fn begin_next(&mut self) -> Result<()> {
         if let Some(dropped) = &self.owned_dropped {
-            self.control.ensure_open()?;
-            let (core, accumulator) = (self.control.runtime.core(), self.control.runtime.accumulator());
+            self.state.ensure_open()?;
+            let (core, accumulator) = (self.state.runtime.core(), self.state.runtime.accumulator());
             let limit = accumulator.settings.max_block.duration();
             core.timer.until(accumulator.clock.now() + limit, shielded(dropped.wait())).await.ok_or_else(|| {
                 Error::new(ErrorKind::Expired, format!("the last owned transaction did not end within {limit:?}"))
@@ -143,12 +143,12 @@ impl TransactionalProducer {
             })?;
             self.owned_dropped = None;
         }
-        self.control.begin().await
+        self.state.begin().await
     }
 
     /// Like [`Producer::partition_count`](crate::Producer::partition_count).
     pub async fn partition_count(&self, topic: &str) -> Result<usize> {
-        self.control.runtime.appender.await_partitions(topic).await
+        self.state.runtime.appender.await_partitions(topic).await
     }
 
     /// [`partition_count`](Self::partition_count) for code that is not async.
@@ -162,7 +162,7 @@ impl TransactionalProducer {
     /// # Cancelling
     /// Once the future has been polled, the producer closes whether or not anybody waits.
     pub async fn close(&self, timeout: Duration) -> Result<()> {
-        self.control.close(timeout).await
+        self.state.close(timeout).await
     }
 
     /// [`close`](Self::close) for code that is not async.
@@ -172,16 +172,16 @@ impl TransactionalProducer {
 
     /// What the producer has done so far. Records of aborted transactions count as written.
     pub fn stats(&self) -> Stats {
-        self.control.runtime.stats()
+        self.state.runtime.stats()
     }
 
     pub(super) fn runtime(&self) -> &Runtime {
-        &self.control.runtime
+        &self.state.runtime
     }
 }
 
 impl fmt::Debug for TransactionalProducer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TransactionalProducer").field("id", &self.control.id()).finish_non_exhaustive()
+        f.debug_struct("TransactionalProducer").field("id", &self.state.id()).finish_non_exhaustive()
     }
 }

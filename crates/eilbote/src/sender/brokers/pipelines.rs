@@ -54,6 +54,8 @@ impl Brokers {
         let event = match broker.pipelines[pipeline].connection.on_event(turn.now, event, io)? {
             Progress::Opened => {
                 broker.has_opened = true;
+                // The control connection may have failed to reach it since its status last changed.
+                self.meter.update(index, |it| it.available = broker.is_listed());
                 if pipeline == broker.spread {
                     broker.spread +=
                         broker.pipelines[pipeline..].iter().take_while(|it| it.connection.is_open()).count();

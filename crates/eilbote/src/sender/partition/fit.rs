@@ -2,7 +2,7 @@
 
 use eilbote_wire::codec::Codec;
 
-use super::{Entry, PartitionState, Stage};
+use super::{BatchState, Entry, PartitionState};
 use crate::accumulator::{Batch, Cut};
 use crate::config::Settings;
 
@@ -25,8 +25,8 @@ impl PartitionState {
         }
         let entry = self.take(index)?;
         let (len, raw_len) = (entry.batch.header.body_len, entry.batch.raw_len);
-        let most = match entry.stage {
-            Stage::Raw => limits.raw,
+        let most = match entry.state {
+            BatchState::Raw => limits.raw,
             // It is ready, so it gets some leeway before the work is done again.
             _ if len > limits.packed + limits.packed / 2 => {
                 (raw_len as f64 * limits.packed as f64 / len as f64) as usize
@@ -73,7 +73,7 @@ impl PartitionState {
 impl Entry {
     /// Whether it has never been sent, and no codec has worked on it, even in vain.
     fn can_merge(&self, settings: &Settings) -> bool {
-        let is_raw = matches!((&self.stage, settings.codec), (Stage::Raw, _) | (Stage::Ready, Codec::None));
+        let is_raw = matches!((&self.state, settings.codec), (BatchState::Raw, _) | (BatchState::Ready, Codec::None));
         is_raw && self.failures == 0 && self.stamp.is_none() && !self.in_doubt && !self.is_suspect
     }
 }

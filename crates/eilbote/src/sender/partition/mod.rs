@@ -26,7 +26,7 @@ use super::Turn;
 use crate::accumulator::{Availability, Batch, Head, PartitionQueue};
 use crate::cluster::ConnectionKey;
 use crate::config::{Acks, AfterFailure, Settings};
-use crate::delivery::Placed;
+use crate::delivery::Written;
 use crate::memory::{BatchBuffer, Owner};
 use crate::{Error, Result};
 
@@ -37,19 +37,19 @@ const DEDUPLICATED_BATCHES: usize = 5;
 pub(super) type Serial = u64;
 
 #[derive(Debug)]
-pub(super) enum Stage {
+pub(super) enum BatchState {
     /// Not compressed yet, if it is to be.
     Raw,
     Compressing,
     Ready,
     InFlight,
-    Done(Result<Placed>),
+    Done(Result<Written>),
 }
 
 pub(super) struct Entry {
     pub batch: Batch,
     pub serial: Serial,
-    pub stage: Stage,
+    pub state: BatchState,
     stamp: Option<Stamp>,
     pub in_doubt: bool,
     /// How often it was refused for reasons of its own.
@@ -254,12 +254,13 @@ impl PartitionState {
     pub fn sendable(&self, turn: Turn<'_>) -> Option<usize> {
         let open = self.flow == Flow::Flowing && self.not_before.is_none_or(|time| time <= turn.now);
         let index = self.in_flight;
-        let waiting = self.entries.get(index).is_none_or(|entry| matches!(entry.stage, Stage::Raw | Stage::Ready));
+        let waiting =
+            self.entries.get(index).is_none_or(|entry| matches!(entry.state, BatchState::Raw | BatchState::Ready));
         (open && waiting && index < self.window(turn)).then_some(index)
     }
 
     pub fn is_ready(&self, index: usize) -> bool {
-        self.entries.get(index).is_some_and(|entry| matches!(entry.stage, Stage::Ready))
+        self.entries.get(index).is_some_and(|entry| matches!(entry.state, BatchState::Ready))
     }
 
     /// The batch at `index`, without taking it from the queue.
@@ -289,7 +290,7 @@ impl PartitionState {
         let entry = Entry {
             batch,
             serial: self.next_serial,
-            stage: Stage::Raw,
+            state: BatchState::Raw,
             stamp: None,
             in_doubt: false,
             failures: 0,
@@ -348,7 +349,7 @@ impl PartitionState {
             Some(stamp) if entry.in_doubt => self.sequence.repeat(stamp),
             _ => entry.stamp = self.sequence.stamp(entry.batch.header.count),
         }
-        entry.stage = Stage::InFlight;
+        entry.state = BatchState::InFlight;
         (self.connection, self.in_flight) = (connection, self.in_flight + 1);
         let mut header = entry.batch.header;
         if let Some(stamp) = entry.stamp {
@@ -369,15 +370,15 @@ impl Entry {
     }
 
     fn can_split(&self) -> bool {
-        !self.in_doubt && self.batch.header.count > 1 && matches!(self.stage, Stage::Raw | Stage::Ready)
+        !self.in_doubt && self.batch.header.count > 1 && matches!(self.state, BatchState::Raw | BatchState::Ready)
     }
 
     /// Ends the batch with `error` and whatever is known of its fate, unless it has ended already.
     fn fail(&mut self, error: Error) {
-        if !matches!(self.stage, Stage::Done(_)) {
-            self.in_doubt |= matches!(self.stage, Stage::InFlight);
+        if !matches!(self.state, BatchState::Done(_)) {
+            self.in_doubt |= matches!(self.state, BatchState::InFlight);
             let fate = if self.in_doubt { crate::Fate::PossiblyWritten } else { crate::Fate::NotWritten };
-            self.stage = Stage::Done(Err(error.with_fate(fate)));
+            self.state = BatchState::Done(Err(error.with_fate(fate)));
         }
     }
 }

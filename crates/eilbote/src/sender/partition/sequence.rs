@@ -32,7 +32,7 @@ impl Stamp {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum Trust {
     /// We do not know which number the broker expects. Only a new epoch, or an acknowledgement, mends that.
     Lost,
     /// The broker may have no memory of us, and would then accept a second batch ahead of a refused first.
@@ -45,7 +45,7 @@ pub(in crate::sender) struct Sequence {
     pub producer: Option<ProducerId>,
     acknowledged: u64,
     next: u64,
-    standing: Standing,
+    trust: Trust,
 }
 
 impl Sequence {
@@ -54,16 +54,16 @@ impl Sequence {
         let first = 0;
         #[cfg(test)]
         let first = FIRST_SEQUENCE.get();
-        Self { producer, acknowledged: first, next: first, standing: Standing::Unproven }
+        Self { producer, acknowledged: first, next: first, trust: Trust::Unproven }
     }
 
     pub fn is_lost(&self) -> bool {
-        self.standing == Standing::Lost
+        self.trust == Trust::Lost
     }
 
     /// Whether several batches may be in flight.
     pub fn is_proven(&self, now: Instant) -> bool {
-        matches!(self.standing, Standing::ProvenUntil(until) if now < until)
+        matches!(self.trust, Trust::ProvenUntil(until) if now < until)
     }
 
     /// Whether `count` more records would wrap around, which some brokers get wrong.
@@ -91,16 +91,16 @@ impl Sequence {
     /// `age` is that of the batch's newest timestamp, from which the broker counts down to forgetting us.
     pub fn acknowledge(&mut self, stamp: Stamp, now: Instant, age: Duration) {
         (self.acknowledged, self.next) = (stamp.end, self.next.max(stamp.end));
-        self.standing = Standing::ProvenUntil(now + REMEMBERED.saturating_sub(age));
+        self.trust = Trust::ProvenUntil(now + REMEMBERED.saturating_sub(age));
     }
 
     pub fn distrust(&mut self) {
         if !self.is_lost() {
-            self.standing = Standing::Unproven;
+            self.trust = Trust::Unproven;
         }
     }
 
     pub fn lose(&mut self) {
-        self.standing = Standing::Lost;
+        self.trust = Trust::Lost;
     }
 }

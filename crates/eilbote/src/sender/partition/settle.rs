@@ -2,11 +2,11 @@
 
 use std::time::Instant;
 
-use super::{Flow, PartitionState, Serial, Stage};
+use super::{BatchState, Flow, PartitionState, Serial};
 use crate::accumulator::{Batch, PartitionQueue};
 use crate::config::{AfterFailure, Settings};
 use crate::sender::Turn;
-use crate::sender::produce::{Answer, Refusal, Remedy};
+use crate::sender::produce::{Answer, AttemptError, Remedy};
 use crate::{Error, ErrorKind, Fate};
 
 /// How often a batch is sent again as it is when the broker calls it corrupt.
@@ -36,15 +36,16 @@ fn too_large(batch: &Batch, cause: Error) -> Error {
 impl PartitionState {
     pub fn on_answer(&mut self, serial: Serial, answer: Answer, turn: Turn<'_>) -> FollowUp {
         self.in_flight -= 1;
-        let blames_records = matches!(answer, Err(Refusal { remedy: Remedy::Shrink | Remedy::DropInvalid(_), .. }));
-        let in_flight = |entry: &super::Entry| entry.serial == serial && matches!(entry.stage, Stage::InFlight);
+        let blames_records =
+            matches!(answer, Err(AttemptError { remedy: Remedy::Shrink | Remedy::DropInvalid(_), .. }));
+        let in_flight = |entry: &super::Entry| entry.serial == serial && matches!(entry.state, BatchState::InFlight);
         let follow_up = match (self.entries.iter().position(|entry| in_flight(entry)), answer) {
             (None, _) => FollowUp::Nothing,
             (Some(index), Ok(mut placed)) => {
                 let entry = &mut self.entries[index];
                 // Kafka answers a duplicate with the batch's newest timestamp as its append time, on any topic.
                 placed.append_time.take_if(|time| entry.in_doubt && *time == entry.batch.header.max_timestamp);
-                entry.stage = Stage::Done(Ok(placed));
+                entry.state = BatchState::Done(Ok(placed));
                 // Only a broker that had forgotten us takes a batch ahead of one it refused. That one must not follow.
                 for overtaken in self.entries.range_mut(..index).filter(|entry| !entry.in_doubt) {
                     let message = format!("{}: later records were written first", self.queue);
@@ -62,12 +63,12 @@ impl PartitionState {
         follow_up
     }
 
-    fn on_refusal(&mut self, index: usize, refusal: Refusal, turn: Turn<'_>) -> FollowUp {
-        let (Refusal { error, fate, remedy }, settings) = (refusal, turn.settings);
+    fn on_refusal(&mut self, index: usize, refusal: AttemptError, turn: Turn<'_>) -> FollowUp {
+        let (AttemptError { error, fate, remedy }, settings) = (refusal, turn.settings);
         let follows_refusal = std::mem::replace(&mut self.flow, Flow::Draining) == Flow::Draining;
         self.sequence.distrust();
         let entry = &mut self.entries[index];
-        entry.stage = Stage::Ready;
+        entry.state = BatchState::Ready;
         entry.in_doubt |= fate == Fate::PossiblyWritten;
         if follows_refusal && matches!(remedy, Remedy::NewEpoch | Remedy::NewId) {
             // The gap in the sequence comes from an earlier refused batch, and closes when that is sent again.
@@ -139,18 +140,33 @@ impl PartitionState {
     /// Fails every batch but those in flight.
     pub fn fail_unsent(&mut self, error: &Error, turn: Turn<'_>) {
         self.take_all(None);
-        let unsent = self.entries.iter_mut().filter(|entry| !matches!(entry.stage, Stage::InFlight));
+        let unsent = self.entries.iter_mut().filter(|entry| !matches!(entry.state, BatchState::InFlight));
         unsent.for_each(|entry| entry.fail(error.clone()));
         self.settle(turn);
     }
 
     /// Fails every batch that is certainly not in the log, or whose partition is gone with its log.
+    ///
+    /// Those at the end that were never numbered are reported at once, since the batches ahead of them may stay without
+    /// an answer for long.
     pub fn purge(&mut self, error: &Error, turn: Turn<'_>) {
         self.take_all(None);
         let gone = self.queue.last_error().is_some_and(|obstacle| obstacle.kind() == ErrorKind::UnknownPartition);
-        let unsent = self.entries.iter_mut().filter(|entry| !matches!(entry.stage, Stage::InFlight));
+        let unsent = self.entries.iter_mut().filter(|entry| !matches!(entry.state, BatchState::InFlight));
         unsent.filter(|entry| gone || !entry.in_doubt).for_each(|entry| entry.fail(error.clone()));
         self.settle(turn);
+        let has_not_left =
+            |entry: &super::Entry| matches!(entry.state, BatchState::Done(Err(_))) && entry.stamp.is_none();
+        let kept = self.entries.iter().rposition(|entry| !has_not_left(entry)).map_or(0, |last| last + 1);
+        if kept < self.entries.len() && turn.settings.after_failure == AfterFailure::Halt {
+            self.take_all(Some(error));
+            self.entries.range_mut(kept..).for_each(|entry| entry.fail(error.clone()));
+        }
+        while let Some(entry) = self.remove(kept)
+            && let BatchState::Done(result) = entry.state
+        {
+            entry.batch.settle(result);
+        }
     }
 
     /// Fails every batch.
@@ -170,9 +186,9 @@ impl PartitionState {
     /// Reports the batches at the front that have ended.
     pub fn settle(&mut self, turn: Turn<'_>) {
         let mut halted = false;
-        while self.entries.front().is_some_and(|entry| matches!(entry.stage, Stage::Done(_)))
+        while self.entries.front().is_some_and(|entry| matches!(entry.state, BatchState::Done(_)))
             && let Some(entry) = self.remove(0)
-            && let (age, Stage::Done(result)) = (entry.age(turn), entry.stage)
+            && let (age, BatchState::Done(result)) = (entry.age(turn), entry.state)
         {
             match &result {
                 Ok(_) => {

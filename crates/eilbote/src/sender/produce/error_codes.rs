@@ -5,16 +5,16 @@ use eilbote_wire::protocol::messages::produce_response::PartitionProduceResponse
 
 use crate::accumulator::PartitionQueue;
 use crate::config::Settings;
-use crate::delivery::Placed;
+use crate::delivery::Written;
 use crate::{Error, Fate};
 
 /// What became of one attempt to write a batch.
-pub(in crate::sender) type Answer = Result<Placed, Refusal>;
+pub(in crate::sender) type Answer = Result<Written, AttemptError>;
 
 /// A record's index in its batch, and what is wrong with it.
 pub(in crate::sender) type RecordError = (usize, Error);
 
-pub(in crate::sender) struct Refusal {
+pub(in crate::sender) struct AttemptError {
     pub error: Error,
     /// Whether this attempt may have reached the log all the same.
     pub fate: Fate,
@@ -39,7 +39,7 @@ pub(in crate::sender) enum Remedy {
     GiveUp,
 }
 
-impl Refusal {
+impl AttemptError {
     /// An attempt that got no answer.
     pub fn lost(error: Error, left_in_full: bool) -> Self {
         Self {
@@ -63,10 +63,10 @@ pub(in crate::sender) fn read(
     let error = match ResponseError::try_from_code(code) {
         None => {
             let (base_offset, append_time) = (known(response.base_offset), known(response.log_append_time_ms));
-            return Ok(Placed { fate: Fate::Written, base_offset, append_time });
+            return Ok(Written { fate: Fate::Written, base_offset, append_time });
         }
         Some(DuplicateSequenceNumber) => {
-            return Ok(Placed { fate: Fate::Written, base_offset: None, append_time: None });
+            return Ok(Written { fate: Fate::Written, base_offset: None, append_time: None });
         }
         Some(error) => error,
     };
@@ -121,7 +121,7 @@ pub(in crate::sender) fn read(
         other if other.is_retriable() => (PossiblyWritten, Remedy::Retry),
         _ => (PossiblyWritten, Remedy::GiveUp),
     };
-    Err(Refusal { error: Error::from_broker(queue, code, detail.as_deref()), fate, remedy })
+    Err(AttemptError { error: Error::from_broker(queue, code, detail.as_deref()), fate, remedy })
 }
 
 /// The records that the broker blames, by rising index.

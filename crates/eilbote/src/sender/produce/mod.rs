@@ -6,7 +6,7 @@ mod request;
 mod response;
 
 pub(super) use encode::{DEFAULT_LIMIT, batch_limit};
-pub(super) use error_codes::{Answer, RecordError, Refusal, Remedy};
+pub(super) use error_codes::{Answer, AttemptError, RecordError, Remedy};
 use uuid::Uuid;
 
 use super::brokers::Backlog;

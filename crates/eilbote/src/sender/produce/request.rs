@@ -7,13 +7,13 @@ use eilbote_wire::codec::Codec;
 use eilbote_wire::protocol::messages::ProduceRequest;
 
 use super::encode::{self, BY_TOPIC_ID, FRAMING, Writer};
-use super::{InFlightRequest, Part, Refusal, Remedy};
+use super::{AttemptError, InFlightRequest, Part, Remedy};
 use crate::accumulator::{BATCH_OVERHEAD, PartitionId};
 use crate::cluster::ConnectionKey;
 use crate::memory::BatchBuffer;
 use crate::net::transport::{Frame, Transport};
 use crate::sender::brokers::{self, Backlog};
-use crate::sender::partition::{Entry, Limits, Queued, Stage};
+use crate::sender::partition::{BatchState, Entry, Limits, Queued};
 use crate::sender::scheduler::Suspects;
 use crate::sender::{Sender, Turn};
 use crate::{Fate, Result};
@@ -46,7 +46,7 @@ impl Sender {
         let (frame, version) = match self.encode(key, batches, turn) {
             Ok(encoded) => encoded,
             Err(error) => {
-                let refusal = || Refusal { error: error.clone(), fate: Fate::NotWritten, remedy: Remedy::GiveUp };
+                let refusal = || AttemptError { error: error.clone(), fate: Fate::NotWritten, remedy: Remedy::GiveUp };
                 return parts.into_iter().for_each(|part| self.on_answer(part, Err(refusal()), turn));
             }
         };
@@ -133,12 +133,12 @@ impl Sender {
             if gathers {
                 partition.gather(index, limits, turn.settings);
             }
-            if let Some(entry @ Entry { stage: Stage::Raw, .. }) = partition.take_within(index, limits) {
+            if let Some(entry @ Entry { state: BatchState::Raw, .. }) = partition.take_within(index, limits) {
                 compression.begin(id, entry);
                 partition.at_compressor += usize::from(!partition.is_ready(index));
             }
         }
-        let entry = partition.entry(next).filter(|entry| matches!(entry.stage, Stage::Ready))?;
+        let entry = partition.entry(next).filter(|entry| matches!(entry.state, BatchState::Ready))?;
         Some((next, entry.batch.header.body_len + FRAMING + partition.queue.topic.len()))
     }
 

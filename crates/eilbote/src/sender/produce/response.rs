@@ -4,9 +4,9 @@ use eilbote_wire::protocol::messages::ProduceResponse;
 use eilbote_wire::protocol::messages::produce_response::PartitionProduceResponse;
 use tracing::level_filters::LevelFilter;
 
-use super::{Answer, InFlightRequest, Part, Refusal, Remedy, error_codes};
+use super::{Answer, AttemptError, InFlightRequest, Part, Remedy, error_codes};
 use crate::Fate;
-use crate::delivery::Placed;
+use crate::delivery::Written;
 use crate::sender::brokers::{BrokerEvent, Lost};
 use crate::sender::partition::FollowUp;
 use crate::sender::topics::{Topics, follow_hint};
@@ -18,7 +18,7 @@ impl Sender {
     pub(in crate::sender) fn on_broker_event(&mut self, event: BrokerEvent, turn: Turn<'_>) {
         match event {
             BrokerEvent::Sent(request) => {
-                let sent = Placed { fate: Fate::Sent, base_offset: None, append_time: None };
+                let sent = Written { fate: Fate::Sent, base_offset: None, append_time: None };
                 request.parts.into_iter().for_each(|part| self.on_answer(part, Ok(sent), turn));
             }
             BrokerEvent::Reply(request, response) => self.on_response(&request, &response, turn),
@@ -30,7 +30,7 @@ impl Sender {
         self.control.updater.invalidate();
         for (request, left_in_full) in requests {
             for part in request.parts {
-                self.on_answer(part, Err(Refusal::lost(error.clone(), left_in_full)), turn);
+                self.on_answer(part, Err(AttemptError::lost(error.clone(), left_in_full)), turn);
             }
         }
     }
@@ -41,7 +41,7 @@ impl Sender {
                 Some(response) => error_codes::read(response, &self.scheduler.partitions[part.id].queue, turn.settings),
                 None => {
                     let connection = &self.brokers.pipeline(request.key).connection;
-                    Err(Refusal::lost(connection.error("left a partition out of its reply"), true))
+                    Err(AttemptError::lost(connection.error("left a partition out of its reply"), true))
                 }
             };
             let hint = response.filter(|_| answer.is_err()).map(|response| &response.current_leader);

@@ -95,9 +95,10 @@ impl Scheduler {
     }
 
     /// Fails all batches that are certainly not written.
-    pub fn purge(&mut self, reason: &Error, turn: Turn<'_>, suspects: Suspects<'_>) {
-        for id in self.partitions.ids_where(|partition| partition.oldest().is_some()) {
-            let error = reason.clone().caused_by(self.delay_cause(id, turn.now, suspects));
+    pub fn purge(&mut self, reason: &Error, turn: Turn<'_>) {
+        // A caller may have joined a batch that we have not been told of yet, so each queue is asked.
+        for id in self.partitions.ids_where(|partition| partition.oldest().is_some() || partition.queue.backlog() > 0) {
+            let error = reason.clone().caused_by(self.partitions[id].queue.last_error());
             self.partitions[id].purge(&error, turn);
         }
     }

@@ -135,6 +135,9 @@ pub(crate) trait Outlet: Sync {
     /// Treats a record that could not be serialized like any other refused record. Returns the error for the caller.
     fn refuse_unserialized(&self, topic: &str, error: Error) -> Error;
 
+    /// Reports a record that was never accepted, although its caller was told so and can no longer be reached.
+    fn report_lost(&self, error: Error);
+
     /// The present moment, for [`Handle::flush_sink`].
     fn mark(&self) -> Mark;
 }
@@ -170,6 +173,12 @@ impl<W: Watch<Output: Send> + Send> Put<W> for Appender {
 impl Outlet for Appender {
     fn refuse_unserialized(&self, topic: &str, error: Error) -> Error {
         self.refuse(topic, None, error)
+    }
+
+    fn report_lost(&self, error: Error) {
+        if self.core.accumulator.process.is_current() {
+            self.core.accumulator.results.failures.record_unheard(error);
+        }
     }
 
     fn mark(&self) -> Mark {

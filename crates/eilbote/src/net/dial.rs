@@ -14,7 +14,7 @@ use super::{Context, Step, tls};
 use crate::config::Address;
 use crate::error::{Error, ErrorKind, Result};
 
-pub(super) struct Attempt {
+pub(super) struct Dial {
     id: ConnectionId,
     /// As advertised, which is the name that TLS checks.
     pub address: Address,
@@ -33,7 +33,7 @@ enum State {
     Connected(Box<Session>),
 }
 
-impl Attempt {
+impl Dial {
     pub fn new(id: ConnectionId, address: Address, target: Address) -> Self {
         Self {
             id,

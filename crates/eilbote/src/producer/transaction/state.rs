@@ -1,4 +1,4 @@
-//! The caller's side of transaction control: it orders the sender to begin, commit or abort, and awaits the answer.
+//! The caller's side of transaction state: it orders the sender to begin, commit or abort, and awaits the answer.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,11 +13,11 @@ use crate::util::panics::shielded;
 use crate::util::sync::Mutex;
 use crate::{Error, ErrorKind, Fate, Group, Offset, Result};
 
-type Answer = Arc<Latch<Result<()>>>;
+type CommandResult = Arc<Latch<Result<()>>>;
 
 /// What a producer shares with its transaction. The producer lets only one transaction exist at a time, so the only
 /// call that can race with that transaction's calls is [`close`](Self::close).
-pub(super) struct Control {
+pub(super) struct TransactionState {
     pub runtime: Runtime,
     /// Locked while a commit or abort is ordered. An abort that reached the sender behind a commit of the same
     /// transaction would abort what may already be committed.
@@ -30,10 +30,10 @@ enum Phase {
     Idle,
     Open,
     /// The commit's caller has not seen the answer. If it has stopped waiting, the next begin or close reports it.
-    Committing(Answer),
+    Committing(CommandResult),
 }
 
-impl Control {
+impl TransactionState {
     pub fn new(runtime: Runtime) -> Self {
         Self { runtime, phase: Mutex::default() }
     }
@@ -44,7 +44,7 @@ impl Control {
     }
 
     pub fn ensure_open(&self) -> Result<()> {
-        self.runtime.reachable()?.results.flushes.ensure_open()
+        self.runtime.unless_forked()?.results.flushes.ensure_open()
     }
 
     pub async fn begin(&self) -> Result<()> {
@@ -69,7 +69,7 @@ impl Control {
     }
 
     pub fn excuse(&self, error: &Error) -> Result<()> {
-        self.runtime.reachable()?;
+        self.runtime.unless_forked()?;
         if self.runtime.appender.refused.lock().excuse(error) { Ok(()) } else { Err(error.clone()) }
     }
 
@@ -113,8 +113,8 @@ impl Control {
         }
     }
 
-    fn abort_if_open(&self, next: Phase) -> Option<Answer> {
-        let accumulator = self.runtime.reachable().ok()?;
+    fn abort_if_open(&self, next: Phase) -> Option<CommandResult> {
+        let accumulator = self.runtime.unless_forked().ok()?;
         let answer = {
             let mut phase = self.phase.lock();
             let Phase::Open = *phase else { return None };
@@ -125,7 +125,7 @@ impl Control {
         Some(answer)
     }
 
-    fn order(&self, order: Order) -> Answer {
+    fn order(&self, order: Order) -> CommandResult {
         let command = Command::new(order);
         let answer = command.answer.clone();
         self.runtime.accumulator().mailbox.post(Notice::Transaction(Box::new(command)));
@@ -133,7 +133,7 @@ impl Control {
     }
 
     /// Orders a commit or abort. Unless the transaction can commit, its staged records are failed first.
-    fn order_end(&self, order: Order) -> Answer {
+    fn order_end(&self, order: Order) -> CommandResult {
         let accumulator = self.runtime.accumulator();
         if !matches!(order, Order::Commit { refused: None }) {
             let aborted = Error::new(ErrorKind::Aborted, "the transaction is aborted");
@@ -143,7 +143,7 @@ impl Control {
     }
 
     /// The answer to an order whose `max.block.ms` starts now.
-    async fn answer(&self, answer: Answer) -> Result<()> {
+    async fn answer(&self, answer: CommandResult) -> Result<()> {
         let accumulator = self.runtime.accumulator();
         let stopped = async {
             self.runtime.stopped.wait().await;
@@ -158,7 +158,7 @@ impl Control {
     }
 
     /// The answer to a commit or abort, whose `max.block.ms` starts when the transaction's records are settled.
-    async fn answer_to_end(&self, answer: Answer) -> Result<()> {
+    async fn answer_to_end(&self, answer: CommandResult) -> Result<()> {
         let flushes = &self.runtime.accumulator().results.flushes;
         let stopped = or(self.runtime.stopped.wait(), async { _ = answer.wait().await });
         self.runtime.unless_stuck(or(flushes.finished(flushes.begin()), stopped)).await?;

@@ -5,9 +5,9 @@ use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 
-use super::produce::{Outlet, Produce, Put, SendResult};
-use super::sends::sends;
-use crate::{Delivery, Error, ErrorKind, Headers, IntoBytes, Producer, Record, Result, Serializer};
+use super::produce_trait::{Outlet, Produce, Put, SendResult};
+use super::send_methods::sends;
+use crate::{Delivery, Error, ErrorKind, Headers, IntoNullableBytes, Producer, Record, Result, Serializer};
 
 /// A thread keeps its serialization buffer unless a rare large record grew it past this.
 const KEPT_BUFFER: usize = 1 << 20;
@@ -74,10 +74,10 @@ impl<'a, K: ?Sized, V: ?Sized> Entry<'a, K, V> {
         Self { value: Some(value), ..self }
     }
 
-    /// Adds a header.
+    /// Adds a header. A value of `None` is null.
     #[inline]
     #[must_use]
-    pub fn header(mut self, name: impl Into<Cow<'a, str>>, value: impl IntoBytes<'a>) -> Self {
+    pub fn header(mut self, name: impl Into<Cow<'a, str>>, value: impl IntoNullableBytes<'a>) -> Self {
         self.headers.push(name, value);
         self
     }

@@ -38,7 +38,9 @@ impl SavedMemory {
         body: impl Iterator<Item = &'a [u8]>,
         failures: usize,
     ) -> Option<Saved> {
-        let bytes = header.body_len + failures * OVERHEAD;
+        // A compressed batch is decompressed beside its copy when somebody reads it.
+        let unpacked = if header.codec() == Ok(Codec::None) { 0 } else { raw_len };
+        let bytes = header.body_len + unpacked + failures * OVERHEAD;
         let take = |used| (used < self.limit).then(|| used + bytes);
         self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).ok()?;
         Some(Saved::copy(header, raw_len, body, Some(Charge { used: self.used.clone(), bytes })))
@@ -92,13 +94,8 @@ impl SavedBatch {
         });
         let RecordView { position, fields } =
             RecordView::take(&mut &raw[starts[index as usize] as usize..]).expect(OWN);
-        let mut record = Record::to(topic);
-        (record.key, record.value) = (fields.key.map(Into::into), fields.value.map(Into::into));
-        record.timestamp = Some(self.header.timestamp_of(&position)).filter(|timestamp| *timestamp >= 0);
-        for (name, value) in fields.headers {
-            record.headers.push_nullable(str::from_utf8(name).expect(OWN).into(), value.map(Into::into));
-        }
-        record
+        let timestamp = Some(self.header.timestamp_of(&position)).filter(|timestamp| *timestamp >= 0);
+        Record { timestamp, ..Record::from_fields(topic, fields) }
     }
 }
 

@@ -1,5 +1,5 @@
-//! The part of the log that is being sent. All its records get a result before the next window is read, which bounds
-//! memory and the duplicates after a crash.
+//! The part of the log that is being sent. All its records get a result before more is read, which bounds memory and
+//! the duplicates after a crash.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ use crate::{Ack, Result};
 pub(super) const MAX_BYTES: usize = 4 << 20;
 pub(super) const MAX_RECORDS: usize = 1 << 16;
 
-pub(super) enum Stage {
+pub(super) enum ItemState {
     Pending,
     /// In Kafka, or refused for good.
     Settled(Result<Ack>),
@@ -23,10 +23,10 @@ pub(super) enum Stage {
 pub(super) struct Item<'a> {
     pub offset: i64,
     pub entry: Entry<'a>,
-    pub stage: Stage,
+    pub stage: ItemState,
 }
 
-pub(super) struct Window<'a> {
+pub(super) struct ReadAhead<'a> {
     pub items: Vec<Item<'a>>,
     /// The offset after its last record.
     pub end: i64,
@@ -38,7 +38,7 @@ pub(super) struct Window<'a> {
     first_pending: usize,
 }
 
-impl<'a> Window<'a> {
+impl<'a> ReadAhead<'a> {
     /// Up to [`MAX_RECORDS`] of the records in `chunk` that lie within `offsets`. The offsets in `recorded` have a
     /// result from an earlier run.
     pub fn new(chunk: &'a Chunk, offsets: Range<i64>, recorded: &[i64]) -> Self {
@@ -51,7 +51,8 @@ impl<'a> Window<'a> {
                     end = end.min(offset);
                     break 'batches;
                 }
-                let stage = if recorded.binary_search(&offset).is_ok() { Stage::Recorded } else { Stage::Pending };
+                let stage =
+                    if recorded.binary_search(&offset).is_ok() { ItemState::Recorded } else { ItemState::Pending };
                 items.push(Item { offset, entry, stage });
             }
             bytes += batch.bytes.len();
@@ -68,7 +69,7 @@ impl<'a> Window<'a> {
 
     /// The offset before which the log is no longer needed, and the later offsets that are not needed either.
     pub fn progress(&self) -> (i64, Vec<i64>) {
-        let is_needed = |item: &&Item| matches!(item.stage, Stage::Pending | Stage::Settled(Err(_)));
+        let is_needed = |item: &&Item| matches!(item.stage, ItemState::Pending | ItemState::Settled(Err(_)));
         let mut items = self.items.iter();
         let start = items.find(is_needed).map_or(self.end, |item| item.offset);
         (start, items.filter(|item| !is_needed(item)).map(|item| item.offset).collect())
@@ -77,6 +78,6 @@ impl<'a> Window<'a> {
 
 impl Item<'_> {
     pub fn is_pending(&self) -> bool {
-        matches!(self.stage, Stage::Pending)
+        matches!(self.stage, ItemState::Pending)
     }
 }
