@@ -11,11 +11,15 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // job is what to send, and how.
 type job struct {
-	way, topic                       string
+	way                              string
+	topics                           []string
+	headers                          []kgo.RecordHeader
 	records, threads, warmups, group int
 	keys, values                     [][]byte
 	config                           map[string]string
@@ -38,8 +42,15 @@ func jobFromArgs() *job {
 	for i := range keys {
 		keys[i] = fmt.Appendf(nil, "user-%07d", i)
 	}
+	topics := []string{options["topic"]}
+	for i := 1; i < number("topics"); i++ {
+		topics = append(topics, fmt.Sprintf("%s-%d", options["topic"], i))
+	}
+	headers := []kgo.RecordHeader{
+		{Key: "source", Value: []byte("web")}, {Key: "type", Value: []byte("order")}, {Key: "v", Value: []byte("2")},
+	}
 	return &job{
-		way: options["way"], topic: options["topic"], config: config, keys: keys,
+		way: options["way"], topics: topics, headers: headers[:number("headers")], config: config, keys: keys,
 		records: number("records"), threads: number("threads"), warmups: number("warmups"), group: number("group"),
 		values: bytes.Split(bytes.TrimSpace(must(os.ReadFile(options["payload"]))), []byte("\n")),
 	}
@@ -60,12 +71,14 @@ func (j *job) measure(sendAndFlush func(records int)) figures {
 	}
 }
 
-func (j *job) measureLatency(paced func(records int) []time.Duration) figures {
-	var latencies []time.Duration
-	result := j.measure(func(records int) { latencies = paced(records) })
+func (j *job) measureLatency(paced func(records int) (latencies, calls []time.Duration)) figures {
+	var latencies, calls []time.Duration
+	result := j.measure(func(records int) { latencies, calls = paced(records) })
 	slices.Sort(latencies)
 	result["p50_ms"] = millis(latencies[len(latencies)/2])
 	result["p99_ms"] = millis(latencies[len(latencies)*99/100])
+	slices.Sort(calls)
+	result["send_p99_us"] = millis(calls[len(calls)*99/100]) * 1e3
 	return result
 }
 

@@ -62,7 +62,10 @@ type driver struct {
 
 func (d *driver) record(number int) *kgo.Record {
 	record := d.pool.Get().(*kgo.Record)
-	*record = kgo.Record{Topic: d.topic, Value: d.values[number%len(d.values)]}
+	*record = kgo.Record{Topic: d.topics[0], Value: d.values[number%len(d.values)], Headers: d.headers}
+	if len(d.topics) > 1 {
+		record.Topic = d.topics[number%len(d.topics)]
+	}
 	if len(d.keys) > 0 {
 		record.Key = d.keys[number%len(d.keys)]
 	}
@@ -109,9 +112,10 @@ func (d *driver) transactions(records int) {
 	}
 }
 
-// paced sends a group of records each millisecond, and returns their latencies.
-func (d *driver) paced(records int) []time.Duration {
-	latencies, due := make([]time.Duration, records), time.Now()
+// paced sends a group of records each millisecond, and returns how long each took to be acknowledged and to be sent.
+func (d *driver) paced(records int) (latencies, calls []time.Duration) {
+	latencies, calls = make([]time.Duration, records), make([]time.Duration, records)
+	due := time.Now()
 	for number := range records {
 		if number%d.group == 0 {
 			time.Sleep(time.Until(due))
@@ -122,9 +126,10 @@ func (d *driver) paced(records int) []time.Duration {
 			latencies[number] = time.Since(sent)
 			d.recycle(record, err)
 		})
+		calls[number] = time.Since(sent)
 	}
 	d.flush()
-	return latencies
+	return latencies, calls
 }
 
 func main() {
@@ -133,7 +138,7 @@ func main() {
 	d.client = must(kgo.NewClient(options(d.config)...))
 	var result figures
 	switch d.way {
-	case "plain":
+	case "plain", "async":
 		result = d.measure(d.plain)
 	case "round-trip":
 		result = d.measure(d.roundTrips)

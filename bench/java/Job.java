@@ -5,13 +5,22 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
+import org.apache.kafka.common.header.Header;
+import org.apache.kafka.common.header.internals.RecordHeader;
 
 /** What to send, and how. Arguments and output as in job/src/lib.rs. */
-record Job(Map<String, String> options, Map<String, Object> config, String topic, byte[][] keys, byte[][] values) {
+record Job(
+        Map<String, String> options,
+        Map<String, Object> config,
+        String[] topics,
+        List<Header> headers,
+        byte[][] keys,
+        byte[][] values) {
     interface Pass {
         void sendAndFlush(int records) throws Exception;
     }
@@ -29,7 +38,16 @@ record Job(Map<String, String> options, Map<String, Object> config, String topic
         }
         var keys = IntStream.range(0, Integer.parseInt(options.get("keys"))).mapToObj("user-%07d"::formatted);
         var values = Files.readAllLines(Path.of(options.get("payload"))).stream();
-        return new Job(options, config, options.get("topic"), bytes(keys), bytes(values));
+        var topics = IntStream.range(0, Integer.parseInt(options.get("topics")))
+                .mapToObj(i -> options.get("topic") + (i == 0 ? "" : "-" + i))
+                .toArray(String[]::new);
+        var headers = List.of(header("source", "web"), header("type", "order"), header("v", "2"))
+                .subList(0, Integer.parseInt(options.get("headers")));
+        return new Job(options, config, topics, headers.isEmpty() ? null : headers, bytes(keys), bytes(values));
+    }
+
+    private static Header header(String name, String value) {
+        return new RecordHeader(name, value.getBytes(StandardCharsets.UTF_8));
     }
 
     private static byte[][] bytes(Stream<String> texts) {
@@ -57,12 +75,14 @@ record Job(Map<String, String> options, Map<String, Object> config, String topic
                 "rss_mib", Double.parseDouble(peakKib) / 1024));
     }
 
-    /** As {@link #measure}, for a pass that leaves each record's latency in {@code nanos}. */
-    Map<String, Double> measureLatency(long[] nanos, Pass pass) throws Exception {
+    /** As {@link #measure}, for a pass that leaves each record's latency in {@code nanos}, and its send's in {@code calls}. */
+    Map<String, Double> measureLatency(long[] nanos, long[] calls, Pass pass) throws Exception {
         var figures = measure(pass);
         Arrays.sort(nanos);
         figures.put("p50_ms", nanos[nanos.length / 2] / 1e6);
         figures.put("p99_ms", nanos[(int) (nanos.length * 0.99)] / 1e6);
+        Arrays.sort(calls);
+        figures.put("send_p99_us", calls[(int) (calls.length * 0.99)] / 1e3);
         return figures;
     }
 

@@ -19,7 +19,8 @@ public record Peer(Job job, KafkaProducer<byte[], byte[]> producer) {
     ProducerRecord<byte[], byte[]> record(int number) {
         byte[][] keys = job.keys(), values = job.values();
         byte[] key = keys.length == 0 ? null : keys[number % keys.length];
-        return new ProducerRecord<>(job.topic(), key, values[number % values.length]);
+        String topic = job.topics()[job.topics().length > 1 ? number % job.topics().length : 0];
+        return new ProducerRecord<>(topic, null, key, values[number % values.length], job.headers());
     }
 
     void send(int first, int end, int step) {
@@ -53,7 +54,7 @@ public record Peer(Job job, KafkaProducer<byte[], byte[]> producer) {
     }
 
     /** Sends a group of records each millisecond. */
-    void paced(int records, long[] latencies) {
+    void paced(int records, long[] latencies, long[] calls) {
         long due = System.nanoTime();
         for (int next = 0, group = job.number("group"); next < records; next++) {
             if (next % group == 0) {
@@ -66,21 +67,22 @@ public record Peer(Job job, KafkaProducer<byte[], byte[]> producer) {
                 latencies[number] = System.nanoTime() - sent;
                 MUST_SUCCEED.onCompletion(ack, error);
             });
+            calls[number] = System.nanoTime() - sent;
         }
         producer.flush();
     }
 
     Map<String, Double> measure(long start) throws Exception {
         return switch (job.options().get("way")) {
-            case "plain" -> job.measure(this::plain);
+            case "plain", "async" -> job.measure(this::plain);
             case "round-trip" -> job.measure(this::roundTrips);
             case "transactions" -> {
                 producer.initTransactions();
                 yield job.measure(this::transactions);
             }
             case "paced" -> {
-                long[] latencies = new long[job.number("records")];
-                yield job.measureLatency(latencies, records -> paced(records, latencies));
+                long[] latencies = new long[job.number("records")], calls = latencies.clone();
+                yield job.measureLatency(latencies, calls, records -> paced(records, latencies, calls));
             }
             case "first" -> {
                 roundTrips(1);

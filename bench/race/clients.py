@@ -44,7 +44,7 @@ class Library:
         return w.records + w.records // 2 * self.warmups
 
     def run(self, w: Workload, config: Settings, topic: str = TOPIC) -> Figures:
-        job = {name: getattr(w, name) for name in ("records", "keys", "threads", "topics", "group")}
+        job = {name: getattr(w, name) for name in ("records", "keys", "threads", "topics", "headers", "group")}
         job |= {"way": self.way or w.way, "topic": topic, "payload": inputs.payload(w.size), "warmups": self.warmups}
         options = [f"--{name}={value}" for name, value in job.items()]
         settings = [f"{key}={value}" for key, value in config.items()]

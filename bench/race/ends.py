@@ -10,7 +10,7 @@ from . import build, inputs, servers
 from .clients import CLIENTS, Void, execute
 from .workload import TOPIC, Figures, Settings, Workload
 
-End = Callable[[str, Settings], Figures]
+End = Callable[[str, Settings, Workload], Figures]
 
 # Segments are deleted as soon as they are full, so that the log fits in memory.
 SHORT_LOG = {
@@ -38,7 +38,7 @@ def sink(w: Workload) -> Iterator[End]:
         config = config | {"security.protocol": "SSL", "ssl.truststore.type": "PEM"}
         config["ssl.truststore.location"] = str(public)
 
-    def run(name: str, settings: Settings) -> Figures:
+    def run(name: str, settings: Settings, w: Workload) -> Figures:
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
             assert process.stdout
             address = process.stdout.readline().strip()
@@ -78,7 +78,7 @@ def kafka(w: Workload) -> Iterator[End]:
             answer = execute(["kcat", "-Q", "-b", server.address, *(f"-t{TOPIC}:{p}:-1" for p in range(w.partitions))])
             return sum(int(line.split()[-1]) for line in answer.splitlines())
 
-        def run(name: str, settings: Settings) -> Figures:
+        def run(name: str, settings: Settings, w: Workload) -> Figures:
             before = stored()
             figures = CLIENTS[name].run(w, settings | config)
             expect("records", stored() - before, CLIENTS[name].records_sent(w))

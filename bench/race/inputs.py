@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import random
 import subprocess
 import tempfile
@@ -22,6 +23,7 @@ def cached(name: str, lines: Iterable[str]) -> Path:
         with partial.open("w") as file:
             file.writelines(line + "\n" for line in lines)
         partial.rename(path)
+        os.sync()  # or the next run would share the machine with the write-back
     return path
 
 

@@ -1,8 +1,9 @@
 """One workload, for each producer in turn, round after round."""
 
+import math
 import statistics
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from . import ends
@@ -11,6 +12,8 @@ from .workload import Figures, Settings, Workload
 
 # A peer that is this much worse than the best on every count is not run again.
 OUT_OF_REACH = 1.3
+# A run that was too short is stretched this much more than it needs, so that the next is not too short again.
+MARGIN = 1.3
 
 
 @dataclass
@@ -20,6 +23,17 @@ class Entry:
     name: str
     settings: Settings = field(default_factory=dict)
     runs: list[Figures] = field(default_factory=list)
+    stretch: int = 1  # times the workload's records
+
+    def run(self, end: ends.End, w: Workload) -> None:
+        """Adds a run that was long enough to time."""
+        while True:
+            sized = replace(w, records=w.records * self.stretch)
+            figures = end(self.name, self.settings, sized)
+            seconds = sized.records / figures["records_per_s"] if "records_per_s" in figures else math.inf
+            if seconds >= w.least_s:
+                return self.runs.append(figures | {"records": sized.records})
+            self.stretch = math.ceil(self.stretch * MARGIN * w.least_s / seconds)
 
     def medians(self) -> Figures:
         return {figure: statistics.median(run[figure] for run in self.runs) for figure in self.runs[0]}
@@ -27,8 +41,10 @@ class Entry:
     def costs(self) -> list[float]:
         """What entries are ranked by, lowest first. The first decides between a client's settings."""
         medians = self.medians()
-        if times := [medians[figure] for figure in ("p99_ms", "first_ms") if figure in medians]:
-            return times
+        if "first_ms" in medians:
+            return [medians["first_ms"]]
+        if "p99_ms" in medians:
+            return [medians[figure] for figure in ("p99_ms", "send_p99_us", "cpu_ns_per_record")]
         return [1 / medians["records_per_s"], medians["cpu_ns_per_record"]]
 
     def summary(self) -> dict[str, Any]:
@@ -38,7 +54,7 @@ class Entry:
 
 def takes_part(name: str, w: Workload) -> bool:
     """The floor only sends plain bytes, as fast as it can, over a plain socket."""
-    plain = w.way in ("plain", "round-trip") and w.end != "tls" and "compression.type" not in w.config
+    plain = w.way in ("plain", "bulk", "round-trip") and w.end != "tls" and "compression.type" not in w.config
     return name != "floor" or plain and not w.delay_ms
 
 
@@ -55,12 +71,12 @@ def contenders(entries: list[Entry]) -> list[Entry]:
 def race(w: Workload, names: list[str], rounds: int) -> dict[str, dict[str, Any]]:
     """Each client's median figures under its best settings. A client with a run that does not count has none."""
     entries = [Entry(name, settings) for name in names if takes_part(name, w) for settings in CLIENTS[name].settings]
-    with (ends.kafka if w.end == "kafka" else ends.sink)(w) as run:
+    with (ends.kafka if w.end == "kafka" else ends.sink)(w) as end:
         due = entries.copy()
         while due:
             for entry in due:
                 try:
-                    entry.runs.append(run(entry.name, entry.settings))
+                    entry.run(end, w)
                 except Void as cause:
                     print(f"{w.name}: {entry.name} {entry.settings} does not count: {cause}", file=sys.stderr)
                     entries.remove(entry)

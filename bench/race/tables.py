@@ -9,7 +9,7 @@ Results = dict[str, dict[str, Any]]  # by client
 Part = dict[str, Results]  # by workload
 
 RATE, CPU = "records_per_s", "cpu_ns_per_record"
-NOTES = {"rounds", "settings", "succeeded"}
+NOTES = {"records", "rounds", "settings", "succeeded"}
 DASH = "–"
 SCALING_HEAD = ["Ten times the", "Thousand records/s before", "After", "CPU per record, after / before"]
 INPUTS_HEAD = ["Input", "Thousand records/s, small", "Ten times as large", "CPU per record, large / small"]
@@ -48,7 +48,7 @@ def progress(workload: str, results: Results) -> str:
     for name, figures in results.items():
         shown = [f"{figure} {number(figures[figure])}" for figure in sorted(figures.keys() - NOTES, reverse=True)]
         lines.append(f"{workload:<20}{name:<17}{'  '.join(shown)}")
-    leads = [(figure, over_best_peer(results, figure)) for figure in (RATE, CPU, "p99_ms", "first_ms")]
+    leads = [(figure, over_best_peer(results, figure)) for figure in (RATE, CPU, "p99_ms", "send_p99_us", "first_ms")]
     if shown := [f"{figure} {lead:.2f}x" for figure, lead in leads if lead]:
         lines.append(f"{workload:<20}over the best peer: {'  '.join(shown)}")
     return "\n".join(lines)
@@ -142,12 +142,17 @@ def slow_clusters(part: Part) -> str:
     return table(head, (row(condition, results) for condition, results in part.items()))
 
 
+# The parts in which eilbote and its peers send as fast as they can.
+SHAPES = ("race", "production", "services", "tasks")
+
 # Each place in the manual, with the parts that it shows and how.
 PLACES: dict[str, tuple[tuple[str, ...], Callable[[Part], str]]] = {
-    "rates": (("race", "production"), lambda part: by_client(part, RATE, 1000)),
-    "cpu": (("race", "production"), lambda part: by_client(part, CPU)),
+    "rates": (SHAPES, lambda part: by_client(part, RATE, 1000)),
+    "cpu": (SHAPES, lambda part: by_client(part, CPU)),
     "wire": (("race",), wire_bytes),
     "latency": (("latency",), lambda part: by_client(part, "p99_ms")),
+    "send_latency": (("latency",), lambda part: by_client(part, "send_p99_us")),
+    "paced_cpu": (("latency",), lambda part: by_client(part, CPU)),
     "start": (("start",), lambda part: by_client(part, "first_ms")),
     "ways": (("ways",), lambda part: against(part, ours(part.get("plain", {})), "plain")),
     "scaling": (("scaling",), lambda part: scaling(part, SCALING_HEAD)),

@@ -27,6 +27,7 @@ class Workload:
     keys: int = 1000  # distinct ones; 0 for none
     threads: int = 1  # or tasks
     topics: int = 1
+    headers: int = 0  # up to three
     partitions: int = 12  # of each topic
     way: str = "plain"  # see job/src/lib.rs and ours/src/main.rs; a command line knows "pipe" and "zstd-dc"
     group: int = 0  # records in a transaction, or in each millisecond of a paced run
@@ -38,6 +39,7 @@ class Workload:
     bytes_per_s: int = 0  # of each client's quota or thin link
     clients: list[str] = field(default_factory=list)  # none means every library
     config: Settings = field(default_factory=dict)
+    least_s: float = 1  # a client that is done sooner runs again with more records
     twice: bool = False  # also run it with ten times the records
 
     def at_two_sizes(self) -> list["Workload"]:

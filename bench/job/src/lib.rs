@@ -3,6 +3,8 @@
 //! A driver takes `--name=value` for each field of [`Job`] and `key=value` for Java's producer settings. It prints its
 //! figures as one JSON object. The drivers in Go and Java do the same.
 
+#[cfg(feature = "tasks")]
+mod tasks;
 mod timing;
 
 use std::collections::BTreeMap;
@@ -12,6 +14,9 @@ use std::ops::Range;
 use std::str::FromStr;
 use std::sync::atomic::AtomicU64;
 use std::time::Instant;
+
+/// Those of a job with headers.
+const HEADERS: [(&str, &str); 3] = [("source", "web"), ("type", "order"), ("v", "2")];
 
 /// The records that one thread sends, by number.
 pub type Numbers = StepBy<Range<usize>>;
@@ -30,10 +35,12 @@ pub trait Driver: Sync {
 
 /// What to send, and how.
 pub struct Job {
-    /// `plain`, `round-trip`, `paced`, `first`, `transactions`, or one that only eilbote's driver knows.
+    /// `plain`, `async`, `round-trip`, `paced`, `first`, `transactions`, or one that only eilbote's driver knows.
     pub way: String,
-    /// Where to.
-    pub topic: String,
+    /// Records go to these in turn.
+    pub topics: Vec<String>,
+    /// Those of each record.
+    pub headers: &'static [(&'static str, &'static str)],
     /// How many records are timed.
     pub records: usize,
     /// How many threads or tasks send.
@@ -62,8 +69,10 @@ impl Job {
         let (way, records): (String, _) = (parse(&options, "way"), parse(&options, "records"));
         let payload = std::fs::read(&options["payload"]).expect("the payload file").leak();
         let key = |i: usize| &*format!("user-{i:07}").into_bytes().leak();
+        let topic = |i: usize| if i == 0 { options["topic"].clone() } else { format!("{}-{i}", options["topic"]) };
         Box::leak(Box::new(Self {
-            topic: parse(&options, "topic"),
+            topics: (0..parse(&options, "topics")).map(topic).collect(),
+            headers: &HEADERS[..parse(&options, "headers")],
             threads: parse(&options, "threads"),
             values: payload.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()).collect(),
             keys: (0..parse(&options, "keys")).map(key).collect(),
@@ -79,6 +88,18 @@ impl Job {
     /// The value of `--name`.
     pub fn option<T: FromStr<Err: Debug>>(&self, name: &str) -> T {
         parse(&self.options, name)
+    }
+
+    /// The index of a record's topic.
+    #[inline]
+    pub fn topic_index(&self, number: usize) -> usize {
+        if self.topics.len() > 1 { number % self.topics.len() } else { 0 }
+    }
+
+    /// A record's topic.
+    #[inline]
+    pub fn topic(&self, number: usize) -> &str {
+        &self.topics[self.topic_index(number)]
     }
 
     /// A record's key, unless the job is keyless.

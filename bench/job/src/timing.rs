@@ -48,17 +48,17 @@ impl Job {
     }
 
     fn measure_latency(&self, driver: &impl Driver) {
-        let mut latencies = Vec::new();
-        let rates = self.rates(|records| latencies = self.pace(driver, records));
-        latencies.sort_unstable();
-        let [p50, p99] = [50, 99].map(|percent| latencies[latencies.len() * percent / 100] as f64 / 1e6);
-        println!(r#"{{{rates},"p50_ms":{p50:.3},"p99_ms":{p99:.3}}}"#);
+        let (mut latencies, mut calls) = (Vec::new(), Vec::new());
+        let rates = self.rates(|records| (latencies, calls) = self.pace(driver, records));
+        let [p50, p99] = [50, 99].map(|percent| percentile(&mut latencies, percent) / 1e6);
+        let call = percentile(&mut calls, 99) / 1e3;
+        println!(r#"{{{rates},"p50_ms":{p50:.3},"p99_ms":{p99:.3},"send_p99_us":{call:.3}}}"#);
     }
 
-    /// Sends a group of records each millisecond, and returns their latencies.
-    fn pace(&self, driver: &impl Driver, records: usize) -> Vec<u64> {
+    /// Sends a group of records each millisecond, and returns how long each took to be acknowledged and to be sent.
+    fn pace(&self, driver: &impl Driver, records: usize) -> (Vec<u64>, Vec<u64>) {
         let (group, mut due): (usize, _) = (self.option("group"), Instant::now());
-        let mut sent = Vec::with_capacity(records);
+        let (mut sent, mut calls) = (Vec::with_capacity(records), Vec::with_capacity(records));
         for number in 0..records {
             if number % group == 0 {
                 thread::sleep(due.saturating_duration_since(Instant::now()));
@@ -66,6 +66,7 @@ impl Job {
             }
             sent.push(self.nanos());
             driver.send_timed(number);
+            calls.push(self.nanos() - sent[number]);
         }
         driver.flush();
         let latency = |(number, sent): (usize, u64)| loop {
@@ -75,12 +76,17 @@ impl Job {
                 acknowledged => break acknowledged - sent,
             }
         };
-        sent.into_iter().enumerate().map(latency).collect()
+        (sent.into_iter().enumerate().map(latency).collect(), calls)
     }
 
     fn nanos(&self) -> u64 {
         self.epoch.elapsed().as_nanos() as u64
     }
+}
+
+fn percentile(nanos: &mut [u64], percent: usize) -> f64 {
+    let rank = nanos.len() * percent / 100;
+    *nanos.select_nth_unstable(rank).1 as f64
 }
 
 fn cpu_time() -> Duration {

@@ -6,12 +6,12 @@ use eilbote::{Config, Producer, Record, TransactionalProducer};
 use job::{Driver, Job, Numbers};
 
 #[inline]
-fn record<'a>(job: &Job, topic: &'a str, number: usize) -> Record<'a> {
-    let record = Record::to(topic).value(job.value(number));
-    match job.key(number) {
-        Some(key) => record.key(key),
-        None => record,
+fn record(job: &Job, number: usize) -> Record<'_> {
+    let mut record = Record::to(job.topic(number)).key(job.key(number)).value(job.value(number));
+    for (name, value) in job.headers {
+        record = record.header(*name, *value);
     }
+    record
 }
 
 fn config(job: &Job) -> Config {
@@ -34,7 +34,7 @@ impl Eilbote {
 
     #[inline]
     fn record(&self, number: usize) -> Record<'static> {
-        record(self.job, &self.job.topic, number)
+        record(self.job, number)
     }
 
     /// Times `send` on the job's threads, with a flush at the end.
@@ -74,7 +74,7 @@ fn transactions(job: &Job) {
         for numbers in job.transactions(records) {
             let transaction = producer.begin_blocking().unwrap();
             for number in numbers {
-                transaction.send_blocking(record(job, &job.topic, number)).unwrap();
+                transaction.send_blocking(record(job, number)).unwrap();
             }
             transaction.commit_blocking().unwrap();
         }
@@ -86,11 +86,9 @@ fn main() {
     let new = || Eilbote::new(job, config(job));
     match job.way.as_str() {
         "transactions" => transactions(job),
-        "async" => ways::from_tasks(&new()),
+        "async" => ways::from_tasks(Box::leak(Box::new(new()))),
         "callback" => ways::with_callbacks(&new()),
         "typed" => ways::typed(&new()),
-        "headers" => ways::with_headers(&new()),
-        "topics" => ways::to_many_topics(&new()),
         "interceptor" => ways::intercepted(job),
         "spool" => ways::spooled(job),
         _ => job.drive(new),

@@ -1,41 +1,18 @@
 //! The other ways into the library, each timed as the plain one is.
 
-use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use eilbote::serializer::Raw;
-use eilbote::{Ack, BoxError, Interceptor, Producer, Record, Result, Spool, Topic, Verdict};
-use job::{Driver, Job, Numbers};
-use tokio::task::JoinSet;
+use eilbote::{Ack, BoxError, Interceptor, Record, Result, Spool, Topic, Verdict};
+use job::{Driver, Job};
 
 use crate::{Eilbote, config, record};
 
-/// Over all tasks: about as many small records as `buffer.memory` holds.
-const OPEN_DELIVERIES: usize = 250_000;
-
-pub fn from_tasks(Eilbote { job, producer }: &Eilbote) {
-    let runtime = tokio::runtime::Runtime::new().unwrap();
-    let _inside = runtime.enter();
-    job.measure(|records| {
-        let tasks: JoinSet<_> = job.shares(records).map(|numbers| task(job, producer.clone(), numbers)).collect();
-        runtime.block_on(tasks.join_all());
-    });
-}
-
-async fn task(job: &'static Job, producer: Producer, numbers: Numbers) {
-    let mut open = VecDeque::new();
-    let window = OPEN_DELIVERIES.div_ceil(job.threads);
-    for number in numbers {
-        open.push_back(producer.send(record(job, &job.topic, number)).await.unwrap());
-        if open.len() == window {
-            open.pop_front().unwrap().await.unwrap();
-        }
-    }
-    for delivery in open {
-        delivery.await.unwrap();
-    }
+pub fn from_tasks(eilbote: &'static Eilbote) {
+    let send = move |number| async move { eilbote.producer.send(eilbote.record(number)).await.unwrap() };
+    eilbote.job.measure_tasks(&tokio::runtime::Runtime::new().unwrap(), send);
 }
 
 pub fn with_callbacks(eilbote: &Eilbote) {
@@ -54,29 +31,10 @@ pub fn with_callbacks(eilbote: &Eilbote) {
 
 pub fn typed(eilbote: &Eilbote) {
     let job = eilbote.job;
-    let topic: Topic<[u8], [u8]> = eilbote.producer.topic(&job.topic, Raw, Raw);
+    let topic: Topic<[u8], [u8]> = eilbote.producer.topic(job.topic(0), Raw, Raw);
     eilbote.measure(|numbers| {
         for number in numbers {
             topic.send_blocking((job.key(number).unwrap(), job.value(number))).unwrap();
-        }
-    });
-}
-
-pub fn with_headers(eilbote: &Eilbote) {
-    eilbote.measure(|numbers| {
-        for number in numbers {
-            let record = eilbote.record(number).header("source", "web").header("type", "order").header("v", "2");
-            eilbote.producer.send_blocking(record).unwrap();
-        }
-    });
-}
-
-pub fn to_many_topics(eilbote: &Eilbote) {
-    let job = eilbote.job;
-    let topics: Vec<String> = (0..job.option("topics")).map(|i: usize| format!("{}-{i}", job.topic)).collect();
-    eilbote.measure(|numbers| {
-        for (number, topic) in numbers.zip(topics.iter().cycle()) {
-            eilbote.producer.send_blocking(record(job, topic, number)).unwrap();
         }
     });
 }
@@ -108,7 +66,7 @@ pub fn spooled(job: &Job) {
     job.measure(|records| {
         job.on_threads(records, |numbers| {
             for number in numbers {
-                spool.send_blocking(record(job, &job.topic, number)).unwrap();
+                spool.send_blocking(record(job, number)).unwrap();
             }
         });
         spool.sync_blocking().unwrap();

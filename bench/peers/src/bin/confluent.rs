@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use confluent_kafka::common::Error;
+use confluent_kafka::common::header::{RecordHeader, RecordHeaders};
 use confluent_kafka::common::serialization::ByteArraySerializer;
 use confluent_kafka::producer::{KafkaProducer, Producer, ProducerConfig, ProducerRecord, RecordMetadata};
 use job::{Driver, Job, Numbers};
@@ -16,7 +17,13 @@ struct Confluent<'a> {
 
 impl Confluent<'_> {
     fn record(&self, number: usize) -> ProducerRecord<&'static [u8], &'static [u8]> {
-        ProducerRecord::with_key(self.job.topic.clone(), self.job.key(number), Some(self.job.value(number)))
+        let job = self.job;
+        let record = ProducerRecord::with_key(job.topic(number).into(), job.key(number), Some(job.value(number)));
+        if job.headers.is_empty() {
+            return record;
+        }
+        let header = |(name, value): &(&str, &str)| RecordHeader::new((*name).into(), Some(value.as_bytes().into()));
+        record.set_headers(Some(RecordHeaders::with_header_iter(job.headers.iter().map(header))))
     }
 }
 
@@ -49,11 +56,19 @@ impl Driver for Confluent<'_> {
 }
 
 fn main() {
-    let (job, runtime) = (Job::from_args(), &Runtime::new().unwrap());
+    let (job, runtime) = (Job::from_args(), &*Box::leak(Box::new(Runtime::new().unwrap())));
     let _inside = runtime.enter();
-    job.drive(|| {
+    let new = || {
         let config = ProducerConfig::new(&job.config.clone().into_iter().collect::<HashMap<_, _>>()).unwrap();
         let producer = KafkaProducer::new(config, ByteArraySerializer::default(), ByteArraySerializer::default());
         Confluent { job, runtime, producer: producer.unwrap() }
+    };
+    if job.way != "async" {
+        return job.drive(new);
+    }
+    let driver = &*Box::leak(Box::new(new()));
+    job.measure_tasks(runtime, move |number| async move {
+        let delivery = driver.producer.send(driver.record(number), None).await.unwrap();
+        async move { delivery.get().await }
     });
 }

@@ -13,17 +13,21 @@ struct Kacrab<'a> {
     job: &'static Job,
     runtime: &'a Runtime,
     producer: Producer,
-    topic: Arc<str>,
+    topics: Vec<Arc<str>>,
 }
 
 impl Kacrab<'_> {
+    fn record(&self, number: usize) -> ProducerRecord {
+        let (job, topic) = (self.job, self.topics[self.job.topic_index(number)].clone());
+        let mut record = ProducerRecord::topic_value(topic, Bytes::from_static(job.value(number)));
+        record.key = job.key(number).map(Bytes::from_static);
+        job.headers.iter().fold(record, |record, (name, value)| record.header(*name, *value))
+    }
+
     /// Offers a record to `send` until there is room for it.
     fn offer<T>(&self, number: usize, send: impl Fn(ProducerRecord) -> Result<T, ProducerError>) -> T {
         loop {
-            let mut record =
-                ProducerRecord::topic_value(self.topic.clone(), Bytes::from_static(self.job.value(number)));
-            record.key = self.job.key(number).map(Bytes::from_static);
-            match send(record) {
+            match send(self.record(number)) {
                 Err(ProducerError::Backpressure) => thread::sleep(Duration::from_micros(500)),
                 result => return result.unwrap(),
             }
@@ -53,14 +57,26 @@ impl Driver for Kacrab<'_> {
 }
 
 fn main() {
-    let (job, runtime) = (Job::from_args(), &Runtime::new().unwrap());
+    let (job, runtime) = (Job::from_args(), &*Box::leak(Box::new(Runtime::new().unwrap())));
     let _inside = runtime.enter();
-    job.drive(|| {
+    let new = || {
         let builder =
             job.config.iter().fold(Producer::builder(), |all, (key, value)| all.set(key.clone(), value.clone()));
         let producer = runtime.block_on(builder.build()).unwrap();
         // Cold metadata would send the whole run down its slow queue.
-        runtime.block_on(producer.partitions_for(&job.topic)).unwrap();
-        Kacrab { job, runtime, producer, topic: job.topic.as_str().into() }
+        job.topics.iter().for_each(|topic| _ = runtime.block_on(producer.partitions_for(topic)).unwrap());
+        Kacrab { job, runtime, producer, topics: job.topics.iter().map(|topic| topic.as_str().into()).collect() }
+    };
+    if job.way != "async" {
+        return job.drive(new);
+    }
+    let driver = &*Box::leak(Box::new(new()));
+    job.measure_tasks(runtime, move |number| async move {
+        loop {
+            match driver.producer.send(driver.record(number)) {
+                Err(ProducerError::Backpressure) => tokio::time::sleep(Duration::from_micros(500)).await,
+                result => break result.unwrap(),
+            }
+        }
     });
 }

@@ -6,6 +6,7 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use job::{Driver, Job, Numbers};
+use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext};
 
@@ -59,8 +60,12 @@ impl Librdkafka {
     }
 
     fn send_one(&self, number: usize) {
-        let mut record = BaseRecord::with_opaque_to(&self.job.topic, number).payload(self.job.value(number));
+        let mut record = BaseRecord::with_opaque_to(self.job.topic(number), number).payload(self.job.value(number));
         record.key = self.job.key(number);
+        record.headers = (!self.job.headers.is_empty()).then(|| {
+            let headers = self.job.headers.iter().map(|(key, value)| Header { key, value: Some(*value) });
+            headers.fold(OwnedHeaders::new(), OwnedHeaders::insert)
+        });
         while let Err((_, full)) = self.producer.send(record) {
             record = full;
             thread::sleep(Duration::from_micros(500));

@@ -13,14 +13,15 @@ struct Partitionline<'a> {
     job: &'static Job,
     runtime: &'a Runtime,
     producer: &'static Producer,
-    topic: Arc<str>,
+    topics: Vec<Arc<str>>,
 }
 
 impl Partitionline<'_> {
     fn record(&self, number: usize) -> ProduceRecord {
-        let mut record = ProduceRecord::to(self.topic.clone()).value(Bytes::from_static(self.job.value(number)));
+        let mut record = ProduceRecord::to(self.topics[self.job.topic_index(number)].clone())
+            .value(Bytes::from_static(self.job.value(number)));
         record.key = self.job.key(number).map(Bytes::from_static);
-        record
+        self.job.headers.iter().fold(record, |record, (name, value)| record.header(*name, *value))
     }
 }
 
@@ -72,6 +73,6 @@ fn main() {
     let (job, runtime) = (Job::from_args(), &Runtime::new().unwrap());
     job.drive(|| {
         let producer = Box::leak(Box::new(runtime.block_on(Producer::new(config(job))).unwrap()));
-        Partitionline { job, runtime, producer, topic: job.topic.as_str().into() }
+        Partitionline { job, runtime, producer, topics: job.topics.iter().map(|topic| topic.as_str().into()).collect() }
     });
 }

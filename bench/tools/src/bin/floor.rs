@@ -82,7 +82,7 @@ fn main() {
     let job = Job::from_args();
     let mut socket = TcpStream::connect(&job.config["bootstrap.servers"]).unwrap();
     socket.set_nodelay(true).unwrap();
-    let mut frame = request_head(&job.topic);
+    let mut frame = request_head(job.topic(0));
     let head = frame.len();
     let (batch_bytes, window) = if job.way == "round-trip" { (head + 1, 1) } else { (BATCH_BYTES, IN_FLIGHT) };
     job.measure(|records| {
