@@ -22,30 +22,32 @@ pub const TRANSACTIONAL: i16 = 0x10;
 pub const CONTROL: i16 = 0x20;
 
 /// A batch's header, without its checksum.
+// What a further record changes comes first, so that it takes one cache line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
 pub struct Header {
-    /// The first record's offset; producers send 0. Not covered by the checksum.
-    pub base_offset: i64,
     /// The length of the records behind the header.
     pub body_len: usize,
-    /// The leader epoch at which it was stored; producers send -1. Not covered by the checksum.
-    pub leader_epoch: i32,
-    /// The codec in the low three bits, and [`LOG_APPEND_TIME`], [`TRANSACTIONAL`] and [`CONTROL`].
-    pub attributes: i16,
-    /// The last record's offset less the first's.
-    pub last_offset_delta: i32,
     /// What the records' timestamp deltas count from.
     pub base_timestamp: i64,
     /// The greatest timestamp.
     pub max_timestamp: i64,
-    /// -1 without idempotence.
-    pub producer_id: i64,
-    /// -1 without idempotence.
-    pub producer_epoch: i16,
-    /// The first record's sequence number; -1 without idempotence.
-    pub base_sequence: i32,
     /// The number of records.
     pub count: i32,
+    /// The last record's offset less the first's.
+    pub last_offset_delta: i32,
+    /// The first record's offset; producers send 0. Not covered by the checksum.
+    pub base_offset: i64,
+    /// -1 without idempotence.
+    pub producer_id: i64,
+    /// The first record's sequence number; -1 without idempotence.
+    pub base_sequence: i32,
+    /// The leader epoch at which it was stored; producers send -1. Not covered by the checksum.
+    pub leader_epoch: i32,
+    /// -1 without idempotence.
+    pub producer_epoch: i16,
+    /// The codec in the low three bits, and [`LOG_APPEND_TIME`], [`TRANSACTIONAL`] and [`CONTROL`].
+    pub attributes: i16,
 }
 
 impl Header {

@@ -8,8 +8,8 @@ use eilbote_wire::codec::Codec;
 use eilbote_wire::record::{self as wire, Fields, MAX_POSITION_LEN, RecordView, Records};
 
 use super::Head;
-use crate::delivery::{Callbacks, Failed, FlushGuard, Generation, Outcome, Promise, Promises, Written};
-use crate::memory::{BatchBuffer, Permits};
+use crate::delivery::{Callbacks, Failed, FlushGuard, Generation, Issuer, Promise, Promises, Written};
+use crate::memory::{BatchBuffer, Permits, prefetch};
 use crate::{Error, Fate, Result};
 
 /// What a batch's bookkeeping costs, charged to the budget so that tiny batches cannot exceed it.
@@ -17,12 +17,14 @@ pub(crate) const OVERHEAD: usize = 512;
 
 const OWN: &str = "we can read what we wrote";
 
-/// The header comes first: it is all that an append changes, and shares a cache line with the queue's lock.
+/// What an append reads comes first. All that it changes shares a cache line with the queue's lock.
 #[repr(C)]
 pub(crate) struct OpenBatch {
+    pub outcome: Issuer,
     pub header: Header,
+    /// The length up to which it may grow without anybody being told.
+    pub quiet_len: usize,
     pub body: BatchBuffer,
-    pub outcome: Arc<Outcome>,
     pub callbacks: Option<Box<Callbacks>>,
     pub flush_guard: FlushGuard,
     pub created: Instant,
@@ -32,10 +34,11 @@ pub(crate) struct OpenBatch {
 
 impl OpenBatch {
     pub(super) fn close(self) -> Batch {
-        let Self { header, mut body, outcome, callbacks, flush_guard, created, permits } = self;
+        let Self { header, mut body, outcome, callbacks, flush_guard, created, permits, .. } = self;
         body.set_len(header.body_len);
         let generation = flush_guard.generation();
-        let promise = Promise::new(outcome, header.count as u32, flush_guard, callbacks).holding(permits).into();
+        let promise =
+            Promise::new(outcome.finish(), header.count as u32, flush_guard, callbacks).holding(permits).into();
         Batch { header, body: Arc::new(body), raw_len: header.body_len, created, generation, promise }
     }
 }
@@ -62,6 +65,12 @@ pub(crate) struct Batch {
 impl Batch {
     pub fn head(&self) -> Head {
         Head { created: self.created, is_full: true, generation: self.generation }
+    }
+
+    /// Starts to fetch what settling it needs.
+    pub fn prefetch(&self) {
+        prefetch::whole(&*self.body);
+        self.promise.outcomes().for_each(prefetch::whole);
     }
 
     /// Gives each record its result. The body goes back first, so that whoever learns of that finds its memory free.

@@ -46,9 +46,14 @@ pub(crate) struct HaltedTopics {
 }
 
 impl HaltedTopics {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        !self.any.load(Ordering::Relaxed)
+    }
+
     #[inline]
     pub fn check(&self, topic: &str, ticket: Ticket) -> Result<()> {
-        if self.any.load(Ordering::Relaxed) { self.look_up(topic, ticket) } else { Ok(()) }
+        if self.is_empty() { Ok(()) } else { self.look_up(topic, ticket) }
     }
 
     #[cold]

@@ -1,102 +1,134 @@
 //! The lock of a partition, which every send takes.
 //!
-//! Releasing it is a plain store. A lock that can wake sleepers needs an atomic exchange there, which costs a tenth of
-//! a send and also waits for the record's bytes to reach the cache. In return, a thread that finds it held has to look
-//! again by itself.
+//! A thread that finds it held spins for about as long as an append takes. If the holder has lost its processor, the
+//! thread then parks until the holder wakes it.
+//!
+//! Releasing the lock is a plain store and a plain load. The usual atomic exchange would cost a tenth of a send, since
+//! it waits for the record's bytes to reach the cache.
 
-use std::cell::Cell;
-use std::ops::DerefMut;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Duration;
 
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
-use crate::util::threads;
+const SPINS: u32 = 100;
+/// A holder may read `parked` before its release has reached the other cores, and so miss a thread that is about to
+/// park. That thread spins again before it parks, which takes far longer than a store needs to arrive. No memory model
+/// promises that, so it also looks again after this long.
+const RECHECK: Duration = Duration::from_millis(10);
 
-/// About as long as the holder needs, unless it copies a large record or has lost its processor.
-const SPINS: u32 = 200;
-/// Naps double, so that many waiters do not keep the holder from its processor by waking up.
-const FIRST_NAP: Duration = Duration::from_micros(20);
-const LONGEST_NAP: Duration = Duration::from_millis(2);
-/// Collisions this close together, this many times, mean that a thread has no work of its own between sends.
-const QUICK: Duration = Duration::from_micros(15);
-const LONG_STREAK: u32 = 2;
-/// For each thread that shares a core, so that a larger crowd wakes up no more often in all.
-const STEP_ASIDE: Duration = Duration::from_micros(125);
-/// A thread counts as part of the crowd for this long after a streak.
-const CROWD_WINDOW: Duration = Duration::from_millis(50);
+/// What an append touches comes first.
+#[repr(C)]
+pub(super) struct Lock<T> {
+    /// How many threads are parked or about to be, and have not been woken yet.
+    parked: AtomicU32,
+    value: SpinMutex<T>,
+    /// Counts the wake-ups.
+    wakeups: Mutex<u32>,
+    woken: Condvar,
+}
 
-pub(super) struct Lock<T>(SpinMutex<T>);
+/// Fields are dropped in order, so the lock is free before anybody is woken.
+pub(super) struct Guard<'a, T> {
+    guard: SpinMutexGuard<'a, T>,
+    _wake: WakeOnDrop<'a, T>,
+}
+
+struct WakeOnDrop<'a, T>(&'a Lock<T>);
 
 impl<T> Lock<T> {
     pub fn new(value: T) -> Self {
-        Self(SpinMutex::new(value))
+        Self { parked: AtomicU32::new(0), value: SpinMutex::new(value), wakeups: Mutex::new(0), woken: Condvar::new() }
     }
 
     #[inline(always)]
-    pub fn lock(&self) -> impl DerefMut<Target = T> {
-        self.0.try_lock().unwrap_or_else(|| self.wait())
+    pub fn lock(&self) -> Guard<'_, T> {
+        Guard { guard: self.value.try_lock().unwrap_or_else(|| self.wait()), _wake: WakeOnDrop(self) }
+    }
+
+    fn spin(&self) -> Option<SpinMutexGuard<'_, T>> {
+        (0..SPINS).find_map(|_| {
+            std::hint::spin_loop();
+            (!self.value.is_locked()).then(|| self.value.try_lock())?
+        })
     }
 
     #[cold]
     fn wait(&self) -> SpinMutexGuard<'_, T> {
-        if threads::current_role().is_none() {
-            step_aside_if_crowded();
-        }
-        let mut nap = FIRST_NAP;
+        let wakeups = || self.wakeups.lock().unwrap_or_else(PoisonError::into_inner);
         loop {
-            for _ in 0..SPINS {
-                std::hint::spin_loop();
-                if !self.0.is_locked()
-                    && let Some(guard) = self.0.try_lock()
-                {
-                    return guard;
-                }
+            if let Some(guard) = self.spin() {
+                return guard;
             }
-            // Unlike yielding, this lets a holder of lower priority run.
-            sleep(nap);
-            nap = LONGEST_NAP.min(2 * nap);
+            let before = {
+                let wakeups = wakeups();
+                self.parked.fetch_add(1, Ordering::SeqCst);
+                *wakeups
+            };
+            if let Some(guard) = self.spin() {
+                return guard;
+            }
+            drop(self.woken.wait_timeout_while(wakeups(), RECHECK, |now| *now == before));
+        }
+    }
+
+    #[cold]
+    fn wake(&self) {
+        let mut wakeups = self.wakeups.lock().unwrap_or_else(PoisonError::into_inner);
+        *wakeups = wakeups.wrapping_add(1);
+        self.parked.store(0, Ordering::Relaxed);
+        drop(wakeups);
+        self.woken.notify_all();
+    }
+}
+
+impl<T> Drop for WakeOnDrop<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // Keeps the compiler from reading ahead of the release.
+        std::sync::atomic::compiler_fence(Ordering::SeqCst);
+        if self.0.parked.load(Ordering::Relaxed) > 0 {
+            self.0.wake();
         }
     }
 }
 
-/// Threads that do little but collide are faster in turns than together, since they stop passing the partitions' cache
-/// lines around. Once they fill every core, they take turns to sleep, down to one core fewer: the sender needs that
-/// one.
-fn step_aside_if_crowded() {
-    static ASIDE: AtomicUsize = AtomicUsize::new(0);
-    // The last collision, and how many came in quick succession.
-    thread_local!(static STREAK: Cell<Option<(Instant, u32)>> = const { Cell::new(None) });
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
 
-    let mut now = Instant::now();
-    let streak = STREAK.get().filter(|(last, _)| now < *last + QUICK).map_or(0, |(_, streak)| streak.saturating_add(1));
-    if streak >= LONG_STREAK {
-        let (crowd, cores) = (crowd(now), threads::cores().max(2));
-        let one_more = |aside| (aside + cores <= crowd).then_some(aside + 1);
-        if ASIDE.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).is_ok() {
-            sleep(STEP_ASIDE * (crowd / (cores - 1)) as u32);
-            ASIDE.fetch_sub(1, Ordering::Relaxed);
-            now = Instant::now();
-        }
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &self.guard
     }
-    STREAK.set(Some((now, streak)));
 }
 
-/// How many of the process's threads have lately had a streak, this one included. Each signs in once per window.
-fn crowd(now: Instant) -> usize {
-    static SIGNED_IN: Mutex<Vec<Instant>> = Mutex::new(Vec::new());
-    static SIZE: AtomicUsize = AtomicUsize::new(0);
-    thread_local!(static SINCE: Cell<Option<Instant>> = const { Cell::new(None) });
-
-    if SINCE.get().is_none_or(|since| now >= since + CROWD_WINDOW)
-        && let Ok(mut signed_in) = SIGNED_IN.lock()
-    {
-        SINCE.set(Some(now));
-        signed_in.retain(|since| now < *since + CROWD_WINDOW);
-        signed_in.push(now);
-        SIZE.store(signed_in.len(), Ordering::Relaxed);
+impl<T> DerefMut for Guard<'_, T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.guard
     }
-    SIZE.load(Ordering::Relaxed)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn a_release_wakes_the_threads_that_are_parked() {
+        let lock = Lock::new(0);
+        thread::scope(|scope| {
+            let held = lock.lock();
+            (0..4).for_each(|_| _ = scope.spawn(|| *lock.lock() += 1));
+            while lock.parked.load(Ordering::Relaxed) < 4 {
+                thread::yield_now();
+            }
+            drop(held);
+            assert!(*lock.wakeups.lock().unwrap() > 0);
+        });
+        assert_eq!(*lock.lock(), 4);
+    }
 }

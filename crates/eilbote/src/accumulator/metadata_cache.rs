@@ -11,9 +11,10 @@ use smallvec::SmallVec;
 use super::wait_line::{Kind, Line, Placing, Route, Ticket, is_hopeless};
 use super::{Mailbox, Notice, PartitionQueue, Reachability};
 use crate::config::Settings;
+use crate::delivery::Counts;
 use crate::memory::{Pool, Priority};
 use crate::util::panics::wake_all;
-use crate::util::sync::Mutex;
+use crate::util::sync::{AtomicU64, Mutex, Ordering, Padded};
 use crate::{Error, Result};
 
 /// How many topics' errors are kept. Callers may try any number of names that do not exist.
@@ -22,10 +23,11 @@ const MAX_TOPIC_ERRORS: usize = 1024;
 const VERDICT_LASTS: Duration = Duration::from_secs(1);
 
 /// A topic's partitions, swapped only when their number changes. Empty for good once the topic is forgotten.
-pub(crate) type Snapshot = Arc<ArcSwap<Vec<Arc<PartitionQueue>>>>;
+pub(crate) type Snapshot = Arc<ArcSwap<Arc<[Arc<PartitionQueue>]>>>;
 
 /// Sends come here only to meet a topic and to wait. Otherwise they read a [`Snapshot`], without a lock.
 pub(crate) struct MetadataCache {
+    version: Padded<AtomicU64>,
     state: Mutex<State>,
     settings: Arc<Settings>,
     mailbox: Arc<Mailbox>,
@@ -62,11 +64,18 @@ impl MetadataCache {
             seed,
             reachability: Arc::default(),
             cluster_id: OnceLock::new(),
+            version: Padded(AtomicU64::new(1)),
         })
     }
 
     fn placing(&self, ticket: Ticket) -> Placing<'_> {
         Placing { settings: &self.settings, seed: self.seed.wrapping_add(ticket) }
+    }
+
+    /// Rises after any topic's [`Snapshot`] has changed, and is never 0.
+    #[inline(always)]
+    pub fn version(&self) -> u64 {
+        self.version.load(Ordering::Acquire)
     }
 
     /// `None` until the cluster has described the topic.
@@ -82,11 +91,6 @@ impl MetadataCache {
     /// Every partition that `topic` has had since it was last forgotten.
     pub fn queues(&self, topic: &str) -> Arc<Vec<Arc<PartitionQueue>>> {
         self.state.lock().topics.get(topic).map(|topic| topic.line.queues.clone()).unwrap_or_default()
-    }
-
-    /// How many records the batch of `outcome` has, if it is still open.
-    pub fn open_records(&self, outcome: &Arc<crate::delivery::Outcome>) -> Option<u64> {
-        self.queues(&outcome.topic).get(outcome.partition as usize)?.open_records(outcome)
     }
 
     /// The turn of whoever waits next.
@@ -157,11 +161,12 @@ impl MetadataCache {
 
     /// Lets callers see the first `count` of `queues`, behind those who have waited for them.
     pub fn publish(&self, topic: &Arc<str>, queues: Vec<Arc<PartitionQueue>>, count: usize, now: Instant) {
-        let (snapshot, mut state) = (Arc::new(queues[..count].to_vec()), self.state.lock());
+        let (snapshot, mut state) = (Arc::new(queues[..count].into()), self.state.lock());
         let placing = self.placing(state.next_ticket);
         let topic = state.topics.entry(topic.clone()).or_default();
         topic.line.learn(queues, count, now, placing);
         topic.snapshot.store(snapshot);
+        self.version.fetch_add(1, Ordering::Release);
         let wakers = std::mem::take(&mut topic.line.wakers);
         drop(state);
         wake_all(wakers);
@@ -169,14 +174,16 @@ impl MetadataCache {
 
     /// Forgets `topic`, unless somebody waits there or one of its partitions has records or is halted. Its queues stay
     /// held, so a send that still has one comes here and finds the topic unknown.
-    pub fn forget(&self, topic: &str) -> bool {
+    pub fn forget(&self, topic: &str, counts: &Counts) -> bool {
         let mut state = self.state.lock();
         let Some(Topic { snapshot, line }) = state.topics.get(topic) else { return true };
         if !line.is_empty() || !line.queues.iter().all(|queue| queue.hold_if_unused()) {
             line.update_holds();
             return false;
         }
+        counts.forget(topic, line.queues.iter().map(|queue| queue.collect_accepted().records).sum());
         snapshot.store(Arc::default());
+        self.version.fetch_add(1, Ordering::Release);
         state.topics.remove(topic);
         state.topic_errors.remove(topic);
         true

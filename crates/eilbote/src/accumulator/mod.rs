@@ -97,6 +97,12 @@ impl Accumulator {
         }
     }
 
+    /// Whether the producer is open, in this process, and has halted no topic.
+    #[inline(always)]
+    pub fn takes_all_records(&self) -> bool {
+        self.process.is_current() && !self.results.flushes.is_closed() && self.halted.is_empty()
+    }
+
     /// Begins a flush: all that has been accepted leaves as soon as it can.
     pub fn end_lingering(&self) -> Generation {
         let generation = self.results.flushes.begin();

@@ -11,7 +11,7 @@ use super::halt::{Halt, LATEST};
 #[cfg(not(loom))]
 use super::lock::Lock;
 use super::{Accumulator, FULL_BYTES, Notice, Ticket, Watch};
-use crate::delivery::{FlushGuard, Generation, Outcome};
+use crate::delivery::{Accepted, FlushGuard, Generation, Outcome};
 use crate::memory::{Account, BatchBuffer, Need, Owner, Permits, Priority, Shortage, prefetch};
 #[cfg(loom)]
 use crate::util::sync::Mutex as Lock;
@@ -85,7 +85,7 @@ pub(crate) struct PartitionQueue {
     owner: AtomicUsize,
     /// An [`Availability`].
     availability: AtomicU32,
-    progress: Padded<Progress>,
+    progress: Progress,
 }
 
 /// What the sender writes with every batch, and callers seldom read.
@@ -101,10 +101,12 @@ struct Progress {
 #[repr(C)]
 struct Batches {
     open: Option<OpenBatch>,
-    /// The length up to which the open batch may grow without anybody being told.
-    quiet_len: usize,
     closed: VecDeque<Batch>,
     closed_bytes: usize,
+    /// The records of all batches that were ever closed, less those that the statistics have collected.
+    uncollected: i64,
+    /// Whether the statistics know that there may be something to collect.
+    is_active: bool,
     /// The length that a batch of several records must not pass.
     limit: usize,
     /// The last batch's length, as a guess at the next one's.
@@ -119,6 +121,7 @@ impl Batches {
     fn take_open(&mut self) -> Option<OpenBatch> {
         let open = self.open.take()?;
         self.last_len = open.header.body_len;
+        self.uncollected += i64::from(open.header.count);
         Some(open)
     }
 
@@ -139,10 +142,10 @@ impl Batches {
     }
 
     fn update_quiet_len(&mut self) {
-        self.quiet_len = match &self.open {
-            _ if self.held || self.is_backdated || self.halt.check(LATEST).is_err() => 0,
-            Some(open) if open.permits.is_some() => 0,
-            Some(open) if open.header.body_len >= FULL_BYTES => self.limit,
+        let Some(open) = &mut self.open else { return };
+        open.quiet_len = match open.header.body_len {
+            _ if self.held || self.is_backdated || self.halt.check(LATEST).is_err() || open.permits.is_some() => 0,
+            FULL_BYTES.. => self.limit,
             _ => self.limit.min(FULL_BYTES - 1),
         };
     }
@@ -165,7 +168,7 @@ impl PartitionQueue {
             partition,
             owner: AtomicUsize::new(0),
             availability: AtomicU32::new(Availability::None as u32),
-            progress: Padded::default(),
+            progress: Progress::default(),
         }
     }
 
@@ -177,18 +180,23 @@ impl PartitionQueue {
         arrival: Arrival<'_>,
         watch: &mut W,
     ) -> Option<W::Output> {
+        prefetch::second_line_of(&self.batches);
         let batches = &mut *self.batches.lock();
         let open = batches.open.as_mut()?;
         let position = open.header.next_position(arrival.timestamp, arrival.fields_len);
         let len = position.record_len();
-        if open.header.body_len + len > batches.quiet_len || open.header.count >= accumulator.settings.batch_records {
+        if open.header.body_len + len > open.quiet_len || open.header.count >= accumulator.settings.batch_records {
             return None;
         }
-        let mut room = open.body.room(open.header.body_len).get_mut(..len)?;
+        let start = open.header.body_len;
+        open.body.room(start).get(..len)?;
+        // Counting comes first, because an atomic operation behind the copy would wait for it.
+        let output = count_in(accumulator, open, arrival.timestamp, len, watch);
+        let mut room = &mut open.body.room(start)[..len];
         prefetch::behind(room);
         position.put(&mut room);
         arrival.record.fields().put(&mut room);
-        Some(count_in(accumulator, open, arrival.timestamp, len, watch))
+        Some(output)
     }
 
     pub fn account(&self) -> Account {
@@ -252,6 +260,7 @@ impl PartitionQueue {
         watch: &mut W,
     ) -> Result<Appended<W::Output>> {
         let mut spare = supplies.memory.take();
+        prefetch::whole(self);
         spare.iter().for_each(BatchBuffer::prefetch);
         let mut guard = self.batches.lock();
         let batches = &mut *guard;
@@ -290,8 +299,11 @@ impl PartitionQueue {
         }
         let open = match &mut batches.open {
             Some(open) => open,
-            none => none.insert(self.open_batch(accumulator, standing)?),
+            none => none.insert(self.open_batch(accumulator, standing, &mut spare)?),
         };
+        if !std::mem::replace(&mut batches.is_active, true) {
+            accumulator.results.counts.note_active(&self.topic, self.partition);
+        }
         if let Standing::Staged { flush_guard, accepted, .. } = standing {
             open.created = open.created.min(accepted);
             if flush_guard.generation() < open.flush_guard.generation() {
@@ -327,22 +339,26 @@ impl PartitionQueue {
         Need { account: self.account(), bytes: MAX_POSITION_LEN + arrival.fields_len, expected, overhead }
     }
 
-    fn open_batch(&self, accumulator: &Accumulator, standing: Standing<'_>) -> Result<OpenBatch> {
-        let open = OpenBatch {
+    fn open_batch(
+        &self,
+        accumulator: &Accumulator,
+        standing: Standing<'_>,
+        spare: &mut Option<BatchBuffer>,
+    ) -> Result<OpenBatch> {
+        Ok(OpenBatch {
             flush_guard: if let Standing::Staged { flush_guard, .. } = standing {
                 flush_guard.clone()
             } else {
                 accumulator.results.admit()?
             },
             header: eilbote_wire::batch::Header::EMPTY,
-            body: BatchBuffer::empty(accumulator.pool.clone()),
-            outcome: Outcome::new(self.topic.clone(), self.partition, accumulator.process),
+            quiet_len: 0,
+            body: BatchBuffer::begin(&accumulator.pool, spare),
+            outcome: Outcome::open(self.topic.clone(), self.partition, accumulator.process),
             callbacks: None,
             created: accumulator.clock.now(),
             permits: None,
-        };
-        open.flush_guard.list_as_open(&open.outcome);
-        Ok(open)
+        })
     }
 
     /// Takes the oldest batch, closing it if it is still open, and tells what is next.
@@ -450,10 +466,13 @@ impl PartitionQueue {
         self.progress.taken.store(bytes, Ordering::Relaxed);
     }
 
-    /// How many records the batch of `outcome` has, if it is the open one.
-    pub fn open_records(&self, outcome: &Arc<Outcome>) -> Option<u64> {
-        let batches = self.batches.lock();
-        batches.open.as_ref().filter(|open| Arc::ptr_eq(&open.outcome, outcome)).map(|open| open.header.count as u64)
+    /// For the statistics: what it has accepted since the last call.
+    pub fn collect_accepted(&self) -> Accepted {
+        let batches = &mut *self.batches.lock();
+        let open = batches.open.as_ref().map_or(0, |open| i64::from(open.header.count));
+        let records = std::mem::replace(&mut batches.uncollected, -open) + open;
+        batches.is_active = batches.open.is_some();
+        Accepted { records: records as u64, stays_active: batches.is_active }
     }
 
     /// The bytes that are accepted and not settled.

@@ -41,11 +41,22 @@ impl StickyPartitioner {
     /// The partition for a record of `len` bytes, sent at `now` milliseconds.
     #[inline]
     pub fn pick(&mut self, settings: &Settings, queues: &[Arc<PartitionQueue>], len: usize, now: i64) -> usize {
-        if self.bytes_left < len || !queues.get(self.current).is_some_and(|queue| queue.is_available()) {
+        if self.current(queues, len).is_none() {
             self.advance(settings, queues, now);
         }
-        self.bytes_left = self.bytes_left.saturating_sub(len);
+        self.count(len);
         self.current
+    }
+
+    /// The partition whose turn it is, unless the turn ends before a record of `len` bytes.
+    #[inline(always)]
+    pub fn current(&self, queues: &[Arc<PartitionQueue>], len: usize) -> Option<usize> {
+        (self.bytes_left >= len && queues.get(self.current)?.is_available()).then_some(self.current)
+    }
+
+    #[inline(always)]
+    pub fn count(&mut self, len: usize) {
+        self.bytes_left = self.bytes_left.saturating_sub(len);
     }
 
     /// Spends the rest of the turn on `partition`.

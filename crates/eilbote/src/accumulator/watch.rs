@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::batch::fail_alone;
 use super::{Accumulator, Arrival, OpenBatch, PartitionQueue, Standing};
-use crate::delivery::{Callbacks, Delivery, FlushGuard, Outcome, Promise, Promises};
+use crate::delivery::{Callbacks, Delivery, FlushGuard, Issuer, Outcome, Promise, Promises};
 use crate::{Ack, Error, Result};
 
 pub(crate) trait Watch {
@@ -20,7 +20,7 @@ pub(crate) trait Watch {
     fn filtered(&mut self) -> Self::Output;
 
     /// Runs instead if the record is staged. `outcome` makes one for this record alone.
-    fn defer(&mut self, outcome: impl FnOnce() -> Arc<Outcome>) -> (Self::Output, Deferred);
+    fn defer(&mut self, outcome: impl FnOnce() -> Issuer) -> (Self::Output, Deferred);
 }
 
 pub(crate) struct Unwatched;
@@ -33,7 +33,7 @@ impl Watch for Unwatched {
 
     fn filtered(&mut self) {}
 
-    fn defer(&mut self, _: impl FnOnce() -> Arc<Outcome>) -> ((), Deferred) {
+    fn defer(&mut self, _: impl FnOnce() -> Issuer) -> ((), Deferred) {
         ((), Deferred::Unwatched)
     }
 }
@@ -45,16 +45,16 @@ impl Watch for WithDelivery {
 
     #[inline(always)]
     fn attach(&mut self, batch: &mut OpenBatch, index: u32, timestamp: i64) -> Delivery {
-        Delivery::new(batch.outcome.clone(), index, timestamp)
+        Delivery::new(batch.outcome.issue(), index, timestamp)
     }
 
     fn filtered(&mut self) -> Delivery {
         Delivery::FILTERED
     }
 
-    fn defer(&mut self, outcome: impl FnOnce() -> Arc<Outcome>) -> (Delivery, Deferred) {
-        let outcome = outcome();
-        (Delivery::new(outcome.clone(), 0, -1), Deferred::Delivery(outcome))
+    fn defer(&mut self, outcome: impl FnOnce() -> Issuer) -> (Delivery, Deferred) {
+        let mut outcome = outcome();
+        (Delivery::new(outcome.issue(), 0, -1), Deferred::Delivery(outcome.finish()))
     }
 }
 
@@ -79,7 +79,7 @@ impl<F: FnOnce(Result<Ack>) + Send + 'static> Watch for Callback<F> {
         }
     }
 
-    fn defer(&mut self, _: impl FnOnce() -> Arc<Outcome>) -> ((), Deferred) {
+    fn defer(&mut self, _: impl FnOnce() -> Issuer) -> ((), Deferred) {
         ((), Deferred::Callback(Callback(self.0.take().map(|callback| Box::new(callback) as _))))
     }
 }
@@ -132,6 +132,7 @@ impl Deferred {
             }
             _ => outcome,
         };
+        accumulator.results.counts.accepted(&outcome.topic, 1);
         let promise = Promises::from(Promise::new(outcome, 1, flush_guard, callbacks));
         let failed = fail_alone(&promise, arrival.timestamp, &arrival.record.fields(), error);
         move || promise.settle(Err(failed))

@@ -1,70 +1,82 @@
-//! Counting records by topic and by error kind, a batch at a time.
+//! Counting records by topic and by error kind.
 //!
-//! An append writes nothing here, so the records of an open batch are counted only in its header. This keeps a list of
-//! the open batches instead, and a snapshot visits just those, however many partitions there are.
+//! Neither an append nor a new batch writes anything here. Each partition's queue counts what it accepts, and a
+//! snapshot collects that from the partitions that have been active since the last, however many others there are.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use eilbote_wire::topic::is_valid_name;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use super::Outcome;
 use crate::util::sync::Mutex;
 use crate::{ErrorKind, Stats, TopicStats};
 
 /// How many topics are counted by name. Callers may try any number of names.
 const MAX_TOPICS: usize = 1000;
-/// The list of open batches gives back its memory beyond this many entries, whenever it is empty.
-const KEPT_CAPACITY: usize = 4096;
 
-/// No other lock is taken while this one is held.
+/// What a partition's queue has accepted since it was last asked.
+pub(crate) struct Accepted {
+    pub records: u64,
+    /// Whether it may accept more without [telling](Counts::note_active).
+    pub stays_active: bool,
+}
+
 #[derive(Default)]
-pub(crate) struct Counts(Mutex<State>);
+pub(crate) struct Counts {
+    /// No other lock is taken while this one is held.
+    state: Mutex<State>,
+    /// Held throughout a snapshot, so that another does not miss what it has collected and not yet added.
+    snapshot: Mutex<()>,
+}
 
 #[derive(Default)]
 struct State {
-    /// No topic ever leaves, so a batch is settled in the entry where it was counted as pending.
-    topics: HashMap<Box<str>, TopicStats>,
-    other_topics: TopicStats,
-    /// By the outcome's address.
-    open: HashMap<usize, Arc<Outcome>>,
+    topics: Topics,
+    active: HashMap<Arc<str>, HashSet<i32>>,
     refused_since_snapshot: bool,
 }
 
-fn address(outcome: &Arc<Outcome>) -> usize {
-    Arc::as_ptr(outcome).addr()
+/// In these, `pending` counts all that was ever accepted. No topic ever leaves, so its records stay in one entry.
+#[derive(Default, Clone)]
+struct Topics {
+    named: HashMap<Box<str>, TopicStats>,
+    others: TopicStats,
 }
 
-impl State {
+impl Topics {
     fn update(&mut self, topic: &str, change: impl FnOnce(&mut TopicStats)) {
-        if let Some(stats) = self.topics.get_mut(topic) {
+        if let Some(stats) = self.named.get_mut(topic) {
             change(stats);
-        } else if self.topics.len() < MAX_TOPICS && is_valid_name(topic) {
-            change(self.topics.entry(topic.into()).or_default());
+        } else if self.named.len() < MAX_TOPICS && is_valid_name(topic) {
+            change(self.named.entry(topic.into()).or_default());
         } else {
-            change(&mut self.other_topics);
+            change(&mut self.others);
         }
     }
 }
 
 impl Counts {
-    pub(super) fn opened(&self, outcome: &Arc<Outcome>) {
-        self.0.lock().open.insert(address(outcome), outcome.clone());
+    /// Has the next snapshot ask this partition.
+    pub fn note_active(&self, topic: &Arc<str>, partition: i32) {
+        self.state.lock().active.entry(topic.clone()).or_default().insert(partition);
     }
 
-    pub(super) fn closed(&self, outcome: &Arc<Outcome>, records: u32) {
-        let mut state = self.0.lock();
-        state.open.remove(&address(outcome));
-        if state.open.is_empty() {
-            state.open.shrink_to(KEPT_CAPACITY);
-        }
-        state.update(&outcome.topic, |stats| stats.pending += u64::from(records));
+    /// Counts records that no queue will report.
+    pub fn accepted(&self, topic: &str, records: u64) {
+        self.state.lock().topics.update(topic, |stats| stats.pending += records);
+    }
+
+    /// For when a topic's queues are gone, with what they had yet to report.
+    pub fn forget(&self, topic: &str, records: u64) {
+        self.accepted(topic, records);
+        let active = &mut self.state.lock().active;
+        active.remove(topic);
+        active.shrink_to(2 * active.len());
     }
 
     pub(super) fn settled(&self, topic: &str, records: u32, failure: Option<ErrorKind>) {
-        self.0.lock().update(topic, |stats| {
-            stats.pending -= u64::from(records);
+        self.state.lock().topics.update(topic, |stats| {
             *failure.map_or(&mut stats.written, |kind| stats.failed_by_kind.entry(kind).or_default()) +=
                 u64::from(records);
         });
@@ -72,33 +84,41 @@ impl Counts {
 
     /// Counts a send that was not accepted. Returns whether it is the first since the last snapshot.
     pub fn refused(&self, topic: &str, kind: ErrorKind) -> bool {
-        let mut state = self.0.lock();
-        state.update(topic, |stats| *stats.refused_by_kind.entry(kind).or_default() += 1);
+        let mut state = self.state.lock();
+        state.topics.update(topic, |stats| *stats.refused_by_kind.entry(kind).or_default() += 1);
         !std::mem::replace(&mut state.refused_since_snapshot, true)
     }
 
-    /// The counts of each topic. `records_in` tells how many records a batch has, if it is still open in its queue.
-    pub fn snapshot(&self, records_in: impl Fn(&Arc<Outcome>) -> Option<u64>) -> BTreeMap<String, TopicStats> {
-        // A partition's lock comes before ours, so the batches are read in between two visits here.
-        let open: Vec<_> = self.0.lock().open.values().cloned().collect();
-        let open: Vec<_> = open.into_iter().map(|outcome| (records_in(&outcome), outcome)).collect();
-        // A batch that has left its queue is about to be `closed`. Until then its records are counted nowhere.
-        for (_, outcome) in open.iter().filter(|(records, _)| records.is_none()) {
-            while self.0.lock().open.contains_key(&address(outcome)) {
-                std::thread::yield_now();
+    /// The counts of each topic. `queues_of` gives a way to ask a topic's partitions.
+    pub fn snapshot<F: Fn(i32) -> Option<Accepted>>(
+        &self,
+        queues_of: impl Fn(&str) -> F,
+    ) -> BTreeMap<String, TopicStats> {
+        let _snapshot = self.snapshot.lock();
+        // What is settled is read before what is accepted, so that no record is missed.
+        let mut state = self.state.lock();
+        let (mut copy, active) = (state.topics.clone(), std::mem::take(&mut state.active));
+        state.refused_since_snapshot = false;
+        drop(state);
+        for (topic, mut partitions) in active {
+            let (ask, mut records) = (queues_of(&topic), 0);
+            partitions.retain(|&partition| {
+                ask(partition).inspect(|it| records += it.records).is_some_and(|it| it.stays_active)
+            });
+            let mut state = self.state.lock();
+            state.topics.update(&topic, |stats| stats.pending += records);
+            if !partitions.is_empty() {
+                state.active.entry(topic).or_default().extend(partitions);
             }
         }
-        let mut state = self.0.lock();
-        state.refused_since_snapshot = false;
-        let mut copy =
-            State { topics: state.topics.clone(), other_topics: state.other_topics.clone(), ..State::default() };
-        // Those that have closed meanwhile are in the counts already.
-        let open: Vec<_> = open.iter().filter(|(_, outcome)| state.open.contains_key(&address(outcome))).collect();
-        drop(state);
-        for (records, outcome) in open {
-            copy.update(&outcome.topic, |stats| stats.pending += records.unwrap_or(0));
-        }
-        let others = Some((Stats::OTHER_TOPICS.into(), copy.other_topics)).filter(|it| it.1 != TopicStats::default());
-        copy.topics.into_iter().chain(others).map(|(name, stats)| (name.into(), stats)).collect()
+        let accepted = &self.state.lock().topics;
+        accepted.named.iter().for_each(|(name, all)| copy.named.entry(name.clone()).or_default().pending = all.pending);
+        copy.others.pending = accepted.others.pending;
+        let topics = copy.named.into_iter().chain([(Stats::OTHER_TOPICS.into(), copy.others)]);
+        let less_settled = |(name, stats): (Box<str>, TopicStats)| {
+            let settled = stats.written + stats.failed_by_kind.values().sum::<u64>();
+            (name.into(), TopicStats { pending: stats.pending.saturating_sub(settled), ..stats })
+        };
+        topics.filter(|(_, stats)| *stats != TopicStats::default()).map(less_settled).collect()
     }
 }

@@ -92,9 +92,14 @@ impl Flushes {
         self.closed.store(true, Ordering::Relaxed);
     }
 
+    #[inline(always)]
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Relaxed)
+    }
+
     #[inline]
     pub fn ensure_open(&self) -> Result<()> {
-        if self.closed.load(Ordering::Relaxed) { self.reason().map_or(Ok(()), Err) } else { Ok(()) }
+        if self.is_closed() { self.reason().map_or(Ok(()), Err) } else { Ok(()) }
     }
 
     #[cold]

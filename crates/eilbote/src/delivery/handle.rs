@@ -2,12 +2,11 @@
 
 use std::cell::Cell;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 use std::{fmt, iter};
 
-use super::Outcome;
+use super::listener::Listener;
 use super::promise::{Found, NO_WAKER, Span};
 use crate::util::blocking::{block_on, within};
 use crate::util::spin::Spin;
@@ -20,7 +19,7 @@ use crate::{Ack, Fate, Result};
 /// the next flush.
 pub struct Delivery {
     /// `None` for a filtered record.
-    outcome: Option<Arc<Outcome>>,
+    outcome: Option<Listener>,
     timestamp: i64,
     index: u32,
     /// Where our waker is among the outcome's, or [`NO_WAKER`]. An `Option` would make this a third larger.
@@ -31,7 +30,7 @@ impl Delivery {
     pub(crate) const FILTERED: Self = Self { outcome: None, timestamp: -1, index: 0, waker_index: NO_WAKER };
 
     #[inline(always)]
-    pub(crate) fn new(outcome: Arc<Outcome>, index: u32, timestamp: i64) -> Self {
+    pub(crate) fn new(outcome: Listener, index: u32, timestamp: i64) -> Self {
         Self { outcome: Some(outcome), timestamp, index, waker_index: NO_WAKER }
     }
 

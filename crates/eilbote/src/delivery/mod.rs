@@ -7,15 +7,18 @@ mod failed_records;
 mod failures;
 mod flushes;
 mod handle;
+mod listener;
 mod promise;
 
 use std::sync::{Arc, mpsc};
 
 pub use block_on_timeout::block_on_timeout;
 pub(crate) use callbacks::{CallbackJob, Callbacks};
+pub(crate) use counts::{Accepted, Counts};
 pub use failures::{Failure, Failures, Mark};
 pub(crate) use flushes::Generation;
 pub use handle::Delivery;
+pub(crate) use listener::Issuer;
 pub(crate) use promise::{Failed, Outcome, Promise, Promises, Written};
 
 use crate::config::Settings;
@@ -76,10 +79,10 @@ impl Results {
         Ok(FlushGuard { generation: self.flushes.enter()?, results: self.clone() })
     }
 
-    /// Records that were written, or sent with `acks=0`. No batch may be open.
+    /// Records that were written, or sent with `acks=0`.
     #[cfg(all(test, loom))]
     pub fn succeeded(&self) -> u64 {
-        self.counts.snapshot(|_| None).values().map(|topic| topic.written).sum()
+        self.counts.snapshot(|_| |_| None).values().map(|topic| topic.written).sum()
     }
 
     /// Ends the callback thread once it has run what is queued.
@@ -97,11 +100,6 @@ pub(crate) struct FlushGuard {
 impl FlushGuard {
     pub fn generation(&self) -> Generation {
         self.generation
-    }
-
-    /// Lists the batch of `outcome` as open, until it gets its [`Promise`].
-    pub fn list_as_open(&self, outcome: &Arc<Outcome>) {
-        self.results.counts.opened(outcome);
     }
 }
 

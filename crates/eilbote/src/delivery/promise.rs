@@ -9,6 +9,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::failed_records::Saved;
 use super::failures::Loss;
+use super::listener::{Issuer, Listeners};
 use super::{CallbackJob, Callbacks, Delivery, FlushGuard};
 use crate::memory::Permits;
 use crate::util::fork::Process;
@@ -84,6 +85,7 @@ fn error_of(loss: &Loss, saved: Option<&Saved>, position: u32) -> Error {
 
 /// What a batch's deliveries share.
 pub(crate) struct Outcome {
+    pub(super) listeners: Listeners,
     /// Readable without the lock.
     pub(super) first: OnceLock<Span>,
     pub topic: Arc<str>,
@@ -118,8 +120,9 @@ struct Pending {
 }
 
 impl Outcome {
-    pub fn new(topic: Arc<str>, partition: i32, process: Process) -> Arc<Self> {
-        Arc::new(Self { first: OnceLock::new(), topic, partition, process, state: Mutex::default() })
+    pub fn open(topic: Arc<str>, partition: i32, process: Process) -> Issuer {
+        let (listeners, first, state) = Default::default();
+        Issuer::new(Self { listeners, first, topic, partition, process, state })
     }
 
     /// Sends a staged record's delivery on to the batch that the record has joined.
@@ -161,7 +164,7 @@ impl Outcome {
             (results.failures.record(count, error, saved.clone()), saved)
         });
         pending.records -= count;
-        let listeners = Arc::strong_count(self) - 1 + pending.callbacks.as_ref().map_or(0, |it| it.callbacks());
+        let listeners = self.listeners.count() as usize + pending.callbacks.as_ref().map_or(0, |it| it.callbacks());
         let span = Span { records, result };
         // With fewer deliveries and callbacks than records, some failure will never be reported, so it is logged now.
         let unheard = span.loss().filter(|_| listeners < count as usize).cloned();
@@ -209,7 +212,6 @@ impl Promise {
         flush_guard: FlushGuard,
         callbacks: Option<Box<Callbacks>>,
     ) -> Self {
-        flush_guard.results.counts.closed(&outcome, records);
         outcome.state.lock().pending = Some(Pending { records, flush_guard, callbacks });
         Self { outcome, records: 0..records, dropped: Vec::new(), permits: None }
     }
@@ -283,6 +285,10 @@ impl From<Promise> for Promises {
 }
 
 impl Promises {
+    pub fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
+        self.0.iter().map(|promise| &*promise.outcome)
+    }
+
     pub fn append(&mut self, mut later: Self) {
         self.0.append(&mut later.0);
     }

@@ -10,6 +10,7 @@ use super::pool::Pool;
 use super::shares::Account;
 
 /// One buffer, and what the budget was charged for it.
+#[repr(C)]
 pub(crate) struct Chunk {
     pub(super) buffer: Buffer,
     pub(super) account: Account,
@@ -20,22 +21,40 @@ pub(crate) struct Chunk {
 ///
 /// All chunks but the last are full. An open batch keeps its length in its header and [sets](Self::set_len) it here
 /// when it closes, so that appending changes one cache line less.
+#[repr(C)]
 pub(crate) struct BatchBuffer {
-    pub(super) chunks: SmallVec<[Chunk; 2]>,
     /// The bytes in all chunks but the last.
     last_start: usize,
+    last: Option<Chunk>,
+    earlier: SmallVec<[Chunk; 1]>,
     len: usize,
     pool: Arc<Pool>,
 }
 
 impl BatchBuffer {
     pub fn empty(pool: Arc<Pool>) -> Self {
-        Self { chunks: SmallVec::new(), last_start: 0, len: 0, pool }
+        Self { last_start: 0, last: None, earlier: SmallVec::new(), len: 0, pool }
+    }
+
+    /// An empty body that has room from `spare`. If that is one chunk, the body is `spare` itself.
+    pub fn begin(pool: &Arc<Pool>, spare: &mut Option<Self>) -> Self {
+        spare.take_if(|spare| spare.earlier.is_empty()).unwrap_or_else(|| Self::empty(pool.clone()))
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, chunk: Chunk) {
+        if let Some(earlier) = self.last.replace(chunk) {
+            self.earlier.push(earlier);
+        }
+    }
+
+    fn pop(&mut self) -> Option<Chunk> {
+        std::mem::replace(&mut self.last, self.earlier.pop())
     }
 
     /// A body on the same account that holds `bytes`. It may overdraw the budget, so drop `self` soon.
     pub fn replacement(&self, bytes: &[u8], overhead: usize) -> Self {
-        let account = self.chunks.first().map_or(Account::CALLBACKS, |chunk| chunk.account);
+        let account = self.last.as_ref().map_or(Account::CALLBACKS, |chunk| chunk.account);
         let mut spare = self.pool.copy(account, bytes.len(), overhead);
         let mut body = Self::empty(self.pool.clone());
         body.extend_from(0, Some(&mut spare)).put(bytes);
@@ -44,13 +63,13 @@ impl BatchBuffer {
 
     /// Adds `bytes` that are allocated elsewhere to what this body gives back.
     pub fn charge(&mut self, account: Account, bytes: usize) {
-        self.chunks.push(self.pool.charge(account, bytes));
+        self.push(self.pool.charge(account, bytes));
     }
 
     /// The last chunk from position `at` of the body on.
     #[inline(always)]
     pub fn room(&mut self, at: usize) -> &mut [u8] {
-        let last = self.chunks.last_mut();
+        let last = self.last.as_mut();
         last.and_then(|last| last.buffer.bytes.get_mut(at - self.last_start..)).unwrap_or_default()
     }
 
@@ -62,7 +81,7 @@ impl BatchBuffer {
 
     /// Gets the start of the chunk that will be used first ready for writing.
     pub fn prefetch(&self) {
-        self.chunks.last().inspect(|chunk| super::prefetch::start_of(&chunk.buffer.bytes));
+        self.last.as_ref().inspect(|chunk| super::prefetch::start_of(&chunk.buffer.bytes));
     }
 
     pub fn set_len(&mut self, len: usize) {
@@ -74,15 +93,20 @@ impl BatchBuffer {
     }
 
     pub fn piece(&self, index: usize) -> Option<&[u8]> {
-        let bytes = &self.chunks.get(index)?.buffer.bytes;
-        Some(if index + 1 == self.chunks.len() { &bytes[..self.len - self.last_start] } else { bytes })
+        match self.earlier.get(index) {
+            Some(full) => Some(&full.buffer.bytes),
+            None if index == self.earlier.len() => {
+                Some(&self.last.as_ref()?.buffer.bytes[..self.len - self.last_start])
+            }
+            None => None,
+        }
     }
 }
 
 impl Drop for BatchBuffer {
     fn drop(&mut self) {
-        if !self.chunks.is_empty() {
-            self.pool.release(self.chunks.drain(..));
+        if let Some(last) = self.last.take() {
+            self.pool.release(self.earlier.drain(..).chain([last]));
         }
     }
 }
@@ -103,8 +127,8 @@ impl Out for Extender<'_> {
             if later.is_empty() {
                 return;
             }
-            let next = spare.as_mut().and_then(|spare| spare.chunks.pop());
-            body.chunks.push(next.expect("the spare chunks hold all that is written"));
+            let next = spare.as_mut().and_then(|spare| spare.pop());
+            body.push(next.expect("the spare chunks hold all that is written"));
             (body.last_start, bytes) = (body.len, later);
         }
     }

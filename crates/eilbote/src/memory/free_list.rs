@@ -14,6 +14,7 @@ const SPARE_PAGES: usize = 32;
 
 /// A power of two of bytes.
 #[derive(Default)]
+#[repr(C)]
 pub(super) struct Buffer {
     pub bytes: BytesMut,
     /// Where in its page it starts.

@@ -14,6 +14,8 @@ use crate::util::sync::{Mutex, MutexGuard, Padded};
 
 /// After somebody had to wait, so many budgets' worth of memory is handed out sparingly.
 const SPARING_BUDGETS: usize = 4;
+/// Even then a small batch grows by up to this much, or nearly every record would have to come here.
+const SPARING_STEP: usize = 1 << 10;
 
 /// What a partition takes in its queue, in the sender and in metadata replies, and how many partitions go uncounted.
 const PARTITION_COST: usize = 1280;
@@ -85,7 +87,11 @@ impl State {
     fn plan(&self, need: Need) -> Plan {
         let (limit, used) = (self.budget.shares.limit, self.budget.shares.used());
         let plentiful = self.sparing == 0 && used < limit / 4 * 3;
-        let wish = if plentiful { need.expected + need.expected / 8 } else { need.expected / 32 };
+        let wish = if plentiful {
+            need.expected + need.expected / 8
+        } else {
+            (need.expected / 32).max(SPARING_STEP.min(need.expected / 2))
+        };
         let bytes = need.bytes.max(wish.min(PAGE).min(limit / 16)).max(1);
         let pages = (bytes - 1) / PAGE * PAGE;
         let bytes = pages + (bytes - pages).next_power_of_two().max(SMALLEST);
@@ -103,7 +109,7 @@ impl State {
             bytes -= buffer.bytes.len();
             let share = if bytes == 0 { charge } else { charge.min(buffer.bytes.len()) };
             charge -= share;
-            body.chunks.push(Chunk { buffer, account, charge: share });
+            body.push(Chunk { buffer, account, charge: share });
         }
         body
     }

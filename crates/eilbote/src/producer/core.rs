@@ -40,7 +40,10 @@ impl Core {
         let Self { accumulator, meter, .. } = self;
         // Staged records are read first, so that one which joins a batch meanwhile is not missed.
         let staged = accumulator.staging.outside_batches();
-        let topics = accumulator.results.counts.snapshot(|outcome| accumulator.metadata.open_records(outcome));
+        let topics = accumulator.results.counts.snapshot(|topic| {
+            let queues = accumulator.metadata.queues(topic);
+            move |partition| Some(queues.get(partition as usize)?.collect_accepted())
+        });
         let failed = accumulator.results.failures.total();
         let by_kind = |counts: fn(&TopicStats) -> &BTreeMap<ErrorKind, u64>| {
             let mut sums = BTreeMap::new();

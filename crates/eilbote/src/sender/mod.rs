@@ -37,7 +37,7 @@ use crate::cluster::{
 };
 use crate::config::Settings;
 use crate::delivery::Generation;
-use crate::memory::Shortage;
+use crate::memory::{Shortage, prefetch};
 use crate::net::transport::{Event, Transport};
 use crate::stats::Meter;
 use crate::util::clock::{OVERSLEPT, TimestampCache, earliest};
@@ -184,7 +184,11 @@ impl Sender {
     fn read_notices(&mut self, turn: &mut Turn<'_>) -> Vec<Shortage> {
         let (mut notices, mut declined) = (std::mem::take(&mut self.notices), Vec::new());
         self.accumulator.mailbox.collect(&mut notices);
-        for notice in notices.drain(..) {
+        let mut unread = notices.drain(..);
+        while let Some(notice) = unread.next() {
+            if let Some(Notice::Batch(later, _)) = unread.as_slice().get(3) {
+                self.scheduler.partitions.get(*later).inspect(|partition| prefetch::whole(*partition));
+            }
             match notice {
                 // A notice may be slow enough to find its partition forgotten, or its id given to another. That one
                 // then looks into its queue and finds nothing.
@@ -224,6 +228,7 @@ impl Sender {
                 Notice::Look => self.plan_sweep(*turn),
             }
         }
+        drop(unread);
         notices.shrink_to(1024);
         self.notices = notices;
         declined
@@ -376,7 +381,12 @@ impl Sender {
         let Accumulator { results, cursors, pool, .. } = &*self.accumulator;
         results.failures.log_the_rest();
         let idle_since = turn.now.checked_sub(turn.settings.metadata_max_idle.max(LEAST_SWEEP_INTERVAL));
-        let forgot_topics = self.topics.forget_idle(idle_since, &mut self.scheduler.partitions, &mut self.producer_ids);
+        let forgot_topics = self.topics.forget_idle(
+            idle_since,
+            &mut self.scheduler.partitions,
+            &mut self.producer_ids,
+            &results.counts,
+        );
         if forgot_topics {
             self.scheduler.shrink_to_fit();
         }

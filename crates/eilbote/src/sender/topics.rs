@@ -16,6 +16,7 @@ use super::scheduler::Partitions;
 use super::{Turn, produce};
 use crate::accumulator::{MetadataCache, PartitionId, PartitionQueue};
 use crate::cluster::{ControlFailure, MetadataUpdater};
+use crate::delivery::Counts;
 use crate::memory::Pool;
 use crate::{Error, ErrorKind, Result};
 
@@ -191,14 +192,20 @@ impl Topics {
     }
 
     /// Forgets the topics that have not been used since `time`, and returns whether there were any.
-    pub fn forget_idle(&mut self, time: Option<Instant>, partitions: &mut Partitions, ids: &mut ProducerIds) -> bool {
+    pub fn forget_idle(
+        &mut self,
+        time: Option<Instant>,
+        partitions: &mut Partitions,
+        ids: &mut ProducerIds,
+        counts: &Counts,
+    ) -> bool {
         let idle = self.all.iter().filter(|(_, topic)| Some(topic.last_used) <= time);
         let before = self.all.len();
         for index in idle.map(|(index, _)| index).collect::<Vec<_>>() {
             let topic = &self.all[index];
             if topic.partitions.iter().all(|&id| partitions[id].is_unused())
                 && topic.partitions.iter().all(|&id| ids.may_forget(id, partitions[id].sequence.producer))
-                && self.cache.forget(&topic.name)
+                && self.cache.forget(&topic.name, counts)
             {
                 self.by_name.remove(&topic.name);
                 for id in self.all.remove(index).partitions {

@@ -1,10 +1,11 @@
 //! Appends a record to its partition's open batch, on the caller's thread.
 //!
-//! This file has the first attempt, which never waits. If that does not get through, the send goes on in [waiting] or
-//! in [nonblocking].
+//! Nearly every record takes the short way in [plain]. This file has the first attempt of all others, which never
+//! waits. If that does not get through, the send goes on in [waiting] or in [nonblocking].
 
 mod errors;
 mod nonblocking;
+mod plain;
 mod refusals;
 mod reroute;
 mod routes;
@@ -52,7 +53,7 @@ pub(super) struct Held<'a> {
 impl Held<'_> {
     #[inline(always)]
     fn unchanged(stop: Stop) -> Box<Self> {
-        rarely(|| Box::new(Self { changed: None, stop }))
+        out_of_line(|| Box::new(Self { changed: None, stop }))
     }
 }
 
@@ -76,7 +77,10 @@ impl Appender {
 
     #[inline(always)]
     pub async fn put<W: Watch>(&self, record: &Record<'_>, mut watch: W) -> Result<W::Output> {
-        let held = match self.begin(record, Priority::Normal, &mut watch) {
+        if let Some(output) = self.append_plain(record, &mut watch) {
+            return Ok(output);
+        }
+        let held = match out_of_line(|| self.begin(record, Priority::Normal, &mut watch)) {
             Ok(output) => return Ok(output),
             Err(held) => held,
         };
@@ -84,10 +88,13 @@ impl Appender {
         Box::pin(self.finish_by_waiting(record, held, &mut watch)).await
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn put_blocking<W: Watch>(&self, record: &Record<'_>, mut watch: W) -> Result<W::Output> {
-        self.begin(record, Priority::Normal, &mut watch).or_else(|held| {
-            rarely(|| {
+        if let Some(output) = self.append_plain(record, &mut watch) {
+            return Ok(output);
+        }
+        out_of_line(move || {
+            self.begin(record, Priority::Normal, &mut watch).or_else(|held| {
                 let Held { changed, stop } = *held;
                 let waited = block_on(self.wait_and_put(changed.as_ref().unwrap_or(record), stop, &mut watch))?;
                 Ok(waited.after_those_behind(&self.core.accumulator))
@@ -95,10 +102,15 @@ impl Appender {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn try_put<W: Watch>(&self, record: &Record<'_>, mut watch: W) -> Result<W::Output> {
-        self.begin(record, Priority::Impatient, &mut watch)
-            .or_else(|held| rarely(|| self.finish_without_waiting(record, held, &mut watch)))
+        if let Some(output) = self.append_plain(record, &mut watch) {
+            return Ok(output);
+        }
+        out_of_line(move || {
+            self.begin(record, Priority::Impatient, &mut watch)
+                .or_else(|held| self.finish_without_waiting(record, held, &mut watch))
+        })
     }
 
     pub(super) async fn finish_by_waiting<W: Watch>(
@@ -122,7 +134,6 @@ impl Appender {
     }
 
     /// Runs the interceptors, checks the timestamp and makes the first attempt.
-    #[inline(always)]
     fn begin<'a, W: Watch>(
         &self,
         record: &'a Record<'a>,
@@ -137,7 +148,6 @@ impl Appender {
         }
     }
 
-    #[inline(never)]
     fn begin_intercepted<'a, W: Watch>(
         &self,
         record: &'a Record<'a>,
@@ -173,10 +183,10 @@ impl Appender {
     fn attempt<W: Watch>(&self, record: &Record<'_>, priority: Priority, watch: &mut W) -> Result<W::Output, Stop> {
         match Local::with(
             #[inline(always)]
-            |local| self.attempt_with(local, record, priority, watch),
+            |local| Some(self.attempt_with(local, record, priority, watch)),
         ) {
             Some(result) => result,
-            None => rarely(|| self.attempt_with(&mut Local::default(), record, priority, watch)),
+            None => out_of_line(|| self.attempt_with(&mut Local::default(), record, priority, watch)),
         }
     }
 
@@ -214,7 +224,7 @@ impl Appender {
         priority: Priority,
         watch: &mut W,
     ) -> Result<W::Output, Stop> {
-        let (accumulator, queues) = (&*self.core.accumulator, &cursor.queues.load()[..]);
+        let (accumulator, queues) = (&*self.core.accumulator, &*cursor.queues);
         let arrival = Arrival { record, fields_len: record.fields().encoded_len(), timestamp };
         let (index, sticky) = match self.fixed_partition(record, queues)? {
             Some(index) => (index, None),
@@ -225,7 +235,7 @@ impl Appender {
         };
         match queues[index].append_quietly(accumulator, arrival, watch) {
             Some(output) => Ok(output),
-            None => rarely(move || self.append(queues, index, sticky, (arrival, priority), watch)),
+            None => out_of_line(move || self.append(queues, index, sticky, (arrival, priority), watch)),
         }
     }
 
@@ -273,10 +283,9 @@ fn check_size(settings: &Settings, arrival: Arrival<'_>) -> Result<()> {
 }
 
 /// Runs `work` out of line. Its result comes back through a variable of its own, so that the compiler can keep the
-/// usual path's result in registers rather than where `work` would have written it.
+/// inlined path's result in registers rather than where `work` would have written it.
 #[inline(always)]
-fn rarely<T>(work: impl FnOnce() -> T) -> T {
-    #[cold]
+fn out_of_line<T>(work: impl FnOnce() -> T) -> T {
     #[inline(never)]
     fn run<T>(work: impl FnOnce() -> T, result: &mut Option<T>) {
         *result = Some(work());

@@ -124,7 +124,7 @@ impl Appender {
         };
         let now = accumulator.clock.now();
         let place = accumulator.metadata.join(topic, route, Kind::Staged, now);
-        let (output, watch) = watch.defer(|| Outcome::new(place.topic.clone(), -1, accumulator.process));
+        let (output, watch) = watch.defer(|| Outcome::open(place.topic.clone(), -1, accumulator.process));
         accumulator.staging.push(Staged::new(arrival, now, place, flush_guard, watch, room));
         Ok(Ok(output))
     }

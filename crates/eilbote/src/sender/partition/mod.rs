@@ -27,7 +27,7 @@ use crate::accumulator::{Availability, Batch, Head, PartitionQueue};
 use crate::cluster::ConnectionKey;
 use crate::config::{Acks, AfterFailure, Settings};
 use crate::delivery::Written;
-use crate::memory::{BatchBuffer, Owner};
+use crate::memory::{BatchBuffer, Owner, prefetch};
 use crate::{Error, Result};
 
 /// Brokers remember this many batches per producer and partition, so no more may be unsettled behind the oldest.
@@ -148,6 +148,15 @@ impl PartitionState {
             flow: Flow::Flowing,
             next_serial: 0,
         }
+    }
+
+    pub fn prefetch_queue(&self) {
+        prefetch::whole(&*self.queue);
+        self.entries.front().inspect(|entry| prefetch::whole::<Entry>(entry));
+    }
+
+    pub fn prefetch_first_batch(&self) {
+        self.entries.front().inspect(|entry| entry.batch.prefetch());
     }
 
     /// Notices from different callers may arrive in any order, so the more pressing word stands.

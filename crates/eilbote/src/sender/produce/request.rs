@@ -10,7 +10,7 @@ use super::encode::{self, BY_TOPIC_ID, FRAMING, Writer};
 use super::{AttemptError, InFlightRequest, Part, Remedy};
 use crate::accumulator::{BATCH_OVERHEAD, PartitionId};
 use crate::cluster::ConnectionKey;
-use crate::memory::BatchBuffer;
+use crate::memory::{BatchBuffer, prefetch};
 use crate::net::transport::{Frame, Transport};
 use crate::sender::brokers::{self, Backlog};
 use crate::sender::partition::{BatchState, Entry, Limits, Queued};
@@ -40,7 +40,7 @@ impl Sender {
         if batches.is_empty() {
             return;
         }
-        batches.sort_unstable_by_key(|(part, ..)| (part.topic, part.partition));
+        batches.sort_by_cached_key(|(part, ..)| (part.topic, part.partition));
         let parts: Vec<_> = batches.iter().map(|(part, ..)| *part).collect();
         let batch_bytes = batches.iter().map(|(_, header, _)| header.batch_len()).sum();
         let (frame, version) = match self.encode(key, batches, turn) {
@@ -70,6 +70,7 @@ impl Sender {
         let wave = *self.brokers.pipeline_mut(key).wave.get_or_insert(turn.now);
         while let Some(&id) = self.brokers.pipeline(key).ready.front() {
             let scheduler = &mut self.scheduler;
+            scheduler.partitions.prefetch(self.brokers.pipeline(key).ready.iter().copied());
             let is_queued = scheduler.partitions.get(id).is_some_and(|partition| partition.queued == queued);
             // Batches that opened behind this wave wait for the next, or it would chase them while they are tiny.
             let head = scheduler.next_batch(id, turn).filter(|_| is_queued);
@@ -154,7 +155,11 @@ impl Sender {
         let mut writer = Writer::new(head, version, settings, by_topic().count(), batches.len());
         for (topic, batches) in by_topic() {
             writer.begin_topic(&topic.name, topic.id, batches.len());
-            batches.iter().for_each(|(part, header, body)| writer.batch(part.partition, header, body.clone()));
+            for (index, (part, header, body)) in batches.iter().enumerate() {
+                batches.get(index + 2).inspect(|(.., later)| prefetch::whole(&**later));
+                batches.get(index + 1).inspect(|(.., next)| next.pieces().take(2).for_each(prefetch::whole));
+                writer.batch(part.partition, header, body.clone());
+            }
             writer.end_topic();
         }
         Ok((writer.finish(), version))

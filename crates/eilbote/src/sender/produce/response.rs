@@ -36,7 +36,10 @@ impl Sender {
     }
 
     fn on_response(&mut self, request: &InFlightRequest, response: &ProduceResponse, turn: Turn<'_>) {
-        for (part, response) in request.parts.iter().zip(match_up(request, response, &self.topics)) {
+        let mut parts = request.parts.iter();
+        for response in match_up(request, response, &self.topics) {
+            let Some(part) = parts.next() else { break };
+            self.scheduler.partitions.prefetch(parts.clone().map(|part| part.id));
             let answer = match response {
                 Some(response) => error_codes::read(response, &self.scheduler.partitions[part.id].queue, turn.settings),
                 None => {
@@ -86,13 +89,15 @@ fn match_up<'a>(
     topics: &Topics,
 ) -> Vec<Option<&'a PartitionProduceResponse>> {
     let InFlightRequest { parts, topic_ids, .. } = request;
-    let mut matched = vec![None; parts.len()];
+    let (mut matched, mut next) = (vec![None; parts.len()], 0);
     for topic in &response.responses {
         let by_id = topic_ids.binary_search_by_key(&topic.topic_id, |(id, _)| *id).ok().map(|at| topic_ids[at].1);
         let Some(index) = by_id.or_else(|| topics.index_of(&topic.name)) else { continue };
         for partition in &topic.partition_responses {
-            if let Ok(at) = parts.binary_search_by_key(&(index, partition.index), |it| (it.topic, it.partition)) {
-                matched[at] = Some(partition);
+            let (wanted, key) = ((index, partition.index), |it: &Part| (it.topic, it.partition));
+            let in_order = parts.get(next).filter(|part| key(part) == wanted).map(|_| next);
+            if let Some(at) = in_order.or_else(|| parts.binary_search_by_key(&wanted, key).ok()) {
+                (matched[at], next) = (Some(partition), at + 1);
             }
         }
     }

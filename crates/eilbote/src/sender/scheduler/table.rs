@@ -9,6 +9,7 @@ use std::ops::{Index, IndexMut};
 use slab::Slab;
 
 use crate::accumulator::PartitionId;
+use crate::memory::prefetch;
 use crate::sender::partition::PartitionState;
 
 #[derive(Default)]
@@ -42,6 +43,15 @@ impl Partitions {
         self.all.get(id).map(|(partition, _)| &**partition)
     }
 
+    /// For a loop over many partitions: starts to fetch those that come `next`, so that the loop need not wait for them.
+    /// Each step follows pointers that the step before has fetched.
+    pub fn prefetch(&self, mut next: impl Iterator<Item = PartitionId>) {
+        let mut next = || self.get(next.next()?);
+        next().inspect(|partition| partition.prefetch_first_batch());
+        next().inspect(|partition| partition.prefetch_queue());
+        next().inspect(|partition| prefetch::whole(*partition));
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (PartitionId, &PartitionState)> {
         self.all.iter().map(|(id, (partition, _))| (id, &**partition))
     }
@@ -68,6 +78,7 @@ impl Partitions {
 
     /// The partition to schedule next. Call [`scheduled`](Self::scheduled) when that is done.
     pub(super) fn next_changed(&mut self) -> Option<PartitionId> {
+        self.changed.get(2).and_then(|id| self.get(*id)).inspect(|partition| prefetch::whole(*partition));
         std::iter::from_fn(|| self.changed.pop_front()).find(|id| self.all.contains(*id))
     }
 
