@@ -30,7 +30,7 @@ class Workload:
     headers: int = 0  # up to three
     partitions: int = 12  # of each topic
     way: str = "plain"  # see job/src/lib.rs and ours/src/main.rs; a command line knows "pipe" and "zstd-dc"
-    group: int = 0  # records in a transaction, or in each millisecond of a paced run
+    group: int = 0  # records in a transaction or a bulk send, or in each millisecond of a paced run
     input: str = ""  # a command line's format
     stored: str = ""  # how that input is saved: see inputs.py
     flags: list[str] = field(default_factory=list)  # more of them for a command line

@@ -88,6 +88,7 @@ fn main() {
         "transactions" => transactions(job),
         "async" => ways::from_tasks(Box::leak(Box::new(new()))),
         "callback" => ways::with_callbacks(&new()),
+        "bulk" => ways::in_bulk(&new()),
         "typed" => ways::typed(&new()),
         "interceptor" => ways::intercepted(job),
         "spool" => ways::spooled(job),

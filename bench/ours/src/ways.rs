@@ -29,6 +29,19 @@ pub fn with_callbacks(eilbote: &Eilbote) {
     });
 }
 
+/// The job's `group` is the records in each call.
+pub fn in_bulk(eilbote: &Eilbote) {
+    let len = eilbote.job.option("group");
+    eilbote.measure(|mut numbers| {
+        let mut records = Vec::with_capacity(len);
+        while numbers.len() > 0 {
+            records.clear();
+            records.extend(numbers.by_ref().take(len).map(|number| eilbote.record(number)));
+            eilbote.producer.send_all_blocking(&records).unwrap();
+        }
+    });
+}
+
 pub fn typed(eilbote: &Eilbote) {
     let job = eilbote.job;
     let topic: Topic<[u8], [u8]> = eilbote.producer.topic(job.topic(0), Raw, Raw);

@@ -45,7 +45,7 @@ mod models;
 mod simulator;
 
 pub use config::{Acks, Address, Config, ConfigEntry, Mechanism, Placement, Token};
-pub use delivery::{Delivery, Failure, Failures, Mark, block_on_timeout};
+pub use delivery::{BulkDelivery, Delivery, Failure, Failures, Mark, block_on_timeout};
 pub use eilbote_wire::codec::Codec;
 pub use error::{BoxError, Error, ErrorKind, Fate, Result};
 pub use producer::{AsRecord, Entry, Produce, Producer, RecordSink, Topic};

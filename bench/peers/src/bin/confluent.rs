@@ -17,13 +17,14 @@ struct Confluent<'a> {
 
 impl Confluent<'_> {
     fn record(&self, number: usize) -> ProducerRecord<&'static [u8], &'static [u8]> {
-        let job = self.job;
-        let record = ProducerRecord::with_key(job.topic(number).into(), job.key(number), Some(job.value(number)));
+        let (job, topic) = (self.job, self.job.topic(number).into());
+        let (key, value) = (job.key(number), Some(job.value(number)));
         if job.headers.is_empty() {
-            return record;
+            return ProducerRecord::with_key(topic, key, value);
         }
         let header = |(name, value): &(&str, &str)| RecordHeader::new((*name).into(), Some(value.as_bytes().into()));
-        record.set_headers(Some(RecordHeaders::with_header_iter(job.headers.iter().map(header))))
+        let headers = RecordHeaders::with_header_iter(job.headers.iter().map(header));
+        ProducerRecord::with_partition_key_headers(topic, None, key, value, headers).unwrap()
     }
 }
 

@@ -7,7 +7,7 @@ use eilbote_wire::batch::{Builder, Header};
 use eilbote_wire::codec::Codec;
 use eilbote_wire::record::{self as wire, Fields, MAX_POSITION_LEN, RecordView, Records};
 
-use super::Head;
+use super::{Accumulator, Arrival, Attach, Head};
 use crate::delivery::{Callbacks, Failed, FlushGuard, Generation, Issuer, Promise, Promises, Written};
 use crate::memory::{BatchBuffer, Permits, prefetch};
 use crate::{Error, Fate, Result};
@@ -33,6 +33,44 @@ pub(crate) struct OpenBatch {
 }
 
 impl OpenBatch {
+    /// Appends the record, if it fits into the last chunk and leaves the batch no longer than `limit`.
+    #[inline(always)]
+    pub fn append_within<W: Attach>(
+        &mut self,
+        limit: usize,
+        accumulator: &Accumulator,
+        arrival: Arrival<'_>,
+        watch: &mut W,
+    ) -> Option<W::Output> {
+        let position = self.header.next_position(arrival.timestamp, arrival.fields_len);
+        let (start, len) = (self.header.body_len, position.record_len());
+        if start + len > limit || self.header.count >= accumulator.settings.batch_records {
+            return None;
+        }
+        let mut room = self.body.room(start).get_mut(..len)?;
+        prefetch::behind(room);
+        position.put(&mut room);
+        arrival.record.fields().put(&mut room);
+        Some(self.count_in(accumulator, arrival.timestamp, len, watch))
+    }
+
+    /// Makes a record that was just written part of the batch.
+    #[inline(always)]
+    pub(super) fn count_in<W: Attach>(
+        &mut self,
+        accumulator: &Accumulator,
+        timestamp: i64,
+        len: usize,
+        watch: &mut W,
+    ) -> W::Output {
+        let index = self.header.count as u32;
+        self.header.add(timestamp, len);
+        if W::HAS_CALLBACK || accumulator.is_intercepted {
+            self.callbacks.get_or_insert_with(|| Callbacks::new(&accumulator.pool)).note(index, timestamp);
+        }
+        watch.attach(self, index, timestamp)
+    }
+
     pub(super) fn close(self) -> Batch {
         let Self { header, mut body, outcome, callbacks, flush_guard, created, permits, .. } = self;
         body.set_len(header.body_len);

@@ -21,7 +21,7 @@ mod watch;
 
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 pub(crate) use batch::{Batch, Cut, OVERHEAD as BATCH_OVERHEAD, OpenBatch};
 pub(crate) use cursors::{Cursor, Cursors, Local};
@@ -33,10 +33,10 @@ pub(crate) use partition_queue::{
     Appended, Arrival, Availability, Head, PartitionId, PartitionQueue, Standing, Supplies,
 };
 pub(crate) use reachability::{HEARTBEAT, Reachability};
-pub(crate) use staging::{NoRoom, Staged, Staging};
+pub(crate) use staging::{NoRoom, Room, Staged, Staging};
 pub(crate) use sticky::StickyPartitioner;
 pub(crate) use wait_line::{Kind, Route, Ticket, no_such_partition};
-pub(crate) use watch::{Callback, Deferred, Unwatched, Watch, WithDelivery};
+pub(crate) use watch::{Attach, Callback, Deferred, Unwatched, Watch, WithDelivery};
 
 use crate::Error;
 use crate::config::Settings;
@@ -120,11 +120,6 @@ impl Accumulator {
 impl Head {
     /// When the batch wants to leave, unless a flush is waiting for it.
     pub fn due(self, settings: &Settings) -> Instant {
-        if self.is_full { self.created } else { self.created + linger(settings) }
+        if self.is_full { self.created } else { self.created + settings.linger }
     }
-}
-
-/// The system rounds a sleep up to whole milliseconds, so we aim that much short of `linger.ms`.
-pub(crate) fn linger(settings: &Settings) -> Duration {
-    settings.linger - Duration::from_millis(1).min(settings.linger / 2)
 }

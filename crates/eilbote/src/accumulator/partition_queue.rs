@@ -10,7 +10,7 @@ use super::batch::{self, Batch, OpenBatch};
 use super::halt::{Halt, LATEST};
 #[cfg(not(loom))]
 use super::lock::Lock;
-use super::{Accumulator, FULL_BYTES, Notice, Ticket, Watch};
+use super::{Accumulator, Attach, FULL_BYTES, Notice, Ticket};
 use crate::delivery::{Accepted, FlushGuard, Generation, Outcome};
 use crate::memory::{Account, BatchBuffer, Need, Owner, Permits, Priority, Shortage, prefetch};
 #[cfg(loom)]
@@ -56,7 +56,7 @@ pub(crate) enum Standing<'a> {
     Newcomer,
     /// It is the first in the partition's line.
     First,
-    /// So is this, and it has been accepted since then.
+    /// It was accepted at this time, and its turn has come.
     Staged { ticket: Ticket, flush_guard: &'a FlushGuard, accepted: Instant },
 }
 
@@ -174,7 +174,7 @@ impl PartitionQueue {
 
     /// The way of nearly every record: into the last chunk of the open batch. `None` if anything else has to happen.
     #[inline(always)]
-    pub fn append_quietly<W: Watch>(
+    pub fn append_quietly<W: Attach>(
         &self,
         accumulator: &Accumulator,
         arrival: Arrival<'_>,
@@ -183,20 +183,7 @@ impl PartitionQueue {
         prefetch::second_line_of(&self.batches);
         let batches = &mut *self.batches.lock();
         let open = batches.open.as_mut()?;
-        let position = open.header.next_position(arrival.timestamp, arrival.fields_len);
-        let len = position.record_len();
-        if open.header.body_len + len > open.quiet_len || open.header.count >= accumulator.settings.batch_records {
-            return None;
-        }
-        let start = open.header.body_len;
-        open.body.room(start).get(..len)?;
-        // Counting comes first, because an atomic operation behind the copy would wait for it.
-        let output = count_in(accumulator, open, arrival.timestamp, len, watch);
-        let mut room = &mut open.body.room(start)[..len];
-        prefetch::behind(room);
-        position.put(&mut room);
-        arrival.record.fields().put(&mut room);
-        Some(output)
+        open.append_within(open.quiet_len, accumulator, arrival, watch)
     }
 
     pub fn account(&self) -> Account {
@@ -205,7 +192,7 @@ impl PartitionQueue {
 
     /// Appends a newcomer with memory that is taken outside the lock, unless that would mean waiting. `Ok(Err(None))`
     /// means that the partition is held.
-    pub fn try_append<W: Watch>(
+    pub fn try_append<W: Attach>(
         &self,
         accumulator: &Accumulator,
         arrival: Arrival<'_>,
@@ -221,7 +208,7 @@ impl PartitionQueue {
                     accumulator.pool.try_reserve(need, priority).map(|it| supplies.memory = Some(it))
                 }
                 Appended::LacksPermit => {
-                    Permits::try_take(&accumulator.pool, self.account()).map(|it| supplies.permit = Some(it))
+                    Permits::try_take(&accumulator.pool, self.account(), 1).map(|it| supplies.permit = Some(it))
                 }
             };
             if let Err(shortage) = supplied {
@@ -231,7 +218,7 @@ impl PartitionQueue {
     }
 
     /// Appends a staged record. It brings its own part of the buffer, so it never waits for memory.
-    pub fn append_staged<W: Watch>(
+    pub fn append_staged<W: Attach>(
         &self,
         accumulator: &Accumulator,
         arrival: Arrival<'_>,
@@ -251,7 +238,7 @@ impl PartitionQueue {
 
     /// Appends if the record fits into what its batch has, or if `supplies` has what earlier calls lacked.
     /// What is not needed of that memory goes back to the pool.
-    pub fn append<W: Watch>(
+    pub fn append<W: Attach>(
         &self,
         accumulator: &Accumulator,
         arrival: Arrival<'_>,
@@ -318,7 +305,10 @@ impl PartitionQueue {
             position.put(&mut out);
             arrival.record.fields().put(&mut out);
         }
-        let output = count_in(accumulator, open, arrival.timestamp, position.record_len(), watch);
+        let output = open.count_in(accumulator, arrival.timestamp, position.record_len(), watch);
+        if open.permits.is_none() {
+            watch.append_more(accumulator, open, batches.limit);
+        }
         // A staged record may have dated the batch so far back that no newcomer may join it without a look at that.
         batches.is_backdated =
             matches!(standing, Standing::Staged { .. }) && is_too_old(open, &|| accumulator.clock.now());
@@ -441,8 +431,9 @@ impl PartitionQueue {
         self.availability.store(availability as u32, Ordering::Relaxed);
     }
 
-    pub fn has_same_owner_as(&self, other: &Self) -> bool {
-        self.owner.load(Ordering::Relaxed) == other.owner.load(Ordering::Relaxed)
+    /// The same number for all partitions whose memory has the same [`Owner`].
+    pub fn owner(&self) -> usize {
+        self.owner.load(Ordering::Relaxed)
     }
 
     #[inline]
@@ -481,23 +472,6 @@ impl PartitionQueue {
         let open = batches.open.as_ref().map_or(0, |open| open.header.body_len);
         open + batches.closed_bytes + self.progress.taken.load(Ordering::Relaxed)
     }
-}
-
-/// Makes a record that was just written part of the batch.
-#[inline(always)]
-fn count_in<W: Watch>(
-    accumulator: &Accumulator,
-    open: &mut OpenBatch,
-    timestamp: i64,
-    len: usize,
-    watch: &mut W,
-) -> W::Output {
-    let index = open.header.count as u32;
-    open.header.add(timestamp, len);
-    if W::HAS_CALLBACK || accumulator.is_intercepted {
-        open.callbacks.get_or_insert_with(|| crate::delivery::Callbacks::new(&accumulator.pool)).note(index, timestamp);
-    }
-    watch.attach(open, index, timestamp)
 }
 
 impl std::fmt::Display for PartitionQueue {

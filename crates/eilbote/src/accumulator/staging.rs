@@ -127,7 +127,7 @@ impl Staging {
     ) -> Result<Room, NoRoom> {
         let permit = self.pool.limits_records().then(|| match priority {
             Priority::Urgent => Ok(Permits::overdraw(&self.pool, Account::STAGED)),
-            _ => Permits::try_take(&self.pool, Account::STAGED),
+            _ => Permits::try_take(&self.pool, Account::STAGED, 1),
         });
         let permit = permit.transpose().map_err(NoRoom::Buffer)?;
         let (bytes, mut state) = (len + OVERHEAD, self.state.lock());

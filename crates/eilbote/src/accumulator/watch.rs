@@ -7,7 +7,8 @@ use super::{Accumulator, Arrival, OpenBatch, PartitionQueue, Standing};
 use crate::delivery::{Callbacks, Delivery, FlushGuard, Issuer, Outcome, Promise, Promises};
 use crate::{Ack, Error, Result};
 
-pub(crate) trait Watch {
+/// What an append needs of a [`Watch`].
+pub(crate) trait Attach {
     /// What the send returns.
     type Output;
     /// Whether the batch needs its callbacks.
@@ -16,21 +17,30 @@ pub(crate) trait Watch {
     /// Runs under the partition's lock, when the record has become number `index` of `batch`.
     fn attach(&mut self, batch: &mut OpenBatch, index: u32, timestamp: i64) -> Self::Output;
 
-    /// Runs instead if an interceptor filtered the record.
+    /// Runs under the same lock, if the record did not get in quietly. A bulk send adds more, up to a length of `limit`.
+    #[inline(always)]
+    fn append_more(&mut self, _: &Accumulator, _: &mut OpenBatch, _limit: usize) {}
+}
+
+/// A watch of one record.
+pub(crate) trait Watch: Attach {
+    /// Runs in place of an append if an interceptor filtered the record.
     fn filtered(&mut self) -> Self::Output;
 
-    /// Runs instead if the record is staged. `outcome` makes one for this record alone.
+    /// Runs in place of an append if the record is staged. `outcome` makes one for this record alone.
     fn defer(&mut self, outcome: impl FnOnce() -> Issuer) -> (Self::Output, Deferred);
 }
 
 pub(crate) struct Unwatched;
 
-impl Watch for Unwatched {
+impl Attach for Unwatched {
     type Output = ();
 
     #[inline(always)]
     fn attach(&mut self, _: &mut OpenBatch, _: u32, _: i64) {}
+}
 
+impl Watch for Unwatched {
     fn filtered(&mut self) {}
 
     fn defer(&mut self, _: impl FnOnce() -> Issuer) -> ((), Deferred) {
@@ -40,14 +50,16 @@ impl Watch for Unwatched {
 
 pub(crate) struct WithDelivery;
 
-impl Watch for WithDelivery {
+impl Attach for WithDelivery {
     type Output = Delivery;
 
     #[inline(always)]
     fn attach(&mut self, batch: &mut OpenBatch, index: u32, timestamp: i64) -> Delivery {
         Delivery::new(batch.outcome.issue(), index, timestamp)
     }
+}
 
+impl Watch for WithDelivery {
     fn filtered(&mut self) -> Delivery {
         Delivery::FILTERED
     }
@@ -60,7 +72,7 @@ impl Watch for WithDelivery {
 
 pub(crate) struct Callback<F>(pub Option<F>);
 
-impl<F: FnOnce(Result<Ack>) + Send + 'static> Watch for Callback<F> {
+impl<F: FnOnce(Result<Ack>) + Send + 'static> Attach for Callback<F> {
     type Output = ();
     const HAS_CALLBACK: bool = true;
 
@@ -72,7 +84,9 @@ impl<F: FnOnce(Result<Ack>) + Send + 'static> Watch for Callback<F> {
             callbacks.push(index, callback);
         }
     }
+}
 
+impl<F: FnOnce(Result<Ack>) + Send + 'static> Watch for Callback<F> {
     fn filtered(&mut self) {
         if let Some(callback) = self.0.take() {
             callback(Ok(Ack::FILTERED));
@@ -113,14 +127,14 @@ impl Deferred {
 
     /// Makes the record a batch of its own, and returns the call that fails it. The caller can leave the line before
     /// that. `outcome` is used only if the record has no delivery.
-    pub fn fail(
+    pub fn fail<F: FnOnce() -> Arc<Outcome>>(
         &mut self,
         accumulator: &Accumulator,
         arrival: Arrival<'_>,
-        outcome: Arc<Outcome>,
+        outcome: F,
         flush_guard: FlushGuard,
         error: Error,
-    ) -> impl FnOnce() + use<> {
+    ) -> impl FnOnce() + use<F> {
         let observed = matches!(self, Self::Callback(_)) || accumulator.is_intercepted;
         let mut callbacks = observed.then(|| Callbacks::new(&accumulator.pool));
         callbacks.iter_mut().for_each(|callbacks| callbacks.note(0, -1));
@@ -128,9 +142,9 @@ impl Deferred {
             (Self::Delivery(outcome), _) => outcome,
             (Self::Callback(Callback(Some(callback))), Some(callbacks)) => {
                 callbacks.push(0, callback);
-                outcome
+                outcome()
             }
-            _ => outcome,
+            _ => outcome(),
         };
         accumulator.results.counts.accepted(&outcome.topic, 1);
         let promise = Promises::from(Promise::new(outcome, 1, flush_guard, callbacks));

@@ -47,7 +47,7 @@ pub(crate) struct MetadataUpdate {
     pub version: i16,
     /// The topics that were asked about.
     pub names: Vec<Arc<str>>,
-    /// Whether records wait for them, as opposed to a refresh of all known topics.
+    /// Whether records wait for them, as opposed to a refresh of known topics.
     pub is_lookup: bool,
 }
 
@@ -189,7 +189,8 @@ impl ControlConnection {
                 let (names, create) = match &question {
                     Question::Lookup(topics) => (topics.iter().cloned().collect(), settings.auto_create_topics),
                     Question::Heartbeat => (Vec::new(), false),
-                    Question::Refresh => (topics(), false),
+                    Question::Refresh(topics) => (topics.iter().cloned().collect(), false),
+                    Question::RefreshAll => (topics(), false),
                 };
                 let request = metadata::request(&names).with_allow_auto_topic_creation(create);
                 self.race.connection.request(now, &request, version, Purpose::Metadata(question, names), io)

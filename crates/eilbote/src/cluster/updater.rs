@@ -13,8 +13,10 @@ use crate::util::clock::earliest;
 pub(crate) enum Question {
     /// Topics that records wait for. Asking may create them.
     Lookup(BTreeSet<Arc<str>>),
-    /// Keeping all known topics fresh, which creates none.
-    Refresh,
+    /// Keeping these topics fresh, which creates none.
+    Refresh(BTreeSet<Arc<str>>),
+    /// The same for all known topics.
+    RefreshAll,
     /// Only whether the cluster answers.
     Heartbeat,
 }
@@ -27,6 +29,8 @@ pub(crate) struct MetadataUpdater {
     again: BTreeSet<Arc<str>>,
     /// Whether something went wrong that fresh metadata may mend.
     stale: bool,
+    /// Topics of which that is true, if it is not of all.
+    stale_topics: BTreeSet<Arc<str>>,
     stale_at: Option<Instant>,
     not_before: Option<Instant>,
     /// Answers in a row after which we had to ask again.
@@ -51,6 +55,17 @@ impl MetadataUpdater {
         self.stale = true;
     }
 
+    pub fn invalidate_topic(&mut self, topic: &Arc<str>) {
+        if !self.stale {
+            self.stale_topics.insert(topic.clone());
+        }
+    }
+
+    /// Whether something is to be asked as soon as the backoff allows.
+    fn has_questions(&self) -> bool {
+        self.stale || !self.stale_topics.is_empty() || !self.again.is_empty()
+    }
+
     /// Makes sure that something is asked at once.
     pub fn invalidate_urgently(&mut self) {
         (self.stale, self.not_before) = (self.stale || self.new.is_empty() && self.again.is_empty(), None);
@@ -71,16 +86,20 @@ impl MetadataUpdater {
         } else if !self.new.is_empty() {
             Some(now)
         } else {
-            let wanted = if self.stale || !self.again.is_empty() { Some(now) } else { self.stale_at };
+            let wanted = if self.has_questions() { Some(now) } else { self.stale_at };
             earliest(wanted.map(|wanted| self.not_before.map_or(wanted, |time| time.max(wanted))), self.heartbeat_at)
         }
     }
 
     pub fn ask(&mut self, now: Instant, settings: &Settings, delays: &mut Delays) -> Vec<Question> {
-        let (mut lookups, mut all) = (std::mem::take(&mut self.new), false);
+        let (mut lookups, mut refresh) = (std::mem::take(&mut self.new), None);
         if self.not_before.is_none_or(|time| time <= now) {
-            all = std::mem::take(&mut self.stale) | self.stale_at.take_if(|time| *time <= now).is_some();
-            if all || !self.again.is_empty() {
+            self.stale |= self.stale_at.take_if(|time| *time <= now).is_some();
+            if self.has_questions() {
+                refresh = match (std::mem::take(&mut self.stale), std::mem::take(&mut self.stale_topics)) {
+                    (true, _) => Some(Question::RefreshAll),
+                    (false, topics) => (!topics.is_empty()).then_some(Question::Refresh(topics)),
+                };
                 lookups.append(&mut self.again);
                 let calm = self.not_before.is_none_or(|time| now > time + 2 * settings.retry_backoff.max);
                 self.streak = if calm { 0 } else { self.streak.saturating_add(1) };
@@ -88,7 +107,7 @@ impl MetadataUpdater {
             }
         }
         let lookup = (!lookups.is_empty()).then_some(Question::Lookup(lookups));
-        let mut questions: Vec<_> = lookup.into_iter().chain(all.then_some(Question::Refresh)).collect();
+        let mut questions: Vec<_> = lookup.into_iter().chain(refresh).collect();
         if questions.is_empty() && self.heartbeat_at.is_some_and(|time| time <= now) {
             questions.push(Question::Heartbeat);
         }
@@ -116,7 +135,8 @@ impl MetadataUpdater {
         self.asking = 0;
         match question {
             Question::Lookup(mut topics) => self.again.append(&mut topics),
-            Question::Refresh => self.stale = true,
+            Question::Refresh(mut topics) => self.stale_topics.append(&mut topics),
+            Question::RefreshAll => self.stale = true,
             Question::Heartbeat => {}
         }
     }

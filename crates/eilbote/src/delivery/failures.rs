@@ -101,7 +101,11 @@ pub struct Mark {
 }
 
 impl Mark {
-    fn into_result(self, remark: &str, cause: Option<&Error>) -> Result<()> {
+    pub(super) fn add(&mut self, error: &Error, records: u64) {
+        *by_fate(error, &mut self.not_written, &mut self.possibly_written) += records;
+    }
+
+    pub(super) fn into_result(self, remark: &str, cause: Option<&Error>) -> Result<()> {
         let fate = if self.possibly_written > 0 { Fate::PossiblyWritten } else { Fate::NotWritten };
         let message = match (self.not_written, self.possibly_written) {
             (0, 0) => return Ok(()),
@@ -220,8 +224,8 @@ impl Ledger {
         let bits_from = |first: u32| AtomicU64::new(u64::MAX >> (64 - (unreported - first).min(64)));
         let unreported_bits = (0..unreported).step_by(64).map(bits_from).collect();
         let mut state = self.state.lock();
-        let (before, Mark { not_written, possibly_written, .. }) = (state.total, &mut state.total);
-        *by_fate(&error, not_written, possibly_written) += u64::from(records);
+        let before = state.total;
+        state.total.add(&error, records.into());
         state.first.get_or_insert_with(|| (before, error.clone()));
         state.latest = Some(error.clone());
         let loss = Arc::new(Loss {

@@ -47,6 +47,12 @@ impl Flushes {
         Ok(state.current_generation())
     }
 
+    pub(super) fn enter_even_if_closed(&self) -> Generation {
+        let mut state = self.state.lock();
+        state.current += 1;
+        state.current_generation()
+    }
+
     /// Adds to a generation that is not finished.
     pub(super) fn enter_again(&self, generation: Generation) {
         *self.state.lock().unfinished(generation) += 1;

@@ -60,16 +60,45 @@ impl Delivery {
         self.read(None)
     }
 
+    /// Whether the record has failed, if it has a result. This does not count as reporting a failure.
     #[inline]
-    fn read(&mut self, waker: Option<&Waker>) -> Option<Result<Ack>> {
-        let Some(outcome) = &self.outcome else { return Some(Ok(Ack::FILTERED)) };
-        match outcome.first.get().filter(|span| span.records.contains(&self.index)) {
-            Some(span) => Some(report(span, outcome.partition, self.index, self.timestamp)),
-            None => self.read_locked(waker),
-        }
+    pub(super) fn has_failed(&mut self, waker: &Waker) -> Option<bool> {
+        self.look(Some(waker), |span, _| span.is_failure(), |ended| ended.is_err())
     }
 
-    fn read_locked(&mut self, waker: Option<&Waker>) -> Option<Result<Ack>> {
+    #[inline]
+    fn read(&mut self, waker: Option<&Waker>) -> Option<Result<Ack>> {
+        let report = |span: &Span, (partition, index, timestamp)| {
+            span.mark_reported(index);
+            span.result(partition, index, timestamp)
+        };
+        self.look(waker, report, |ended| ended)
+    }
+
+    /// Finds the record's span, or else a result that needs none. If there is neither yet, it leaves `waker`.
+    #[inline]
+    fn look<T>(
+        &mut self,
+        waker: Option<&Waker>,
+        from_span: impl FnOnce(&Span, (i32, u32, i64)) -> T,
+        from_result: impl FnOnce(Result<Ack>) -> T,
+    ) -> Option<T> {
+        let Some(outcome) = &self.outcome else { return Some(from_result(Ok(Ack::FILTERED))) };
+        let locked;
+        let (span, partition) = match outcome.first.get().filter(|span| span.records.contains(&self.index)) {
+            Some(span) => (span, outcome.partition),
+            None => match self.find_locked(waker)? {
+                Ok((span, partition)) => {
+                    locked = span;
+                    (&locked, partition)
+                }
+                Err(error) => return Some(from_result(Err(error))),
+            },
+        };
+        Some(from_span(span, (partition, self.index, self.timestamp)))
+    }
+
+    fn find_locked(&mut self, waker: Option<&Waker>) -> Option<Result<(Span, i32)>> {
         let outcome = self.outcome.as_ref()?;
         if let Err(error) = outcome.process.ensure_current() {
             // The parent goes on sending it.
@@ -77,20 +106,14 @@ impl Delivery {
             return Some(Err(error.with_fate(Fate::PossiblyWritten)));
         }
         match outcome.find(self.index, waker.map(|waker| (&mut self.waker_index, waker))) {
-            Found::Span(span) => Some(report(&span, outcome.partition, self.index, self.timestamp)),
+            Found::Span(span) => Some(Ok((span, outcome.partition))),
             Found::Moved(delivery) => {
                 *self = delivery;
-                self.read(waker)
+                self.find_locked(waker)
             }
             Found::Nothing => None,
         }
     }
-}
-
-#[inline]
-fn report(span: &Span, partition: i32, index: u32, timestamp: i64) -> Result<Ack> {
-    span.mark_reported(index);
-    span.result(partition, index, timestamp)
 }
 
 impl Future for Delivery {

@@ -1,6 +1,7 @@
 //! What becomes of records, and the ways in which callers learn of it: deliveries, callbacks, flushes and the log.
 
 mod block_on_timeout;
+mod bulk;
 mod callbacks;
 mod counts;
 mod failed_records;
@@ -13,6 +14,7 @@ mod promise;
 use std::sync::{Arc, mpsc};
 
 pub use block_on_timeout::block_on_timeout;
+pub use bulk::BulkDelivery;
 pub(crate) use callbacks::{CallbackJob, Callbacks};
 pub(crate) use counts::{Accepted, Counts};
 pub use failures::{Failure, Failures, Mark};
@@ -77,6 +79,11 @@ impl Results {
     /// Lets a new batch in, unless the producer is closed.
     pub fn admit(self: &Arc<Self>) -> Result<FlushGuard> {
         Ok(FlushGuard { generation: self.flushes.enter()?, results: self.clone() })
+    }
+
+    /// Lets a record in that fails at once, even if the producer is closed.
+    pub fn admit_failure(self: &Arc<Self>) -> FlushGuard {
+        FlushGuard { generation: self.flushes.enter_even_if_closed(), results: self.clone() }
     }
 
     /// Records that were written, or sent with `acks=0`.

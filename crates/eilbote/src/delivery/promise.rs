@@ -73,6 +73,11 @@ impl Span {
     }
 
     #[inline]
+    pub fn is_failure(&self) -> bool {
+        self.result.is_err()
+    }
+
+    #[inline]
     fn loss(&self) -> Option<&Arc<Loss>> {
         self.result.as_ref().err().map(|(loss, _)| loss)
     }

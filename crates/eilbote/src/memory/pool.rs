@@ -178,6 +178,29 @@ impl Pool {
         Chunk { buffer: Buffer::default(), account, charge: bytes }
     }
 
+    /// Counts the bytes of all `claims`, or of none. Each buffer that it returns gives one claim back.
+    pub fn try_charge_all(self: &Arc<Self>, claims: &[(Account, usize)]) -> Result<Vec<BatchBuffer>, Shortage> {
+        let mut state = self.state.lock();
+        // Shares are there for the sake of others, and would keep out for good what needs most of the buffer.
+        let is_alone = state.budget.shares.used() == 0 && !state.budget.has_waiters();
+        for (taken, &(account, bytes)) in claims.iter().enumerate() {
+            if is_alone {
+                state.budget.shares.take(account, bytes);
+            } else if let Err(shortage) = state.budget.try_take(Claim { account, bytes, priority: Priority::Impatient })
+            {
+                claims[..taken].iter().for_each(|&(account, bytes)| state.budget.shares.give_back(account, bytes));
+                return Err(shortage);
+            }
+        }
+        drop(state);
+        let held = |&(account, charge): &(Account, usize)| {
+            let mut held = BatchBuffer::empty(self.clone());
+            held.push(Chunk { buffer: Buffer::default(), account, charge });
+            held
+        };
+        Ok(claims.iter().map(held).collect())
+    }
+
     /// Counts a staged record, if there is room, until it is [unstaged](Self::unstage).
     pub fn try_stage(&self, bytes: usize, priority: Priority) -> Result<(), Shortage> {
         self.state.lock().budget.try_take(Claim { account: Account::STAGED, bytes, priority })

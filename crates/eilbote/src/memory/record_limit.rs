@@ -20,13 +20,13 @@ impl Permits {
         Self { pool: pool.clone(), account, records: 1 }
     }
 
-    /// A permit at once, unless the limit is reached or somebody is waiting.
-    pub fn try_take(pool: &Arc<Pool>, account: Account) -> Result<Self, Shortage> {
+    /// Permits at once, unless they are over the limit or somebody is waiting.
+    pub fn try_take(pool: &Arc<Pool>, account: Account, records: usize) -> Result<Self, Shortage> {
         let taken = pool.with_record_budget(|budget| {
-            let is_free = !budget.has_waiters() && budget.shares.used() < budget.shares.limit;
-            is_free.then(|| budget.shares.take(account, 1))
+            let is_free = !budget.has_waiters() && budget.shares.used() + records <= budget.shares.limit;
+            is_free.then(|| budget.shares.take(account, records))
         });
-        taken.map(|()| Self::one(pool, account)).ok_or(Shortage::Records)
+        taken.map(|()| Self { pool: pool.clone(), account, records }).ok_or(Shortage::Records)
     }
 
     /// A permit even beyond the limit, for a record that must not wait.

@@ -23,6 +23,7 @@ mod dial;
 mod framed;
 mod handshake;
 mod outbox;
+mod poll;
 pub(crate) mod sasl;
 mod session;
 mod socket;
@@ -173,7 +174,7 @@ impl Network {
         if !self.skipped_sockets {
             let timeout = if has_news { Some(Duration::ZERO) } else { timeout };
             let until_deadline = self.next_deadline.map(|at| at.saturating_duration_since(Instant::now()));
-            match self.poll.poll(&mut self.ready, timeout.into_iter().chain(until_deadline).min()) {
+            match poll::wait(&mut self.poll, &mut self.ready, timeout.into_iter().chain(until_deadline).min()) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => self.ready.clear(),
                 other => other?,
             }

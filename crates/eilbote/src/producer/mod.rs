@@ -21,7 +21,7 @@ use std::time::Duration;
 use append::Appender;
 pub use produce_trait::{AsRecord, Produce};
 use runtime::Runtime;
-use send_methods::sends;
+use send_methods::{bulk_sends, sends};
 pub use sink::RecordSink;
 pub use transaction::{OwnedTransaction, Transaction, TransactionalProducer};
 pub use typed_topic::{Entry, Topic};
@@ -83,6 +83,7 @@ impl Producer {
     }
 
     sends!('a, impl Borrow<Record<'a>>, |record| record.borrow());
+    bulk_sends!();
 
     /// Sends all records that were accepted before this call at once, and waits for their results and callbacks.
     ///

@@ -97,4 +97,38 @@ macro_rules! sends {
     };
 }
 
-pub(super) use sends;
+/// The three bulk sends, for a type whose `outlet()` is an [`Appender`](super::append::Appender).
+macro_rules! bulk_sends {
+    () => {
+        /// Queues many records in one call, which is faster than a [`send`](Self::send) for each.
+        ///
+        /// The records may go to any topics, and each partition gets its own in the order of the slice. The call waits
+        /// for metadata and room as `send` does, so the records need not fit into `buffer.memory` together.
+        ///
+        /// A record that `send` would refuse, or for which `max.block.ms` runs out, fails through the returned
+        /// delivery, and the others go on. An error means that no record was accepted: the producer is closed, or
+        /// strict mode has refused the whole call for the sake of one record.
+        ///
+        /// # Cancelling
+        /// The records that are queued by then are sent, which in each partition are the first. The others are not.
+        pub async fn send_all(&self, records: &[$crate::Record<'_>]) -> $crate::Result<$crate::BulkDelivery> {
+            self.outlet().put_all(records).await
+        }
+
+        /// [`send_all`](Self::send_all) for code that is not async.
+        pub fn send_all_blocking(&self, records: &[$crate::Record<'_>]) -> $crate::Result<$crate::BulkDelivery> {
+            $crate::util::blocking::block_on(self.send_all(records))
+        }
+
+        /// [`send_all`](Self::send_all) without ever waiting: it accepts all the records, or none.
+        ///
+        /// It fails with [`BufferFull`](crate::ErrorKind::BufferFull) if there is no room for all of them now, and with
+        /// [`TooLarge`](crate::ErrorKind::TooLarge) if there never will be. Records that are accepted can still fail
+        /// one by one.
+        pub fn try_send_all(&self, records: &[$crate::Record<'_>]) -> $crate::Result<$crate::BulkDelivery> {
+            self.outlet().try_put_all(records)
+        }
+    };
+}
+
+pub(super) use {bulk_sends, sends};

@@ -31,7 +31,7 @@ use producer_id::ProducerIds;
 use scheduler::{Scheduler, Suspects};
 use topics::Topics;
 
-use crate::accumulator::{Accumulator, Notice, Rest, linger};
+use crate::accumulator::{Accumulator, Notice, Rest};
 use crate::cluster::{
     CONTROL_KEY, Connector, ControlConnection, ControlEvent, ControlFailure, Delays, FIRST_BROKER_KEY, MetadataUpdate,
 };
@@ -405,7 +405,7 @@ impl Sender {
 
     fn deadline(&self, Turn { now, settings, has_new_batches, .. }: Turn<'_>) -> Option<Instant> {
         // While batches keep coming we look again within the linger time, so that no caller has to wake us.
-        let next_batches = (has_new_batches && !linger(settings).is_zero()).then(|| now + linger(settings));
+        let next_batches = (has_new_batches && !settings.linger.is_zero()).then(|| now + settings.linger);
         let deadlines = [
             self.scheduler.deadline(now),
             self.brokers.deadline(now),

@@ -5,6 +5,7 @@
 
 mod advice;
 mod batching;
+mod bulk;
 mod callbacks;
 mod cancellation;
 mod cold_topics;

@@ -3,6 +3,7 @@
 //! Nearly every record takes the short way in [plain]. This file has the first attempt of all others, which never
 //! waits. If that does not get through, the send goes on in [waiting] or in [nonblocking].
 
+mod bulk;
 mod errors;
 mod nonblocking;
 mod plain;
@@ -226,17 +227,26 @@ impl Appender {
     ) -> Result<W::Output, Stop> {
         let (accumulator, queues) = (&*self.core.accumulator, &*cursor.queues);
         let arrival = Arrival { record, fields_len: record.fields().encoded_len(), timestamp };
-        let (index, sticky) = match self.fixed_partition(record, queues)? {
-            Some(index) => (index, None),
-            None => {
-                let index = cursor.sticky.pick(&accumulator.settings, queues, arrival.fields_len, timestamp);
-                (index, Some(&mut cursor.sticky))
-            }
-        };
+        let (index, may_move) = self.choose_partition(queues, &mut cursor.sticky, arrival)?;
+        let sticky = may_move.then_some(&mut cursor.sticky);
         match queues[index].append_quietly(accumulator, arrival, watch) {
             Some(output) => Ok(output),
             None => out_of_line(move || self.append(queues, index, sticky, (arrival, priority), watch)),
         }
+    }
+
+    /// The record's partition, and whether any other would do as well.
+    #[inline(always)]
+    fn choose_partition(
+        &self,
+        queues: &[Arc<PartitionQueue>],
+        sticky: &mut StickyPartitioner,
+        Arrival { record, fields_len, timestamp }: Arrival<'_>,
+    ) -> Result<(usize, bool), Stop> {
+        Ok(match self.fixed_partition(record, queues)? {
+            Some(index) => (index, false),
+            None => (sticky.pick(&self.core.accumulator.settings, queues, fields_len, timestamp), true),
+        })
     }
 
     /// The partition that the record, the user's partitioner or the key demands, if any does.

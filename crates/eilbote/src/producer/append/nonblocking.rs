@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{Appender, Stop, check_size, errors};
-use crate::accumulator::{Arrival, Kind, NoRoom, Notice, Route, Staged, Watch, no_such_partition};
-use crate::delivery::Outcome;
+use crate::accumulator::{Arrival, Kind, NoRoom, Notice, Room, Route, Staged, Watch, no_such_partition};
+use crate::delivery::{FlushGuard, Outcome};
 use crate::memory::{Priority, Shortage};
 use crate::{Error, Record, Result};
 
@@ -65,11 +65,11 @@ impl Appender {
     }
 
     /// Unlike a refusal, this halts nothing and dooms no transaction: the record is the caller's to send again.
-    fn decline(&self, topic: &str, error: Error) -> Error {
+    pub(super) fn decline(&self, topic: &str, error: Error) -> Error {
         self.tell_interceptors(topic, self.not_accepted(topic, None, error))
     }
 
-    fn end_lingering_for(&self, shortage: Shortage) {
+    pub(super) fn end_lingering_for(&self, shortage: Shortage) {
         if self.core.accumulator.pool.note_refusal(shortage) {
             self.core
                 .accumulator
@@ -79,7 +79,7 @@ impl Appender {
     }
 
     /// Fails if the cluster has just said that the record cannot be sent, and asks it again for the next.
-    fn check_metadata(&self, record: &Record<'_>) -> Result<()> {
+    pub(super) fn check_metadata(&self, record: &Record<'_>) -> Result<()> {
         let (metadata, topic) = (&self.core.accumulator.metadata, &*record.topic);
         let missing = || {
             let (partition, count) = record.partition.zip(metadata.count(topic))?;
@@ -110,22 +110,35 @@ impl Appender {
         priority: Priority,
         watch: &mut W,
     ) -> Result<Result<W::Output>, NoRoom> {
-        let (accumulator, topic) = (&*self.core.accumulator, &*arrival.record.topic);
         // Reserve first: the stager does not end while any room is reserved, so a close cannot strand the record.
-        let room = accumulator.staging.reserve(
-            topic,
-            accumulator.metadata.count(topic).is_some(),
-            arrival.fields_len,
-            priority,
-        )?;
-        let flush_guard = match self.threads.start_stager(&self.core).and_then(|()| accumulator.results.admit()) {
-            Ok(flush_guard) => flush_guard,
-            Err(error) => return Ok(Err(self.refuse(topic, None, error))),
-        };
-        let now = accumulator.clock.now();
-        let place = accumulator.metadata.join(topic, route, Kind::Staged, now);
+        let room = self.reserve_staging(arrival, priority)?;
+        Ok(match self.admit_staged() {
+            Ok(flush_guard) => Ok(self.stage_in(room, flush_guard, arrival, route, watch)),
+            Err(error) => Err(self.refuse(&arrival.record.topic, None, error)),
+        })
+    }
+
+    pub(super) fn reserve_staging(&self, arrival: Arrival<'_>, priority: Priority) -> Result<Room, NoRoom> {
+        let (accumulator, topic) = (&*self.core.accumulator, &*arrival.record.topic);
+        accumulator.staging.reserve(topic, accumulator.metadata.count(topic).is_some(), arrival.fields_len, priority)
+    }
+
+    pub(super) fn admit_staged(&self) -> Result<FlushGuard> {
+        self.threads.start_stager(&self.core).and_then(|()| self.core.accumulator.results.admit())
+    }
+
+    pub(super) fn stage_in<W: Watch>(
+        &self,
+        room: Room,
+        flush_guard: FlushGuard,
+        arrival: Arrival<'_>,
+        route: Route,
+        watch: &mut W,
+    ) -> W::Output {
+        let (accumulator, now) = (&*self.core.accumulator, self.core.accumulator.clock.now());
+        let place = accumulator.metadata.join(&arrival.record.topic, route, Kind::Staged, now);
         let (output, watch) = watch.defer(|| Outcome::open(place.topic.clone(), -1, accumulator.process));
         accumulator.staging.push(Staged::new(arrival, now, place, flush_guard, watch, room));
-        Ok(Ok(output))
+        output
     }
 }

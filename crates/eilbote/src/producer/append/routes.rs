@@ -31,7 +31,7 @@ impl Appender {
     }
 }
 
-fn without_metadata(core: &Core, record: &Record<'_>) -> Result<Route> {
+pub(super) fn without_metadata(core: &Core, record: &Record<'_>) -> Result<Route> {
     check_name(&record.topic)?;
     check_partition(record)?;
     match record.partition {

@@ -157,7 +157,8 @@ fn fail(accumulator: &Accumulator, mut staged: Staged, queue: Option<&PartitionQ
     halt_if_strict(accumulator, &staged.place.topic, queue, || staged.place.ticket, &error);
     let error = error.with_partition(queue.map(|queue| queue.partition).or(staged.partition));
     let settle = staged.open(|arrival, place, flush_guard, watch| {
-        let outcome = Outcome::open(place.topic.clone(), -1, accumulator.process).finish();
+        let (topic, process) = (place.topic.clone(), accumulator.process);
+        let outcome = move || Outcome::open(topic, -1, process).finish();
         watch.fail(accumulator, arrival, outcome, flush_guard.clone(), error)
     });
     // From here on it counts as a batch of its own.

@@ -12,7 +12,8 @@ use smallvec::SmallVec;
 
 use super::{Appender, Stop, check_size, errors, routes};
 use crate::accumulator::{
-    Accumulator, Appended, Arrival, Destination, Kind, LATEST, PartitionQueue, Place, Route, Standing, Supplies, Watch,
+    Accumulator, Appended, Arrival, Attach, Destination, Kind, LATEST, PartitionQueue, Place, Route, Standing,
+    Supplies, Watch,
 };
 use crate::config::Timeout;
 use crate::memory::{PermitWait, Reserve};
@@ -40,21 +41,21 @@ impl<T> Waited<T> {
 }
 
 /// Why a wait has ended without success.
-enum WaitError {
+pub(super) enum WaitError {
     Failed(Error),
     /// Time is up. With the reason, if that is not what the send waited for.
     TimedOut(Option<Error>),
 }
 
 /// One call's `max.block.ms`.
-struct MaxBlock<'a> {
-    core: &'a Core,
-    began: Instant,
+pub(super) struct MaxBlock<'a> {
+    pub core: &'a Core,
+    pub began: Instant,
 }
 
 impl MaxBlock<'_> {
     /// Polls `attempt` until it is ready, time is up or the producer closes. `progress` is when the queue last moved.
-    async fn wait<T>(
+    pub async fn wait<T>(
         &mut self,
         mut attempt: impl FnMut(&mut Context<'_>) -> Poll<Result<T>>,
         progress: impl Fn() -> Option<Instant>,
@@ -96,11 +97,30 @@ impl MaxBlock<'_> {
 }
 
 /// A partition that a waiting record may go to, and what it waits for and has got once it is first there.
-struct Candidate<'a> {
-    queue: &'a Arc<PartitionQueue>,
+pub(super) struct Candidate<'a> {
+    pub queue: Arc<PartitionQueue>,
     reserve: Option<Reserve<'a>>,
     permit_wait: PermitWait<'a>,
     supplies: Supplies,
+}
+
+impl<'a> Candidate<'a> {
+    pub fn new(accumulator: &'a Accumulator, queue: &Arc<PartitionQueue>) -> Self {
+        let permit_wait = PermitWait::new(&accumulator.pool, queue.account());
+        Self { queue: queue.clone(), reserve: None, permit_wait, supplies: Supplies::default() }
+    }
+
+    /// Whether it is its turn, and it has asked for memory.
+    pub fn waits_for_memory(&self) -> bool {
+        self.reserve.is_some()
+    }
+}
+
+impl Kind {
+    /// That of a send on this thread.
+    pub(super) fn of_caller() -> Self {
+        if threads::current_role() == Some(Role::Callbacks) { Self::Callback } else { Self::Send }
+    }
 }
 
 impl Appender {
@@ -111,7 +131,7 @@ impl Appender {
         watch: &mut W,
     ) -> Result<Waited<W::Output>> {
         let (accumulator, topic) = (&*self.core.accumulator, &*record.topic);
-        let kind = if threads::current_role() == Some(Role::Callbacks) { Kind::Callback } else { Kind::Send };
+        let kind = Kind::of_caller();
         if kind == Kind::Callback
             && let Some(staged) = self.stage_for_callback(record, &stop, watch)
         {
@@ -148,11 +168,7 @@ impl Appender {
     ) -> Result<Waited<W::Output>> {
         let accumulator = &*self.core.accumulator;
         check_size(&accumulator.settings, arrival)?;
-        let candidates = queues.iter().map(|queue| {
-            let permit_wait = PermitWait::new(&accumulator.pool, queue.account());
-            Candidate { queue, reserve: None, permit_wait, supplies: Supplies::default() }
-        });
-        let mut candidates: SmallVec<[_; 1]> = candidates.collect();
+        let mut candidates: SmallVec<[_; 1]> = queues.iter().map(|it| Candidate::new(accumulator, it)).collect();
         let attempt = |cx: &mut Context<'_>| {
             let mut polls =
                 candidates.iter_mut().map(|candidate| self.poll_candidate(cx, place, candidate, arrival, watch));
@@ -169,7 +185,7 @@ impl Appender {
         })
     }
 
-    fn poll_candidate<'a, W: Watch>(
+    pub(super) fn poll_candidate<'a, W: Attach>(
         &'a self,
         cx: &mut Context<'_>,
         place: &Place,
@@ -186,6 +202,7 @@ impl Appender {
                 Some(reserve) => Some(ready!(reserve.poll(cx, priority))),
                 None => None,
             };
+            *reserve = None;
             match queue.append(accumulator, arrival, Standing::First, supplies, watch)? {
                 Appended::Done(output) => return Poll::Ready(Ok(Waited { output, queue: Some(queue.clone()) })),
                 Appended::Lacks(need) => *reserve = Some(accumulator.pool.reserve(need)),

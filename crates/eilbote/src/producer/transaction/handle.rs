@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::TransactionState;
 use crate::producer::append::Appender;
-use crate::producer::send_methods::sends;
+use crate::producer::send_methods::{bulk_sends, sends};
 use crate::util::blocking::block_on;
 use crate::util::latch::Latch;
 use crate::{Error, Group, Mark, Offset, Record, Result, Stats};
@@ -72,6 +72,7 @@ impl<'p> Transaction<'p> {
     }
 
     sends!('a, impl Borrow<Record<'a>>, |record| record.borrow());
+    bulk_sends!();
 
     /// Lets the transaction commit without the record that a send refused with `error`.
     ///

@@ -64,7 +64,7 @@ impl Sender {
                 monitor::log(move || tracing::debug!(%error, %remedy, "batch refused"));
             }
             match refusal.remedy {
-                Remedy::Reroute => self.control.updater.invalidate(),
+                Remedy::Reroute => self.control.updater.invalidate_topic(&partition.queue.topic),
                 Remedy::NewId => self.producer_ids.discard(partition.sequence.producer),
                 _ => {}
             }
