@@ -55,7 +55,7 @@ class Entry:
 def takes_part(name: str, w: Workload) -> bool:
     """The floor only sends plain bytes, as fast as it can, over a plain socket."""
     plain = w.way in ("plain", "bulk", "round-trip") and w.end != "tls" and "compression.type" not in w.config
-    return name != "floor" or plain and not w.delay_ms
+    return name != "floor" or plain and not w.delay_ms and not w.headers and w.topics == 1
 
 
 def contenders(entries: list[Entry]) -> list[Entry]:

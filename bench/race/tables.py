@@ -47,10 +47,10 @@ def progress(workload: str, results: Results) -> str:
     lines = []
     for name, figures in results.items():
         shown = [f"{figure} {number(figures[figure])}" for figure in sorted(figures.keys() - NOTES, reverse=True)]
-        lines.append(f"{workload:<20}{name:<17}{'  '.join(shown)}")
+        lines.append(f"{workload:<22}{name:<17}{'  '.join(shown)}")
     leads = [(figure, over_best_peer(results, figure)) for figure in (RATE, CPU, "p99_ms", "send_p99_us", "first_ms")]
     if shown := [f"{figure} {lead:.2f}x" for figure, lead in leads if lead]:
-        lines.append(f"{workload:<20}over the best peer: {'  '.join(shown)}")
+        lines.append(f"{workload:<22}over the best peer: {'  '.join(shown)}")
     return "\n".join(lines)
 
 

@@ -5,11 +5,16 @@ mod ways;
 use eilbote::{Config, Producer, Record, TransactionalProducer};
 use job::{Driver, Job, Numbers};
 
-#[inline]
+#[inline(always)]
+fn without_headers(job: &Job, number: usize) -> Record<'_> {
+    Record::to(job.topic(number)).key(job.key(number)).value(job.value(number))
+}
+
+#[inline(always)]
 fn record(job: &Job, number: usize) -> Record<'_> {
-    let mut record = Record::to(job.topic(number)).key(job.key(number)).value(job.value(number));
+    let mut record = without_headers(job, number);
     for (name, value) in job.headers {
-        record = record.header(*name, *value);
+        record.headers.push(*name, *value);
     }
     record
 }
@@ -32,7 +37,7 @@ impl Eilbote {
         Self { job, producer: Producer::new(config).unwrap() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(&self, number: usize) -> Record<'static> {
         record(self.job, number)
     }
@@ -88,6 +93,7 @@ fn main() {
         "transactions" => transactions(job),
         "async" => ways::from_tasks(Box::leak(Box::new(new()))),
         "callback" => ways::with_callbacks(&new()),
+        "header-chain" => ways::with_header_chain(&new()),
         "bulk" => ways::in_bulk(&new()),
         "typed" => ways::typed(&new()),
         "interceptor" => ways::intercepted(job),

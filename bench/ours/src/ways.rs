@@ -8,10 +8,10 @@ use eilbote::serializer::Raw;
 use eilbote::{Ack, BoxError, Interceptor, Record, Result, Spool, Topic, Verdict};
 use job::{Driver, Job};
 
-use crate::{Eilbote, config, record};
+use crate::{Eilbote, config, record, without_headers};
 
 pub fn from_tasks(eilbote: &'static Eilbote) {
-    let send = move |number| async move { eilbote.producer.send(eilbote.record(number)).await.unwrap() };
+    let send = move |number| async move { eilbote.producer.send(without_headers(eilbote.job, number)).await.unwrap() };
     eilbote.job.measure_tasks(&tokio::runtime::Runtime::new().unwrap(), send);
 }
 
@@ -36,8 +36,19 @@ pub fn in_bulk(eilbote: &Eilbote) {
         let mut records = Vec::with_capacity(len);
         while numbers.len() > 0 {
             records.clear();
-            records.extend(numbers.by_ref().take(len).map(|number| eilbote.record(number)));
+            records.extend(numbers.by_ref().take(len).map(|number| without_headers(eilbote.job, number)));
             eilbote.producer.send_all_blocking(&records).unwrap();
+        }
+    });
+}
+
+pub fn with_header_chain(eilbote: &Eilbote) {
+    let job = eilbote.job;
+    eilbote.measure(|numbers| {
+        for number in numbers {
+            let record = without_headers(job, number);
+            let record = record.header("source", "web").header("type", "order").header("v", "2");
+            eilbote.producer.send_blocking(record).unwrap();
         }
     });
 }

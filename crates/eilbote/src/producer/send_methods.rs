@@ -100,7 +100,7 @@ macro_rules! sends {
 /// The three bulk sends, for a type whose `outlet()` is an [`Appender`](super::append::Appender).
 macro_rules! bulk_sends {
     () => {
-        /// Queues many records in one call, which is faster than a [`send`](Self::send) for each.
+        /// Queues many records in one call, with one delivery for all of them.
         ///
         /// The records may go to any topics, and each partition gets its own in the order of the slice. The call waits
         /// for metadata and room as `send` does, so the records need not fit into `buffer.memory` together.

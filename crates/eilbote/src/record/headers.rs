@@ -51,11 +51,31 @@ impl<'a> Headers<'a> {
         };
         match &mut self.0 {
             Store::Empty => self.0 = Store::Inline(1, [header; INLINE]),
-            Store::Inline(len, headers) if usize::from(*len) < INLINE => {
-                headers[usize::from(*len)] = header;
-                *len += 1;
+            Store::Inline(len @ 1, [_, free, _]) | Store::Inline(len @ 2, [_, _, free]) => {
+                (*len, *free) = (*len + 1, header)
             }
             _ => self.spill().push(widen(header)),
+        }
+    }
+
+    /// [`push_nullable`](Self::push_nullable) by value. Where no reference to the headers is taken, a chain of these
+    /// compiles to plain stores, without copies in between.
+    #[inline(always)]
+    pub(super) fn with(self, name: Cow<'a, str>, value: Option<Cow<'a, [u8]>>) -> Self {
+        #[inline(never)]
+        fn pushed<'a>(mut headers: Headers<'a>, (name, value): Header<'a>) -> Headers<'a> {
+            headers.push_nullable(name, value);
+            headers
+        }
+        let new = match (name, value) {
+            (Cow::Borrowed(name), Some(Cow::Borrowed(value))) => (name, Some(value)),
+            other => return pushed(self, other),
+        };
+        match self.0 {
+            Store::Empty => Self(Store::Inline(1, [new; INLINE])),
+            Store::Inline(1, [first, ..]) => Self(Store::Inline(2, [first, new, new])),
+            Store::Inline(2, [first, second, _]) => Self(Store::Inline(3, [first, second, new])),
+            full => pushed(Self(full), widen(new)),
         }
     }
 

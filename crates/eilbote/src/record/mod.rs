@@ -59,25 +59,24 @@ impl<'a> Record<'a> {
     /// Sets the key; `None` is null. Records with the same key go to the same partition, and so stay in order.
     #[inline(always)]
     #[must_use]
-    pub fn key(mut self, key: impl IntoNullableBytes<'a>) -> Self {
-        self.key = key.into_nullable_bytes();
-        self
+    pub fn key(self, key: impl IntoNullableBytes<'a>) -> Self {
+        Self { key: key.into_nullable_bytes(), ..self }
     }
 
     /// Sets the value; `None` is null.
     #[inline(always)]
     #[must_use]
-    pub fn value(mut self, value: impl IntoNullableBytes<'a>) -> Self {
-        self.value = value.into_nullable_bytes();
-        self
+    pub fn value(self, value: impl IntoNullableBytes<'a>) -> Self {
+        Self { value: value.into_nullable_bytes(), ..self }
     }
 
     /// Adds a header. Headers keep their order, and a name may repeat.
     #[inline(always)]
     #[must_use]
-    pub fn header(mut self, name: impl Into<Cow<'a, str>>, value: impl IntoNullableBytes<'a>) -> Self {
-        self.headers.push(name, value);
-        self
+    pub fn header(self, name: impl Into<Cow<'a, str>>, value: impl IntoNullableBytes<'a>) -> Self {
+        let (name, bytes) = (name.into(), value.into_nullable_bytes());
+        let Self { topic, key, value, partition, timestamp, headers } = self;
+        Self { topic, key, value, partition, timestamp, headers: headers.with(name, bytes) }
     }
 
     /// Adds a header whose value is null.

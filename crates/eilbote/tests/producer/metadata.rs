@@ -279,3 +279,17 @@ fn without_the_cluster_check_another_cluster_is_taken() {
     rig.write(0);
     assert_eq!(values(&successor, 0), ["1"]);
 }
+
+#[test]
+fn a_moved_leader_makes_the_producer_ask_about_that_topic_alone() {
+    let mut rig = Rig::start(1, 1, &[]);
+    rig.cluster.create_topic("other", 1);
+    deliver(&rig.producer, Record::to("other")).unwrap();
+    rig.write(0);
+    rig.cluster.clear_requests();
+    rig.cluster.on(ApiKey::Produce).once().fail(ResponseError::NotLeaderOrFollower);
+    rig.write(0);
+    let asked = || rig.cluster.requests_of(ApiKey::Metadata).into_iter().flat_map(|request| request.subjects);
+    eventually(|| asked().any(|subject| subject.topic == TOPIC));
+    assert!(asked().all(|subject| subject.topic == TOPIC));
+}

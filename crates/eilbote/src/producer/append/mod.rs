@@ -288,6 +288,7 @@ impl Appender {
 }
 
 /// A record that fits into an open batch is within the size limits, so only one that needs fresh memory is checked.
+#[inline]
 fn check_size(settings: &Settings, arrival: Arrival<'_>) -> Result<()> {
     check_size_limits(settings, &arrival.record.topic, arrival.fields_len)
 }

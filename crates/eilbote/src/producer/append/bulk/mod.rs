@@ -165,7 +165,9 @@ impl Attach for Run<'_> {
     fn append_more(&mut self, accumulator: &Accumulator, batch: &mut OpenBatch, limit: usize) {
         while let Some(record) = self.records.get(*self.next) {
             let link = self.links[*self.next];
-            self.records.get(link.next).and_then(|next| next.value.as_deref()).inspect(|it| prefetch::value(it));
+            let later = self.links.get(link.next).map_or(END, |next| next.next);
+            self.records.get(later).inspect(|later| prefetch::whole(*later));
+            self.records.get(link.next).and_then(|next| next.value.as_deref()).inspect(|next| prefetch::value(next));
             if batch.append_within(limit, accumulator, arrival(record, link, self.timestamp), self).is_none() {
                 return;
             }
@@ -185,14 +187,12 @@ impl Appender {
         let mut bulk = Bulk {
             accumulator,
             records: Cow::Borrowed(records),
-            links: Vec::new(),
+            links: vec![Link { fields_len: 0, next: END }; records.len()],
             deliveries: records.iter().map(|_| Delivery::FILTERED).collect(),
             timestamp: accumulator.clock.timestamp(&mut TimestampCache::default()),
             refused: Vec::new(),
         };
         let verdicts = self.intercept(records, &mut bulk);
-        let link = |record: &Record<'_>| Link { fields_len: record.fields().encoded_len(), next: END };
-        bulk.links = bulk.records.iter().map(link).collect();
         let mut sorted = Sorted::default();
         let mut sort_with = |local: &mut Local| {
             for index in 0..records.len() {
@@ -235,6 +235,9 @@ impl Appender {
     #[inline(always)]
     fn sort_one(&self, local: &mut Local, bulk: &mut Bulk<'_>, index: usize, sorted: &mut Sorted) -> Result<()> {
         let (accumulator, Bulk { records, links, timestamp, .. }) = (bulk.accumulator, bulk);
+        // Records mostly lie in memory in the order of the call, which is therefore the cheapest in which to fetch them.
+        records[index].value.as_deref().inspect(|value| prefetch::value(value));
+        links[index].fields_len = records[index].fields().encoded_len();
         let arrival = arrival(&records[index], links[index], *timestamp);
         let topic = &*arrival.record.topic;
         check_timestamp(arrival.record)?;
