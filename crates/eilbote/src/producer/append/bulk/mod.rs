@@ -205,8 +205,9 @@ impl Appender {
                     bulk.refused.push((index, error));
                 }
             }
+            Some(())
         };
-        if Local::with(|local| Some(sort_with(local))).is_none() {
+        if Local::with(&mut sort_with).is_none() {
             sort_with(&mut Local::default());
         }
         // Nothing may be written behind a refused record, and the simplest way to see to that is to take none.
