@@ -74,7 +74,7 @@ pub enum ErrorKind {
     SpoolFull,
     /// The spool's folder is in use, of another format or damaged, or the disk failed.
     Disk,
-    /// A purge took the record back before it was sent.
+    /// The record was taken back before it was sent, by a purge or because its sink was dropped.
     Purged,
     /// The producer is closed.
     Closed,

@@ -304,6 +304,20 @@ impl Place {
         })
     }
 
+    /// For a bulk send: puts an undecided place into the line of each of `partitions`, whether or not they exist.
+    pub fn stand_at(&self, partitions: impl Iterator<Item = i32>) {
+        let route = Route::Partitions(partitions.collect());
+        self.with(|line| line.place(self.ticket, route, self.metadata.placing(self.ticket)));
+    }
+
+    /// Leaves one partition's line. If it `appended` there, the time of that.
+    pub fn leave_partition(&self, partition: i32, appended: Option<Instant>) {
+        self.with(|line| {
+            let kind = line.waiter(self.ticket).kind;
+            line.leave_partition(self.ticket, kind, partition, appended);
+        });
+    }
+
     /// Ready when nobody is ahead at `queue`, with the priority that those behind lend it.
     pub fn poll_turn(&self, cx: &Context<'_>, queue: &PartitionQueue) -> Poll<Priority> {
         let is_first = self.poll(cx, |line| line.is_first(self.ticket, queue.partition));

@@ -110,6 +110,13 @@ impl Accumulator {
         generation
     }
 
+    /// For another thread than the sender's that has dropped a flush guard. A close or a commit may wait for just that.
+    pub fn wake_sender_if_idle(&self) {
+        if self.results.flushes.is_idle() {
+            self.mailbox.post(Notice::Look);
+        }
+    }
+
     /// Accepts no more records, and fails the sends that wait. Of several reasons the first stands.
     pub fn close(&self, reason: Error) {
         self.results.flushes.close(reason);

@@ -431,9 +431,8 @@ impl PartitionQueue {
         self.availability.store(availability as u32, Ordering::Relaxed);
     }
 
-    /// The same number for all partitions whose memory has the same [`Owner`].
-    pub fn owner(&self) -> usize {
-        self.owner.load(Ordering::Relaxed)
+    pub fn has_same_owner_as(&self, other: &Self) -> bool {
+        self.owner.load(Ordering::Relaxed) == other.owner.load(Ordering::Relaxed)
     }
 
     #[inline]

@@ -26,7 +26,8 @@ pub(crate) type Ticket = u64;
 /// Where a waiting send goes.
 #[derive(Debug, Clone)]
 pub(crate) enum Route {
-    /// To one of these. There are several only if it may go to any, and none if it only wants the metadata.
+    /// To one of these. There are several for a bulk send or if it may go to any, and none if it only
+    /// wants the metadata.
     Partitions(SmallVec<[i32; 2]>),
     /// Where its key's hash says.
     Hash(u32),
@@ -54,7 +55,7 @@ pub(crate) enum Kind {
 
 pub(super) struct Waiter {
     pub route: Route,
-    kind: Kind,
+    pub kind: Kind,
     /// Whether it is staged or had to wait for metadata, and so is here for another reason than a full buffer.
     cold: bool,
     began: Instant,
@@ -198,20 +199,25 @@ impl Line {
         self.cold -= usize::from(waiter.cold);
         self.mark_placed(ticket);
         let Route::Partitions(partitions) = &waiter.route else { return Some(waiter) };
-        for partition in partitions {
-            let Some(line) = self.partitions.get_mut(partition) else { continue };
-            let was_first = line.tickets.first() == Some(&ticket);
-            line.tickets.remove(&ticket);
-            line.holders -= usize::from(waiter.kind != Kind::Send);
-            line.advanced = line.advanced.max(appended);
-            if line.tickets.is_empty() {
-                self.partitions.remove(partition);
-                self.update_hold(*partition);
-            } else if was_first {
-                self.wake_first(*partition);
-            }
-        }
+        partitions.iter().for_each(|partition| self.leave_partition(ticket, waiter.kind, *partition, appended));
         Some(waiter)
+    }
+
+    /// Takes a waiter out of one partition's line, if it is still there.
+    pub fn leave_partition(&mut self, ticket: Ticket, kind: Kind, partition: i32, appended: Option<Instant>) {
+        let Some(line) = self.partitions.get_mut(&partition) else { return };
+        let was_first = line.tickets.first() == Some(&ticket);
+        if !line.tickets.remove(&ticket) {
+            return;
+        }
+        line.holders -= usize::from(kind != Kind::Send);
+        line.advanced = line.advanced.max(appended);
+        if line.tickets.is_empty() {
+            self.partitions.remove(&partition);
+            self.update_hold(partition);
+        } else if was_first {
+            self.wake_first(partition);
+        }
     }
 
     fn wake_first(&mut self, partition: i32) {

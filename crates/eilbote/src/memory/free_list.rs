@@ -6,7 +6,7 @@
 
 use bytes::BytesMut;
 
-pub(super) const SMALLEST: usize = 256;
+pub(crate) const SMALLEST: usize = 256;
 pub(super) const PAGE: usize = 64 << 10;
 const CLASSES: usize = (PAGE / SMALLEST).ilog2() as usize + 1;
 /// The pages beyond the budget that are kept, because compression overdraws it all the time.

@@ -9,6 +9,7 @@ mod record_limit;
 mod shares;
 
 pub(crate) use batch_buffer::BatchBuffer;
+pub(crate) use free_list::SMALLEST as SMALLEST_BUFFER;
 pub(crate) use pool::{Need, Pool, Reserve};
 pub(crate) use record_limit::{PermitWait, Permits};
 pub(crate) use shares::{Account, Allowance, Owner, Priority, Shortage};

@@ -8,7 +8,7 @@
 
 use std::sync::Arc;
 
-use super::append::Appender;
+use super::append::{Appender, halt_if_strict};
 use super::{Producer, RecordSink, Topic, Transaction};
 use crate::accumulator::{Unwatched, Watch, WithDelivery};
 use crate::{Ack, Delivery, Error, Mark, Record, Result, Serializer};
@@ -136,7 +136,7 @@ pub(crate) trait Outlet: Sync {
     fn refuse_unserialized(&self, topic: &str, error: Error) -> Error;
 
     /// Reports a record that was never accepted, although its caller was told so and can no longer be reached.
-    fn report_lost(&self, error: Error);
+    fn report_lost(&self, topic: &str, error: Error);
 
     /// The present moment, for [`Handle::flush_sink`].
     fn mark(&self) -> Mark;
@@ -175,9 +175,11 @@ impl Outlet for Appender {
         self.refuse(topic, None, error)
     }
 
-    fn report_lost(&self, error: Error) {
-        if self.core.accumulator.process.is_current() {
-            self.core.accumulator.results.failures.record_unheard(error);
+    fn report_lost(&self, topic: &str, error: Error) {
+        let accumulator = &*self.core.accumulator;
+        if accumulator.process.is_current() {
+            halt_if_strict(accumulator, topic, None, || accumulator.metadata.next_ticket(), &error);
+            accumulator.results.failures.record_unheard(error.with_topic(topic));
         }
     }
 

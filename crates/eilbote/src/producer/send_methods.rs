@@ -107,7 +107,7 @@ macro_rules! bulk_sends {
         ///
         /// A record that `send` would refuse, or for which `max.block.ms` runs out, fails through the returned
         /// delivery, and the others go on. An error means that no record was accepted: the producer is closed, or
-        /// strict mode has refused the whole call for the sake of one record.
+        /// strict mode has refused the whole call because one record is invalid.
         ///
         /// # Cancelling
         /// The records that are queued by then are sent, which in each partition are the first. The others are not.

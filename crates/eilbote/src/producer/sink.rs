@@ -60,6 +60,7 @@ impl<'a> RecordSink<'a> {
             producer: Arc::new(producer),
             enqueue: |producer, record: Record<'a>| async move { producer.enqueue(&record).await },
             sending: Box::pin(None),
+            topic: String::new(),
             mark: None,
             flushing: None,
         }))
@@ -98,6 +99,8 @@ struct Adapter<'a, P: Produce, F: Future<Output = Result<()>>> {
     enqueue: fn(Arc<P>, Record<'a>) -> F,
     /// The send of the record that the sink holds. Every send reuses this allocation.
     sending: Pin<Box<Option<F>>>,
+    /// The topic of that record.
+    topic: String,
     /// Taken before the first record that no flush has covered yet.
     mark: Option<Mark>,
     flushing: Option<Pin<Box<dyn Future<Output = Result<()>> + Send + 'a>>>,
@@ -116,11 +119,12 @@ impl<'a, P: Produce + 'a, F: Future<Output = Result<()>>> Sink<Record<'a>> for A
     /// Does not poll the send. One that has been polled keeps its place in line, and would block other sends to its
     /// partition for as long as the caller leaves the sink alone.
     fn start_send(self: Pin<&mut Self>, record: Record<'a>) -> Result<()> {
-        let Self { producer, enqueue, sending, mark, flushing } = self.get_mut();
+        let Self { producer, enqueue, sending, topic, mark, flushing } = self.get_mut();
         assert!(sending.is_none(), "start_send was called before poll_ready was ready");
         // A flush under way does not cover this record. The mark stays, so the next flush reports for both.
         *flushing = None;
         mark.get_or_insert_with(|| producer.outlet().mark());
+        (*record.topic).clone_into(topic);
         sending.set(Some(enqueue(producer.clone(), record)));
         Ok(())
     }
@@ -150,7 +154,7 @@ impl<P: Produce, F: Future<Output = Result<()>>> Drop for Adapter<'_, P, F> {
             Some(Poll::Pending) | None => None,
         };
         let error =
-            Error::new(ErrorKind::Closed, "a sink was dropped without a flush, and its last record was not sent");
-        self.producer.outlet().report_lost(error.caused_by(cause).with_fate(Fate::NotWritten));
+            Error::new(ErrorKind::Purged, "a sink was dropped without a flush, and its last record was not sent");
+        self.producer.outlet().report_lost(&self.topic, error.caused_by(cause).with_fate(Fate::NotWritten));
     }
 }

@@ -69,7 +69,7 @@ impl Outlet for Spool {
         self.core().refuse(topic, None, error)
     }
 
-    fn report_lost(&self, error: Error) {
+    fn report_lost(&self, _: &str, error: Error) {
         log_loss(error.to_string());
     }
 

@@ -251,3 +251,46 @@ fn threads_that_mix_all_forms_in_a_small_buffer_keep_their_order() {
         assert!(own.eq((partition..2000).step_by(4)), "partition {partition}, thread {thread}");
     }
 }
+
+#[test]
+fn a_first_call_that_waits_for_a_dead_broker_holds_up_no_other_partition() {
+    let cluster = cluster(2, 2);
+    let producer = cold_producer(&cluster, &[SMALL_BUFFER]);
+    let held = cluster.on(ApiKey::Produce).node(cluster.leader(TOPIC, 0).unwrap()).hold();
+    let records: Vec<_> = wide(0..200).into_iter().zip([0, 1].repeat(100)).map(|(it, to)| it.partition(to)).collect();
+    let call = start(producer.send_all(&records));
+    thread::scope(|scope| {
+        scope.spawn(|| finish(call).and_then(finish).unwrap());
+        assert_eq!(deliver(&producer, record("behind").partition(1)).unwrap().offset, Some(100));
+        held.release();
+    });
+}
+
+#[test]
+fn all_partitions_of_a_long_call_move_on_together() {
+    let Rig { producer, cluster, .. } = &Rig::start(1, 4, &[SMALL_BUFFER]);
+    let records: Vec<_> = wide(0..4000).into_iter().zip((0..4).cycle()).map(|(it, to)| it.partition(to)).collect();
+    let first = cluster.on(ApiKey::Produce).hold();
+    fill(producer, &kilobyte().partition(0));
+    let call = start(producer.send_all(&records));
+    let held = cluster.on(ApiKey::Produce).skip(12).hold();
+    first.clear();
+    thread::scope(|scope| {
+        scope.spawn(|| finish(call).and_then(finish).unwrap());
+        held.wait_for_hits(1);
+        let ends = [0, 1, 2, 3].map(|partition| cluster.end_offset(TOPIC, partition));
+        held.release();
+        assert!(ends.iter().all(|end| *end > 0), "{ends:?}");
+    });
+}
+
+#[test]
+fn small_batches_count_towards_what_can_never_fit() {
+    for setting in [ONE_RECORD_PER_BATCH, ("batch.num.messages", "1")] {
+        let Rig { producer, .. } = &Rig::start(1, 1, &[SMALL_BUFFER, setting, STRICT]);
+        assert_eq!(producer.try_send_all(&vec![record(0); 1000]).unwrap_err().kind(), ErrorKind::TooLarge);
+        let delivery = producer.try_send_all(&vec![record(0); 80]).unwrap();
+        assert!(producer.stats().memory_used <= producer.stats().memory_limit);
+        finish(delivery).unwrap();
+    }
+}

@@ -189,3 +189,12 @@ fn the_last_record_of_a_dropped_sink_fails_the_flush_if_it_was_not_sent() {
         assert_eq!(producer.take_failures().not_written, 1);
     }
 }
+
+#[test]
+fn in_strict_mode_nothing_follows_the_record_of_a_dropped_sink() {
+    let cluster = cluster(1, 1);
+    let producer = cold_producer(&cluster, &[STRICT]);
+    finish(producer.sink().feed(record("lost"))).unwrap();
+    assert_eq!(deliver(&producer, record("gap")).unwrap_err().kind(), ErrorKind::Halted);
+    assert_eq!(producer.take_failures().not_written, 1);
+}

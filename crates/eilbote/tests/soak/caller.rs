@@ -106,10 +106,11 @@ impl<'a> Caller<'a> {
         self.bytes_left = self.plan.phase_bytes / self.plan.threads.iter().sum::<usize>();
         while self.bytes_left > 0 {
             match self.rng.u32(..100) {
-                0..70 => {
+                0..65 => {
                     let letter = self.any_letter();
                     self.send(outlet, letter).await;
                 }
+                65..70 => self.bulk(outlet).await,
                 70..78 => self.cancel(outlet).await,
                 78..84 => self.burst(outlet).await,
                 84..90 => self.small_then_large(outlet).await,
@@ -186,6 +187,26 @@ impl<'a> Caller<'a> {
         let letters: Vec<_> = (0..self.rng.usize(2..30)).map(|_| self.any_letter()).collect();
         let sends = letters.iter().map(|letter| async move { (letter, letter.send(outlet, Wait::Async).await) });
         join(sends).await.into_iter().for_each(|(letter, result)| self.note(letter, result));
+    }
+
+    /// Begins two bulk sends at once, which have to keep their order too.
+    async fn bulk(&mut self, outlet: Outlet<'_>) {
+        let _watched = self.during("a bulk send");
+        let calls = [(); 2].map(|()| Vec::from_iter((0..self.rng.usize(..40)).map(|_| self.any_letter())));
+        // A call that can never fit is refused, which would keep a transaction from committing.
+        let tries_first = self.rng.bool() && matches!(outlet, Outlet::Plain(_));
+        let sends = calls.iter().map(|letters| async move {
+            let records: Vec<_> = letters.iter().map(|letter| letter.record.clone()).collect();
+            let delivery = match tries_first.then(|| through!(outlet, |it| it.try_send_all(&records))) {
+                Some(Ok(delivery)) => delivery,
+                _ => through!(outlet, |it| it.send_all(&records).await).unwrap(),
+            };
+            (letters, delivery)
+        });
+        for (letters, delivery) in join(sends).await {
+            self.books.accepted.extend(letters.iter().map(|letter| (letter.id, letter.topic)));
+            self.deliveries.extend(letters.iter().map(|letter| letter.id).zip(delivery));
+        }
     }
 
     /// The second record closes the first one's batch just as the sender takes it, and nothing follows to wake it.

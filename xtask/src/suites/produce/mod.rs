@@ -11,7 +11,7 @@ use super::Run;
 use crate::kafka::{Cluster, Spec, Version};
 use crate::ledger::{Ledger, config};
 use crate::process::wait_for;
-use crate::readback;
+use crate::{readback, samples};
 
 /// In the order of their numbers in a batch's attributes.
 const CODECS: [&str; 5] = ["none", "gzip", "snappy", "lz4", "zstd"];
@@ -23,6 +23,7 @@ pub fn run(run: &mut Run) -> Result<()> {
             compressed(cluster, codec, number)
         });
     }
+    run.check("records that are sent in bulk arrive as sent", || in_bulk(cluster));
     run.check("with acks=1 records arrive as sent", || without_waiting_for_replicas(cluster, "1", Fate::Written));
     run.check("with acks=0 records arrive as sent", || without_waiting_for_replicas(cluster, "0", Fate::Sent));
     for codec in ["none", "lz4"] {
@@ -51,6 +52,20 @@ pub fn run(run: &mut Run) -> Result<()> {
 
 fn producer(cluster: &Cluster, settings: &[(&str, &str)]) -> Result<Producer> {
     Ok(Producer::new(config(&cluster.bootstrap(), settings)?)?)
+}
+
+fn in_bulk(cluster: &Cluster) -> Result<()> {
+    cluster.create_topic("bulk", 6, &[])?;
+    let producer = producer(cluster, &[("buffer.memory", "2000000")])?;
+    let records: Vec<_> = (0..200_000).map(|number| samples::record("bulk", number)).collect();
+    let (all_at_once, rest) = records.split_at(100_000);
+    let mut deliveries = Vec::from_iter(producer.send_all_blocking(all_at_once)?);
+    for some in rest.chunks(500) {
+        deliveries.extend(producer.try_send_all(some).or_else(|_| producer.send_all_blocking(some))?);
+    }
+    let ledger = Ledger::collect("bulk", deliveries);
+    ensure!(ledger.errors().count() == 0, "records failed, the first with: {:?}", ledger.errors().next());
+    ledger.audit(&cluster.bootstrap())
 }
 
 fn compressed(cluster: &Cluster, codec: &str, codec_number: u8) -> Result<()> {

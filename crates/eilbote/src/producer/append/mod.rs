@@ -15,6 +15,8 @@ mod waiting;
 
 use std::sync::Arc;
 
+pub(super) use refusals::halt_if_strict;
+
 use super::Core;
 use super::runtime::Threads;
 use super::validate::{check_partition, check_size_limits, check_timestamp};

@@ -7,7 +7,7 @@ use crate::{Error, ErrorKind, Fate};
 
 /// In strict mode, stops every record whose ticket is `from` or later: at the failed record's partition, or in its
 /// whole topic if it had no partition yet.
-pub(super) fn halt_if_strict(
+pub(in crate::producer) fn halt_if_strict(
     accumulator: &Accumulator,
     topic: &str,
     queue: Option<&PartitionQueue>,

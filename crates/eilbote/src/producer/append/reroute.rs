@@ -25,7 +25,7 @@ impl Appender {
             let leaves_rack = tried[0].is_in_our_rack() && !queue.is_in_our_rack();
             if only_available && !queue.is_available()
                 || leaves_rack
-                || tried.iter().any(|tried| tried.owner() == queue.owner())
+                || tried.iter().any(|tried| tried.has_same_owner_as(queue))
             {
                 continue;
             }

@@ -60,10 +60,8 @@ pub(crate) async fn run(core: Core) {
         if accumulator.staging.is_empty() {
             accumulator.halted.forget_lifted();
         }
-        if accumulator.results.flushes.is_idle() {
-            // A record's batch may have been acknowledged before we let go of it, and a close or a commit waits.
-            accumulator.mailbox.post(Notice::Look);
-        }
+        // A record's batch may have been acknowledged before we let go of it.
+        accumulator.wake_sender_if_idle();
         let expiry = |line: &Line| deadline(accumulator, line.records.values().next()?, line.queue.as_deref());
         let next = lines.values().filter_map(expiry).min();
         if next.is_none() {

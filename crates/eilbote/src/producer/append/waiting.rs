@@ -109,11 +109,6 @@ impl<'a> Candidate<'a> {
         let permit_wait = PermitWait::new(&accumulator.pool, queue.account());
         Self { queue: queue.clone(), reserve: None, permit_wait, supplies: Supplies::default() }
     }
-
-    /// Whether it is its turn, and it has asked for memory.
-    pub fn waits_for_memory(&self) -> bool {
-        self.reserve.is_some()
-    }
 }
 
 impl Kind {

@@ -47,10 +47,7 @@ fn run_callbacks(Core { accumulator, hooks, .. }: &Core, jobs: &mpsc::Receiver<O
     let mut count = 0;
     while let Ok(Some(job)) = jobs.recv() {
         accumulator.results.run_callbacks(job, &hooks.interceptors, &mut count);
-        if accumulator.results.flushes.is_idle() {
-            // A close or a commit may be waiting for just this.
-            accumulator.mailbox.post(Notice::Look);
-        }
+        accumulator.wake_sender_if_idle();
     }
 }
 

@@ -9,30 +9,34 @@ use smallvec::SmallVec;
 
 use super::{Appender, Bulk, Group, Sorted};
 use crate::accumulator::{
-    Accumulator, BATCH_OVERHEAD, Kind, LATEST, NoRoom, Notice, PartitionQueue, Room, Route, Standing, WithDelivery,
+    Accumulator, BATCH_OVERHEAD, Kind, LATEST, NoRoom, PartitionQueue, Room, Route, Standing, WithDelivery,
 };
-use crate::config::AfterFailure;
-use crate::memory::{Account, Permits, Priority, Shortage};
+use crate::config::{AfterFailure, Settings};
+use crate::memory::{Account, Permits, Priority, SMALLEST_BUFFER, Shortage};
 use crate::producer::append::{errors, routes};
 use crate::{BulkDelivery, Error, ErrorKind, Fate, Record, Result};
 
 /// What a group takes of `buffer.memory`, about.
-fn cost(group: &Group) -> usize {
-    group.fields_len + group.records * MAX_POSITION_LEN / 3 + BATCH_OVERHEAD
+fn cost(settings: &Settings, group: &Group) -> usize {
+    let bytes = group.fields_len + group.records * MAX_POSITION_LEN / 3;
+    let by_size = settings.batch_size.map_or(1, |size| bytes.div_ceil(size.max(1)));
+    match by_size.max(group.records.div_ceil(settings.batch_records as usize)).min(group.records) {
+        ..=1 => bytes + BATCH_OVERHEAD,
+        // Small batches leave much of their buffers unused.
+        batches => bytes + batches * (BATCH_OVERHEAD + (bytes / batches / 2).max(SMALLEST_BUFFER)),
+    }
 }
 
 impl Appender {
     pub fn try_put_all(&self, records: &[Record<'_>]) -> Result<BulkDelivery> {
         let (mut bulk, sorted) = self.sort(records)?;
-        if let Err(error) = ensure_fits(bulk.accumulator, &sorted) {
-            return Err(self.refuse_all(&bulk.records, error));
-        }
-        match self.admit_all(&mut bulk, sorted) {
+        match ensure_fits(bulk.accumulator, &sorted).and_then(|()| self.admit_all(&mut bulk, sorted)) {
             Ok(()) => {
                 bulk.fail_refused();
                 Ok(bulk.finish())
             }
-            Err(error) if error.kind() == ErrorKind::BufferFull => {
+            // The caller can send the same records again, so nothing halts and no transaction is doomed.
+            Err(error) if matches!(error.kind(), ErrorKind::BufferFull | ErrorKind::TooLarge) => {
                 bulk.records.iter().for_each(|record| _ = self.decline(&record.topic, error.clone()));
                 Err(error.with_fate(Fate::NotWritten))
             }
@@ -75,7 +79,8 @@ impl Appender {
         let needs_permits = accumulator.pool.limits_records() && records > 0;
         let _permits = needs_permits.then(|| Permits::try_take(&accumulator.pool, Account::STAGED, records));
         let _permits = _permits.transpose().map_err(lacking)?;
-        let claims: Vec<_> = direct.iter().map(|(queue, group)| (queue.account(), cost(group))).collect();
+        let claims: Vec<_> =
+            direct.iter().map(|(queue, group)| (queue.account(), cost(&accumulator.settings, group))).collect();
         let charges = accumulator.pool.try_charge_all(&claims).map_err(lacking)?;
         let flush_guard = if rooms.is_empty() { accumulator.results.admit() } else { self.admit_staged() }?;
 
@@ -92,10 +97,7 @@ impl Appender {
             bulk.deliveries[index] = delivery;
         }
         drop(flush_guard);
-        if accumulator.results.flushes.is_idle() {
-            // A close may be waiting for just that guard.
-            accumulator.mailbox.post(Notice::Look);
-        }
+        accumulator.wake_sender_if_idle();
         Ok(())
     }
 
@@ -119,7 +121,8 @@ impl Appender {
 /// Fails if the records would not fit into an empty buffer.
 fn ensure_fits(accumulator: &Accumulator, Sorted { placed, unplaced }: &Sorted) -> Result<()> {
     let groups = || placed.all.iter().map(|(_, group)| group).chain(unplaced.values());
-    let (records, bytes): (usize, usize) = (groups().map(|group| group.records).sum(), groups().map(cost).sum());
+    let records: usize = groups().map(|group| group.records).sum();
+    let bytes: usize = groups().map(|group| cost(&accumulator.settings, group)).sum();
     let limit = accumulator.pool.usage().limit;
     let message = match accumulator.settings.buffer_records.filter(|limit| records > *limit) {
         Some(limit) => {

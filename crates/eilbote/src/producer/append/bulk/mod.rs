@@ -128,6 +128,7 @@ impl<'a> Bulk<'a> {
         let error = error.with_partition(partition.or(arrival.record.partition));
         watch.fail(accumulator, arrival, || outcome().finish(), accumulator.results.admit_failure(), error)();
         self.deliveries[index] = delivery;
+        accumulator.wake_sender_if_idle();
     }
 
     fn fail_refused(&mut self) {

@@ -1,14 +1,13 @@
 //! A bulk send that waits for metadata and memory, within one `max.block.ms`.
 //!
 //! Before it first waits, each group that is left takes a place in its partition's line, so no later send passes it. A
-//! group leaves the line as soon as it is done, and one that is stuck holds up no other broker's.
+//! group leaves the line as soon as it is done, and each waits for memory as a single send would, so one that is
+//! stuck holds up no other.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
-
-use foldhash::HashSet;
-use smallvec::SmallVec;
 
 use super::{Appender, Bulk, Group, Groups, Sorted};
 use crate::accumulator::{Destination, Kind, PartitionQueue, Place, Route, StickyPartitioner};
@@ -27,8 +26,28 @@ struct Waiting<'a> {
     group: Group,
     /// The groups of a topic that was unknown share the place that it had.
     place: Arc<Place>,
-    /// `None` until the metadata has come.
-    candidate: Option<Candidate<'a>>,
+    /// `None` while it has all the records of such a topic.
+    partition: Option<i32>,
+    step: Step<'a>,
+}
+
+enum Step<'a> {
+    Metadata,
+    /// Its place is shared and the topic lacks its partition. This second place waits for that to be added.
+    Partition(Place),
+    Room(Candidate<'a>),
+}
+
+impl Waiting<'_> {
+    fn queue(&self) -> Option<&PartitionQueue> {
+        if let Step::Room(candidate) = &self.step { Some(&candidate.queue) } else { None }
+    }
+
+    /// Lets the next in line go on. If it `appended`, the time of that.
+    fn leave(self, appended: Option<Instant>) {
+        drop(self.step);
+        self.partition.inspect(|partition| self.place.leave_partition(*partition, appended));
+    }
 }
 
 impl Appender {
@@ -36,7 +55,7 @@ impl Appender {
         let (mut bulk, Sorted { placed, unplaced }) = self.sort(records)?;
         bulk.fail_refused();
         let mut waiting = self.append_at_once(&mut bulk, placed);
-        waiting.extend(unplaced.into_iter().map(|(topic, group)| self.stand_in_line(&topic, Route::Custom, group)));
+        waiting.extend(unplaced.into_iter().map(|(topic, group)| self.stand_in_line(&topic, None, group)));
         if !waiting.is_empty() {
             self.wait_for_all(&mut bulk, waiting).await;
         }
@@ -52,9 +71,7 @@ impl Appender {
                     let Some((arrival, mut run)) = bulk.next_of(group) else { return false };
                     match queue.try_append(accumulator, arrival, Priority::Normal, &mut run) {
                         Ok(Ok(())) => continue,
-                        Ok(Err(_)) => {
-                            waiting.push(self.stand_in_line(&queue.topic, Route::to(queue.partition), *group))
-                        }
+                        Ok(Err(_)) => waiting.push(self.stand_in_line(&queue.topic, Some(queue.partition), *group)),
                         Err(error) => bulk.fail_group(*group, Some(queue.partition), &error),
                     }
                     return false;
@@ -65,84 +82,70 @@ impl Appender {
         waiting
     }
 
-    fn stand_in_line(&self, topic: &str, route: Route, group: Group) -> Waiting<'_> {
-        let accumulator = &*self.core.accumulator;
-        let place = accumulator.metadata.join(topic, route, Kind::of_caller(), accumulator.clock.now());
-        Waiting { group, place: Arc::new(place), candidate: None }
+    fn join(&self, topic: &str, partition: Option<i32>) -> Place {
+        let (accumulator, route) = (&*self.core.accumulator, partition.map_or(Route::Custom, Route::to));
+        accumulator.metadata.join(topic, route, Kind::of_caller(), accumulator.clock.now())
+    }
+
+    fn stand_in_line(&self, topic: &str, partition: Option<i32>, group: Group) -> Waiting<'_> {
+        Waiting { group, place: Arc::new(self.join(topic, partition)), partition, step: Step::Metadata }
     }
 
     async fn wait_for_all<'a>(&'a self, bulk: &mut Bulk<'_>, waiting: Vec<Waiting<'a>>) {
-        let accumulator = bulk.accumulator;
-        // The groups, and when any last got a record in. Only this task takes the lock.
-        let state = Mutex::new((waiting, None));
-        let attempt = |cx: &mut Context<'_>| {
-            let (waiting, advanced) = &mut *state.lock();
-            self.poll_all(cx, bulk, waiting, advanced).map(Ok)
-        };
-        let progress = || {
-            let (waiting, advanced) = &*state.lock();
-            let of = |it: &Waiting<'_>| it.place.advanced(&it.candidate.as_ref()?.queue, &accumulator.pool);
-            waiting.iter().filter_map(of).max().max(*advanced)
-        };
+        // Both closures need the groups. Only this task takes the lock.
+        let (accumulator, waiting) = (bulk.accumulator, Mutex::new(waiting));
+        let attempt = |cx: &mut Context<'_>| self.poll_all(cx, bulk, &mut waiting.lock()).map(Ok);
+        let advanced = |it: &Waiting<'_>| it.place.advanced(it.queue()?, &accumulator.pool);
         let mut max_block = MaxBlock { core: &self.core, began: accumulator.clock.now() };
-        let Err(ended) = max_block.wait(attempt, progress).await else { return };
+        let Err(ended) = max_block.wait(attempt, || waiting.lock().iter().filter_map(advanced).max()).await else {
+            return;
+        };
         let waited = accumulator.settings.max_block.duration();
-        for left in std::mem::take(&mut state.lock().0) {
-            let error = match (&ended, &left.candidate) {
+        for left in std::mem::take(&mut *waiting.lock()) {
+            let lacking = |place: &Place, cause: &Option<Error>| {
+                let unknown = || errors::no_metadata(accumulator, &place.topic, waited, cause.clone());
+                place.missing_partition().unwrap_or_else(unknown)
+            };
+            let error = match (&ended, &left.step) {
                 (WaitError::Failed(error), _) => error.clone(),
-                (WaitError::TimedOut(cause), Some(Candidate { queue, .. })) => {
+                (WaitError::TimedOut(cause), Step::Metadata) => lacking(&left.place, cause),
+                (WaitError::TimedOut(cause), Step::Partition(place)) => lacking(place, cause),
+                (WaitError::TimedOut(cause), Step::Room(Candidate { queue, .. })) => {
                     let shortage = accumulator.pool.wait_of(queue.account()).0;
                     errors::no_room(accumulator, queue, shortage, Some(waited), cause.clone())
                 }
-                (WaitError::TimedOut(cause), None) => (left.place.missing_partition())
-                    .unwrap_or_else(|| errors::no_metadata(accumulator, &left.place.topic, waited, cause.clone())),
             };
             bulk.give_up(left, &error);
         }
     }
 
-    /// Only one group of each broker asks for memory at a time, so that a wake-up costs little however many are left.
-    fn poll_all<'a>(
-        &'a self,
-        cx: &mut Context<'_>,
-        bulk: &mut Bulk<'_>,
-        waiting: &mut Vec<Waiting<'a>>,
-        advanced: &mut Option<Instant>,
-    ) -> Poll<()> {
-        let (mut short_of_memory, mut due) = (HashSet::default(), std::mem::take(waiting));
-        while !due.is_empty() {
-            let mut placed = Vec::new();
-            for mut next in due {
-                let owner = next.candidate.as_ref().filter(|it| !it.waits_for_memory()).map(|it| it.queue.owner());
-                if owner.is_some_and(|owner| short_of_memory.contains(&owner)) {
-                    waiting.push(next);
-                    continue;
+    fn poll_all<'a>(&'a self, cx: &mut Context<'_>, bulk: &mut Bulk<'_>, waiting: &mut Vec<Waiting<'a>>) -> Poll<()> {
+        let mut due = VecDeque::from(std::mem::take(waiting));
+        while let Some(mut next) = due.pop_front() {
+            let polled = match &mut next.step {
+                Step::Metadata => next.place.poll_destination(cx).map_ok(Some),
+                Step::Partition(place) => place.poll_destination(cx).map_ok(Some),
+                Step::Room(candidate) => {
+                    self.poll_room(cx, bulk, &next.place, candidate, &mut next.group).map_ok(|()| None)
                 }
-                let before = next.group.first;
-                let polled = match &mut next.candidate {
-                    Some(candidate) => self.poll_room(cx, bulk, &next.place, candidate, &mut next.group),
-                    None => next.place.poll_destination(cx).map_ok(|it| self.place_group(bulk, &next, it, &mut placed)),
-                };
-                if next.group.first != before {
-                    *advanced = Some(bulk.accumulator.clock.now());
+            };
+            match polled {
+                Poll::Pending => waiting.push(next),
+                Poll::Ready(Err(error)) => bulk.give_up(next, &error),
+                Poll::Ready(Ok(None)) => next.leave(Some(bulk.accumulator.clock.now())),
+                Poll::Ready(Ok(Some(Destination::Queues(queues)))) => {
+                    due.push_back(Waiting { step: self.await_room_at(&queues[0]), ..next });
                 }
-                match polled {
-                    Poll::Ready(Err(error)) => bulk.give_up(next, &error),
-                    Poll::Ready(Ok(())) => {
-                        if let Some(place) = Arc::into_inner(next.place) {
-                            place.pass_on(bulk.accumulator.clock.now());
-                        }
-                    }
-                    Poll::Pending => {
-                        let asking = next.candidate.as_ref().filter(|it| it.waits_for_memory());
-                        short_of_memory.extend(asking.map(|it| it.queue.owner()));
-                        waiting.push(next);
-                    }
+                Poll::Ready(Ok(Some(Destination::Undecided(queues, count)))) => {
+                    due.extend(self.split_by_partition(bulk, next, &queues[..count]));
                 }
             }
-            due = placed;
         }
         if waiting.is_empty() { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    fn await_room_at(&self, queue: &Arc<PartitionQueue>) -> Step<'_> {
+        Step::Room(Candidate::new(&self.core.accumulator, queue))
     }
 
     fn poll_room<'a>(
@@ -159,30 +162,20 @@ impl Appender {
         Poll::Ready(Ok(()))
     }
 
-    /// Adds to `placed` what becomes of a group whose metadata has come.
-    fn place_group<'a>(
+    /// Places the records of a topic whose metadata has come.
+    fn split_by_partition<'a>(
         &'a self,
         bulk: &mut Bulk<'_>,
-        Waiting { group, place, .. }: &Waiting<'a>,
-        destination: Destination,
-        placed: &mut Vec<Waiting<'a>>,
-    ) {
-        let (accumulator, mut group) = (&*self.core.accumulator, *group);
-        let at = |(queue, group): (Arc<PartitionQueue>, Group)| Waiting {
-            group,
-            place: place.clone(),
-            candidate: Some(Candidate::new(accumulator, &queue)),
-        };
-        let (queues, count) = match destination {
-            Destination::Queues(queues) => return placed.push(at((queues[0].clone(), group))),
-            Destination::Undecided(queues, count) => (queues, count),
-        };
-        let (mut groups, mut sticky) = (Groups::default(), StickyPartitioner::new(accumulator.seeds.next()));
-        let mut missing = std::collections::BTreeMap::<i32, Group>::new();
+        Waiting { mut group, place, .. }: Waiting<'a>,
+        queues: &[Arc<PartitionQueue>],
+    ) -> Vec<Waiting<'a>> {
+        let accumulator = bulk.accumulator;
+        let (mut placed, mut missing) = (Groups::default(), BTreeMap::<i32, Group>::new());
+        let mut sticky = StickyPartitioner::new(accumulator.seeds.next());
         while let Some(index) = group.pop(&mut bulk.links) {
             let arrival = bulk.arrival(index);
             let named = arrival.record.partition.unwrap_or_default();
-            match self.place(&queues[..count], &mut sticky, arrival, &mut groups) {
+            match self.place(queues, &mut sticky, arrival, &mut placed) {
                 Ok(found) => found.unwrap_or_else(|| missing.entry(named).or_default()).push(&mut bulk.links, index),
                 Err(error) => {
                     halt_if_strict(accumulator, &place.topic, None, || place.ticket, &error);
@@ -190,10 +183,14 @@ impl Appender {
                 }
             }
         }
-        // They wait for a partition that may just have been added.
-        placed.extend(missing.into_iter().map(|(it, group)| self.stand_in_line(&place.topic, Route::to(it), group)));
-        place.choose(Route::Partitions(groups.all.iter().map(|(queue, _)| queue.partition).collect::<SmallVec<_>>()));
-        placed.extend(groups.all.into_iter().map(at));
+        let at = |partition, group, step| Waiting { group, place: place.clone(), partition: Some(partition), step };
+        let placed =
+            placed.all.into_iter().map(|(queue, group)| at(queue.partition, group, self.await_room_at(&queue)));
+        let await_it =
+            |(partition, group)| at(partition, group, Step::Partition(self.join(&place.topic, Some(partition))));
+        let groups: Vec<_> = placed.chain(missing.into_iter().map(await_it)).collect();
+        place.stand_at(groups.iter().filter_map(|group| group.partition));
+        groups
     }
 }
 
@@ -205,9 +202,10 @@ impl Bulk<'_> {
     }
 
     /// In strict mode the halt has to come before the next in line goes on.
-    fn give_up(&mut self, Waiting { group, place, candidate }: Waiting<'_>, error: &Error) {
-        let queue = candidate.as_ref().map(|candidate| &*candidate.queue);
-        halt_if_strict(self.accumulator, &place.topic, queue, || place.ticket, error);
-        self.fail_group(group, queue.map(|queue| queue.partition), error);
+    fn give_up(&mut self, waiting: Waiting<'_>, error: &Error) {
+        let Waiting { group, ref place, partition, .. } = waiting;
+        halt_if_strict(self.accumulator, &place.topic, waiting.queue(), || place.ticket, error);
+        waiting.leave(None);
+        self.fail_group(group, partition, error);
     }
 }
