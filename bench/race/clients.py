@@ -65,6 +65,7 @@ class CommandLine:
 
     def run(self, w: Workload, config: Settings, topic: str = TOPIC) -> Figures:
         path = inputs.input_file(w)
+        inputs.bring_into_cache(path)
         command = [*self.command(), "-b", config["bootstrap.servers"], "-t", topic]
         command += [f"-X{key}={value}" for key, value in config.items() if key != "bootstrap.servers"]
         command += {"lines": [], "keyed": ["-K", "\t"]}.get(w.input, ["--format", w.input]) + w.flags

@@ -85,6 +85,12 @@ def input_file(w: Workload) -> Path:
     return path
 
 
+def bring_into_cache(path: Path) -> None:
+    """Reads a file or folder, so that a run does not time the disk."""
+    files = path.iterdir() if path.is_dir() else [path]
+    subprocess.run(["cat", *files], stdout=subprocess.DEVNULL, check=True)
+
+
 def distinct_lines(w: Workload) -> Path:
     """Keyed lines, each with a key of its own."""
     values = itertools.islice(itertools.cycle(events(w.size)), w.records)

@@ -33,7 +33,9 @@ class Entry:
             seconds = sized.records / figures["records_per_s"] if "records_per_s" in figures else math.inf
             if seconds >= w.least_s:
                 return self.runs.append(figures | {"records": sized.records})
-            self.stretch = math.ceil(self.stretch * MARGIN * w.least_s / seconds)
+            needed = self.stretch * MARGIN * w.least_s / seconds
+            # Each size of input is a file of its own, so there are only a few.
+            self.stretch = 2 ** math.ceil(math.log2(needed)) if w.input else math.ceil(needed)
 
     def medians(self) -> Figures:
         return {figure: statistics.median(run[figure] for run in self.runs) for figure in self.runs[0]}
