@@ -10,6 +10,7 @@ use job::{Driver, Job};
 
 use crate::{Eilbote, config, record, without_headers};
 
+#[expect(clippy::async_yields_async, reason = "a send gives a delivery, which is awaited later")]
 pub fn from_tasks(eilbote: &'static Eilbote) {
     let send = move |number| async move { eilbote.producer.send(without_headers(eilbote.job, number)).await.unwrap() };
     eilbote.job.measure_tasks(&tokio::runtime::Runtime::new().unwrap(), send);

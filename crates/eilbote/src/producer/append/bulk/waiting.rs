@@ -35,7 +35,7 @@ enum Step<'a> {
     Metadata,
     /// Its place is shared and the topic lacks its partition. This second place waits for that to be added.
     Partition(Place),
-    Room(Candidate<'a>),
+    Room(Box<Candidate<'a>>),
 }
 
 impl Waiting<'_> {
@@ -110,7 +110,8 @@ impl Appender {
                 (WaitError::Failed(error), _) => error.clone(),
                 (WaitError::TimedOut(cause), Step::Metadata) => lacking(&left.place, cause),
                 (WaitError::TimedOut(cause), Step::Partition(place)) => lacking(place, cause),
-                (WaitError::TimedOut(cause), Step::Room(Candidate { queue, .. })) => {
+                (WaitError::TimedOut(cause), Step::Room(candidate)) => {
+                    let queue = &candidate.queue;
                     let shortage = accumulator.pool.wait_of(queue.account()).0;
                     errors::no_room(accumulator, queue, shortage, Some(waited), cause.clone())
                 }
@@ -145,7 +146,7 @@ impl Appender {
     }
 
     fn await_room_at(&self, queue: &Arc<PartitionQueue>) -> Step<'_> {
-        Step::Room(Candidate::new(&self.core.accumulator, queue))
+        Step::Room(Box::new(Candidate::new(&self.core.accumulator, queue)))
     }
 
     fn poll_room<'a>(
