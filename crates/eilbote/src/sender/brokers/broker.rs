@@ -33,6 +33,11 @@ const SLOW_DEPTH: usize = 2;
 /// After this long without a reply, keyless records avoid the broker and we ask whether its partitions have moved.
 pub(in crate::sender) const STALL: Duration = Duration::from_secs(2);
 
+/// One broker gets a batch this often at most, after a burst. Beyond that, opening and settling batches of a record or
+/// two takes all of the callers' time, whereas waiting makes them fewer and fuller.
+const BATCH_PACE: Duration = Duration::from_micros(5);
+const BURST: Duration = Duration::from_millis(6);
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(in crate::sender) enum Status {
     Up,
@@ -85,6 +90,8 @@ pub(in crate::sender) struct Broker {
     pub(super) next_pipeline: usize,
     pub window: Window,
     bytes_in_flight: usize,
+    /// When the batches sent so far are paid for, at [`BATCH_PACE`].
+    paced_to: Instant,
     admission: Option<Admission>,
     /// When callers were last short of memory for it.
     pressed_at: Option<Instant>,
@@ -114,6 +121,7 @@ impl Broker {
             next_pipeline: 0,
             window: Window::new(&connector.settings),
             bytes_in_flight: 0,
+            paced_to: now,
             admission: Admission::new(&connector.settings),
             pressed_at: None,
             allowance: None,
@@ -192,7 +200,7 @@ impl Broker {
             let Pipeline { connection, due, .. } = pipeline;
             let sends_at = due.and_then(|due| match self.has_room(number, now) || connection.is_idle(now) {
                 true => Some(due),
-                false => connection.unblocks_at(now),
+                false => earliest(connection.unblocks_at(now), self.paced_until(now)),
             });
             earliest(deadline, earliest(sends_at, connection.deadline()))
         })
@@ -211,9 +219,9 @@ impl Broker {
         self.pipelines.iter_mut().for_each(|pipeline| pipeline.due = pipeline.due.map(|due| due.min(now)));
     }
 
-    /// Notes that callers are short of memory that it may be holding.
+    /// Notes that callers are short of memory that it may be holding. Waiting then makes no batch fuller.
     pub fn press(&mut self, now: Instant) {
-        self.pressed_at = Some(now);
+        (self.pressed_at, self.paced_to) = (Some(now), self.paced_to.min(now));
     }
 
     /// The bytes that the next request may carry.
@@ -254,13 +262,20 @@ impl Broker {
             _ => *depth,
         };
         connection.ready(now).is_some()
+            && self.paced_until(now).is_none()
             && connection.is_drained()
             && connection.in_flight().len() < depth
             && self.bytes_in_flight <= self.window.bytes() / 4 * 3
     }
 
+    /// When requests may go again, if too many batches have gone lately.
+    pub fn paced_until(&self, now: Instant) -> Option<Instant> {
+        (self.paced_to > now + BURST).then(|| self.paced_to - BURST)
+    }
+
     /// Notes a request, and returns all that is in flight with it.
-    pub fn on_sent(&mut self, pipeline: usize, request: &InFlightRequest, settings: &Settings) -> usize {
+    pub fn on_sent(&mut self, pipeline: usize, request: &InFlightRequest, now: Instant, settings: &Settings) -> usize {
+        self.paced_to = self.paced_to.max(now) + BATCH_PACE * request.parts.len() as u32;
         self.next_pipeline = pipeline + 1;
         let pipeline = &mut self.pipelines[pipeline];
         pipeline.backlog = request.backlog;

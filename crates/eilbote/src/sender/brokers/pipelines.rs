@@ -239,7 +239,7 @@ impl Brokers {
             (it.batches, it.bytes) = (it.batches + request.parts.len() as u64, it.bytes + batch_bytes as u64);
         });
         let broker = &mut self.all[index];
-        request.load = broker.on_sent(pipeline, &request, turn.settings);
+        request.load = broker.on_sent(pipeline, &request, turn.now, turn.settings);
         broker.pipelines[pipeline].connection.send(turn.now, frame, version, request, io);
         broker.redistribute(partitions);
     }
